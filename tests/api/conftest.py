@@ -1,6 +1,7 @@
-"""Servers for the tests: shared ones that live as long as the worker, and private ones."""
+"""Servers for the tests, shared or private, with their stores and their clients."""
 
 import contextlib
+import functools
 import os
 
 # The server needs the cores more than the oracle does. BLAS reads this when NumPy is imported.
@@ -9,8 +10,10 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import pytest
 from hypothesis import HealthCheck, settings
 
+import tensord
 from harness import schedule
 from harness.backend import Backend
+from harness.gpus import Rig
 from harness.page import browser_tab
 from harness.programs import require
 from harness.seaweed import Seaweed
@@ -92,6 +95,17 @@ def client(server):
     return server.client
 
 
+@pytest.fixture
+def without_proxies(monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")
+
+
+@pytest.fixture
+def sdk(server):
+    with tensord.Client(server.url) as client:
+        yield client
+
+
 @pytest.fixture(params=["cpu-avx512", "cpu-avx2", "cpu-baseline", "cuda"])
 def backend(request, shared, server):
     """Each SIMD width that this machine has, and the CUDA path through the double."""
@@ -106,6 +120,12 @@ def backend(request, shared, server):
     pinned = shared("--gpu", "off", "--simd", simd)
     assert pinned.info()["simd"] == simd
     return Backend(pinned)
+
+
+@pytest.fixture
+def rig(launch, tmp_path):
+    """`rig(*flags, **settings)` starts a server for this test alone, on emulated GPUs."""
+    return functools.partial(Rig, launch, tmp_path)
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import signal
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,7 @@ from harness import sockets
 from harness.balancer import Balancer, free_port, tries_of
 from harness.files import NPY, load, npy
 from harness.observed import logged
-from harness.programs import require
+from harness.programs import output_of, require
 from harness.replies import assert_problem, result_of
 from harness.server import wait_until
 from harness.traffic import Traffic
@@ -158,8 +157,7 @@ def test_tls_with_a_key_and_a_page_of_the_same_origin(cluster, tmp_path):
     tls.mkdir()
     request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
     output = "-addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out certificate.pem"
-    command = [require("openssl"), *request.split(), *output.split()]
-    subprocess.run(command, cwd=tls, check=True, capture_output=True)
+    output_of(require("openssl"), *request.split(), *output.split(), cwd=tls)
     balancer, _ = cluster("--api-key", "secret", tls=tls)
     client = balancer.client
     client.verify = str(tls / "certificate.pem")

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from harness.files import load
-from harness.gpus import Rig, named
+from harness.gpus import GPU_WORKERS, named
 from harness.replies import assert_computed, assert_problem, result_of, tensor_of
 from harness.sockets import read_reply
 from harness.store_format import etag_of, file_of
 from harness.stored import assert_entry, assert_holds, counting, put, ref
 from harness.tensors import assert_identical
-from harness.waiting import GPU_WORKERS, CpuLine, GpuLine
+from harness.waiting import CpuLine, GpuLine
 
 pytestmark = pytest.mark.xdist_group("batching")
 
@@ -31,16 +31,16 @@ def table_and_file(kind):
 
 
 @pytest.fixture(params=ROWS)
-def line(request, launch, folder, tmp_path):
+def line(request, launch, folder, rig):
     """A device's queue, on a server that has `line.table` stored."""
     table, file = table_and_file(request.param)
     folder.write("table.safetensors", file)
     if request.param == "cpu":
         queue = CpuLine(folder.serve(launch, "--threads", 1))
     else:
-        rig = Rig(launch, tmp_path, "--store", folder.path)
-        queue = GpuLine(rig)
-        queue.new_calls = rig.new_calls
+        gpus = rig("--store", folder.path)
+        queue = GpuLine(gpus)
+        queue.new_calls = gpus.new_calls
     queue.table = table
     with queue:
         yield queue

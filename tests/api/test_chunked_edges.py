@@ -12,15 +12,11 @@ from harness.files import npy, npz
 from harness.outputs import AllOutputs, assert_outputs, outputs_of
 from harness.replies import assert_problem
 from harness.stored import counting, put, ref
-from harness.tensors import BFLOAT16
+from harness.tensors import BFLOAT16, f32
 
 T, F = True, False
 BILLION = 10**9
 SIDE = 10**7
-
-
-def f32(values):
-    return np.array(values, "float32")
 
 
 def stacked(overlap, *tensors):

@@ -3,7 +3,7 @@
 import pytest
 
 from harness.chunks import in_slabs
-from harness.gpus import ILLEGAL_ADDRESS, Rig, named
+from harness.gpus import ILLEGAL_ADDRESS, named
 from harness.outputs import assert_outputs, outputs_of
 from harness.replies import assert_problem, result_of
 from harness.stored import counting, put, ref
@@ -15,8 +15,8 @@ BOTH = "cuda:0, cuda:1"
 
 
 @pytest.fixture
-def gpus(launch, folder, tmp_path):
-    return Rig(launch, tmp_path, "--store", folder.path, "--timeout", "5m", DEVICES=2)
+def gpus(rig, folder):
+    return rig("--store", folder.path, "--timeout", "5m", DEVICES=2)
 
 
 def stored(gpus):

@@ -11,7 +11,7 @@ import pytest
 
 from harness import sockets
 from harness.files import NPY, load, npy
-from harness.programs import require
+from harness.programs import output_of, require
 from harness.replies import assert_computed, assert_problem, result_of
 from harness.tensors import assert_identical, to_array
 
@@ -132,10 +132,7 @@ def test_concurrent_callers_each_get_their_own_answer(client):
 def test_node_fetch(server, tmp_path):
     (tmp_path / "x.npy").write_bytes(npy(X))
     script = Path(__file__).with_name("fetch.mjs")
-    command = [require("node"), script, server.url, tmp_path / "x.npy"]
-    replies = json.loads(
-        subprocess.run(command, capture_output=True, check=True, timeout=60).stdout
-    )
+    replies = json.loads(output_of(require("node"), script, server.url, tmp_path / "x.npy"))
     for way, reply in replies.items():
         assert reply["device"] == "cpu", (way, reply)
         assert_identical(to_array(reply["body"]["result"]), X.sum(0))

@@ -14,7 +14,6 @@ import tensord.dask
 from harness.sdk import assert_matches
 from tensord._options import ReduceOp
 
-pytest_plugins = ["harness.sdk_fixtures"]
 pytestmark = pytest.mark.usefixtures("without_proxies")
 
 OPS = typing.get_args(ReduceOp)

@@ -12,10 +12,10 @@ import pytest
 import tensord
 import tensord.dask
 from harness.observed import Metrics
-from harness.sdk import assert_matches, refusing
+from harness.scripted import refusing
+from harness.sdk import assert_matches
 from harness.server import wait_until
 
-pytest_plugins = ["harness.sdk_fixtures"]
 pytestmark = pytest.mark.usefixtures("without_proxies")
 
 

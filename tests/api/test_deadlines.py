@@ -5,18 +5,16 @@ the time that the work would take.
 """
 
 import contextlib
-import functools
 import json
 import time
-from urllib.parse import urlencode
 
 import numpy as np
 import pytest
 
 from harness import sockets
-from harness.files import NPY, npz
 from harness.replies import assert_problem, result_of
 from harness.server import wait_until
+from harness.waiting import start_product
 
 STOP_SECONDS = 1.5
 
@@ -24,19 +22,6 @@ STOP_SECONDS = 1.5
 @pytest.fixture
 def server(shared):
     return shared("--gpu", "off", "--threads", 1)
-
-
-@functools.cache
-def matrices():
-    ones = np.ones((4096, 4096), "int8")
-    return npz(a=ones, b=ones)
-
-
-def start_product(server, dtype="complex128", **fields):
-    """One matrix product that takes a core many seconds. Small integers keep the upload short."""
-    fields |= {"subscripts": "ij,jk->ik", "operands": ["a", "b"], "dtype": dtype}
-    path = f"/einsum?{urlencode(fields, doseq=True)}"
-    return sockets.start_post(server, path, matrices(), {"Accept": NPY})
 
 
 def start_search(server, **fields):

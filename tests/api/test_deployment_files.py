@@ -5,7 +5,7 @@ import re
 
 import yaml
 
-from harness import installed
+from harness.programs import output_of, promtool, require
 from harness.server import ROOT, run_tensord
 
 DOCKER = ROOT / "docker"
@@ -18,7 +18,9 @@ def compose(*files):
     """The services, as compose understands them."""
     options = [word for file in files for word in ("--file", DOCKER / file)]
     arguments = ["--env-file", "/dev/null", *options, "config", "--format", "json"]
-    printed = installed.run("docker-compose", *arguments, env={"TENSORD_API_KEY": "secret"})
+    # A developer's own variables, such as PUBLISH, would change the answer.
+    command = ["env", "-i", "TENSORD_API_KEY=secret", require("docker-compose")]
+    printed = output_of(*command, *arguments)
     return json.loads(printed)["services"]
 
 
@@ -108,7 +110,7 @@ def test_a_pod_starts_passes_its_probes_and_has_time_to_drain(launch, tmp_path):
 
 def test_the_alerts_pass_their_rule_tests_and_each_has_one():
     folder = DOCKER / "monitoring"
-    assert "SUCCESS" in installed.run("promtool", "test", "rules", folder / "alerts.test.yaml")
+    assert "SUCCESS" in promtool("test", "rules", folder / "alerts.test.yaml")
     alerts = re.findall(r"alert: (\w+)", (folder / "alerts.yaml").read_text())
     tested = re.findall(r'alertname="(\w+)"', (folder / "alerts.test.yaml").read_text())
     assert set(alerts) == set(tested)
@@ -123,4 +125,4 @@ def test_every_query_of_the_dashboard_parses(tmp_path):
     ]
     file = tmp_path / "rules.yaml"
     file.write_text(yaml.safe_dump({"groups": [{"name": "dashboard", "rules": rules}]}))
-    assert f"{len(queries)} rules found" in installed.run("promtool", "check", "rules", file)
+    assert f"{len(queries)} rules found" in promtool("check", "rules", file)

@@ -5,7 +5,7 @@ import pytest
 
 from harness.devices import ON_EACH_DEVICE, ON_THE_CPU
 from harness.files import load
-from harness.gpus import OUT_OF_MEMORY, Rig, named
+from harness.gpus import OUT_OF_MEMORY, named
 from harness.replies import assert_problem, result_of
 from harness.server import wait_until
 from harness.stored import put, ref
@@ -17,11 +17,6 @@ from sampling.values import pick, seeded, tensor
 
 MIB = 1 << 20
 IN_TURN = [[0, 1], [0, 1]]
-
-
-@pytest.fixture
-def rig(launch, tmp_path):
-    return lambda *flags, **settings: Rig(launch, tmp_path, *flags, **settings)
 
 
 def tetrahedron_request(size):

@@ -5,17 +5,17 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from harness.gpus import MATRIX, Rig, named
+from harness.gpus import MATRIX, named
 from harness.replies import assert_problem, result_of
 
 pytestmark = pytest.mark.xdist_group("gpu calls")
 
 
 @pytest.fixture
-def gpus(launch, tmp_path):
-    rig = Rig(launch, tmp_path, DEVICES=2)
-    rig.at_start = rig.new_calls()
-    return rig
+def gpus(rig):
+    pair = rig(DEVICES=2)
+    pair.at_start = pair.new_calls()
+    return pair
 
 
 def whole_numbers(*shape, dtype="float32"):
@@ -99,9 +99,9 @@ def test_tf32_is_opt_in(gpus):
     assert np.array_equal(product(device="cuda:0", precision="tf32"), np.ones((32, 32)))
 
 
-def test_a_long_product_runs_in_slices_and_stops_between_them(launch, tmp_path):
+def test_a_long_product_runs_in_slices_and_stops_between_them(rig):
     # With one multiprocessor this product is estimated at several slices.
-    gpus = Rig(launch, tmp_path, SMS=1)
+    gpus = rig(SMS=1)
     lhs, rhs = whole_numbers(1100, 700, dtype="complex128"), whole_numbers(700, 900)
     gpus.new_calls()
     reply = gpus.client.einsum("ij,jk->ki", lhs, rhs, device="cuda", encoding="base64")

@@ -5,17 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from harness.gpus import ILLEGAL_ADDRESS, MATRIX, OUT_OF_MEMORY, Rig
+from harness.gpus import GPU_WORKERS, ILLEGAL_ADDRESS, MATRIX, OUT_OF_MEMORY
 from harness.replies import assert_problem, result_of, strict_json
 from harness.server import wait_until
 from harness.tensors import to_array
-
-STREAMS = 3
-
-
-@pytest.fixture
-def rig(launch, tmp_path):
-    return lambda *flags, **settings: Rig(launch, tmp_path, *flags, **settings)
 
 
 @pytest.fixture
@@ -70,7 +63,7 @@ def test_a_long_queue_sends_auto_to_the_cpu(rig, threads):
     gpus = rig()
     gpus.inject("stall 0")
     held = [threads.submit(gpus.square, device="cuda") for _ in range(12)]
-    gpus.wait_for("cuda:0", running=STREAMS, queued=12 - STREAMS)
+    gpus.wait_for("cuda:0", running=GPU_WORKERS, queued=12 - GPU_WORKERS)
     assert_squared(gpus.square(), "cpu")
     gpus.inject()
     for reply in held:
@@ -114,7 +107,7 @@ def test_an_error_in_the_data_is_no_fault(rig):
     nothing = np.full((2, 3), np.nan, "float32")
     assert_problem(gpus.client.reduce("nanargmax", nothing, device="cuda"), 422, "NaN")
     # Each stream's flag must be cleared before it is used again.
-    for _ in range(STREAMS):
+    for _ in range(GPU_WORKERS):
         assert result_of(gpus.client.reduce("nanargmax", MATRIX, device="cuda"), "cuda:0") == 6
 
 
@@ -136,12 +129,12 @@ def test_a_sticky_fault_retires_only_that_gpu(rig, symbol):
 def test_a_retired_gpus_queue_moves_elsewhere(rig, threads):
     gpus = rig()
     gpus.inject("stall 0")
-    running = [threads.submit(gpus.square) for _ in range(STREAMS)]
-    gpus.wait_for("cuda:0", running=STREAMS)
+    running = [threads.submit(gpus.square) for _ in range(GPU_WORKERS)]
+    gpus.wait_for("cuda:0", running=GPU_WORKERS)
     movable = threads.submit(gpus.square)
-    gpus.wait_for("cuda:0", running=STREAMS, queued=1)
+    gpus.wait_for("cuda:0", running=GPU_WORKERS, queued=1)
     pinned = threads.submit(gpus.square, device="cuda:0")
-    gpus.wait_for("cuda:0", running=STREAMS, queued=2)
+    gpus.wait_for("cuda:0", running=GPU_WORKERS, queued=2)
 
     gpus.inject(f"cuStreamSynchronize 0 {ILLEGAL_ADDRESS}")
     for reply in [*running, movable]:
@@ -154,11 +147,11 @@ def test_a_retired_gpus_queue_moves_elsewhere(rig, threads):
 def test_a_deadline_frees_a_place_in_a_gpus_queue(rig, threads):
     gpus = rig("--max-queue", 1)
     gpus.inject("stall 0")
-    running = [threads.submit(gpus.square, device="cuda") for _ in range(STREAMS)]
-    gpus.wait_for("cuda:0", running=STREAMS)
+    running = [threads.submit(gpus.square, device="cuda") for _ in range(GPU_WORKERS)]
+    gpus.wait_for("cuda:0", running=GPU_WORKERS)
     assert_problem(gpus.square(device="cuda", timeout_ms=50), 504)
     queued = threads.submit(gpus.square, device="cuda")
-    gpus.wait_for("cuda:0", running=STREAMS, queued=1)
+    gpus.wait_for("cuda:0", running=GPU_WORKERS, queued=1)
     assert_problem(gpus.square(device="cuda"), 503, "--max-queue", code="busy")
     gpus.inject()
     for reply in [*running, queued]:

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from harness.gpus import Rig, named
+from harness.gpus import named
 from harness.graphs import along, assert_outputs, node, outputs_of, state
 from oracle.programs import evaluate_all
 
@@ -13,9 +13,9 @@ X = (np.arange(64).reshape(8, 8) % 5).astype("float32")
 
 
 @pytest.fixture
-def trace(launch, tmp_path):
+def trace(rig):
     """`trace(inputs, nodes, outputs)` gives a graph's calls, once its answer is checked."""
-    gpus = Rig(launch, tmp_path)
+    gpus = rig()
 
     def run(inputs, nodes, outputs):
         gpus.new_calls()

@@ -8,7 +8,7 @@ from datetime import datetime
 import pytest
 
 from harness import sockets
-from harness.gpus import OUT_OF_MEMORY, Rig
+from harness.gpus import OUT_OF_MEMORY
 from harness.observed import Metrics, log_of, logged, wait_for_metric
 from harness.server import wait_until
 
@@ -144,10 +144,10 @@ def test_a_log_that_nobody_reads_blocks_neither_requests_nor_the_exit(launch, tm
         assert server.stop() == 0
 
 
-def test_a_fallback_is_logged_with_its_reason(launch, tmp_path):
-    rig = Rig(launch, tmp_path)
-    assert line_of(rig.server, rig.square())["device"] == "cuda:0"
-    rig.inject(f"cuMemAllocAsync 0 {OUT_OF_MEMORY} 1")
-    reply = rig.square()
-    line = line_of(rig.server, reply)
+def test_a_fallback_is_logged_with_its_reason(rig):
+    gpus = rig()
+    assert line_of(gpus.server, gpus.square())["device"] == "cuda:0"
+    gpus.inject(f"cuMemAllocAsync 0 {OUT_OF_MEMORY} 1")
+    reply = gpus.square()
+    line = line_of(gpus.server, reply)
     assert (line["device"], line["fallback"]) == ("cpu", reply.headers["Tensord-Fallback"])

@@ -8,13 +8,10 @@ from harness.devices import ON_EACH_DEVICE
 from harness.outputs import AllOutputs, assert_outputs, outputs_of
 from harness.replies import assert_problem
 from harness.stored import counting
+from harness.tensors import f32
 
 T, F = True, False
 LEAST = np.iinfo("int64").min
-
-
-def f32(values):
-    return np.array(values, "float32")
 
 
 # op, input, where, other fields; then the exact result and `valid`.

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 import yaml
 
-from harness import installed, sockets
+from harness import sockets
 from harness.files import npy
-from harness.gpus import ILLEGAL_ADDRESS, Rig
+from harness.gpus import ILLEGAL_ADDRESS
 from harness.observed import Metrics, wait_for_metric
+from harness.programs import promtool
 from harness.replies import assert_problem, result_of
 from harness.server import ROOT
 from harness.waiting import CpuLine, GpuLine
@@ -99,14 +100,14 @@ def test_it_needs_the_key(launch):
 def test_promtool_finds_no_fault(server, client):
     client.assert_serving()
     client.get("/nowhere")
-    assert installed.run("promtool", "check", "metrics", input=Metrics(server).text) == ""
+    assert promtool("check", "metrics", input=Metrics(server).text) == ""
 
 
-def test_a_queue_a_batch_and_a_lost_gpu_show_in_the_series_that_are_watched(launch, tmp_path):
-    rig = Rig(launch, tmp_path)
-    server = rig.server
-    assert rig.client.put("/tensors/table", data=npy(np.ones((24, 64), "float32"))).ok
-    with GpuLine(rig) as line:
+def test_a_queue_a_batch_and_a_lost_gpu_show_in_the_series_that_are_watched(rig):
+    gpus = rig()
+    server = gpus.server
+    assert gpus.client.put("/tensors/table", data=npy(np.ones((24, 64), "float32"))).ok
+    with GpuLine(gpus) as line:
         line.hold()
         peers = [line.join("nd,d->n", {"ref": "table"}, np.ones(64, "float32")) for _ in range(4)]
         held = Metrics(server)
@@ -115,12 +116,12 @@ def test_a_queue_a_batch_and_a_lost_gpu_show_in_the_series_that_are_watched(laun
         assert 0 < held.total("device_memory_used_bytes") < held.total("device_memory_limit_bytes")
         line.release()
         assert [sockets.read_reply(peer).headers["Tensord-Batch"] for peer in peers] == ["4"] * 4
-        rig.wait_for("cuda:0", running=0)
+        gpus.wait_for("cuda:0", running=0)
     batched = wait_for_metric(server, "batch_size_count", 3 + 4)
     assert batched.total("batch_size_sum") == 3 * 1 + 4 * 4
 
-    rig.inject(f"cuMemcpyHtoDAsync 0 {ILLEGAL_ADDRESS}")
-    assert "Tensord-Fallback" in rig.square().headers
+    gpus.inject(f"cuMemcpyHtoDAsync 0 {ILLEGAL_ADDRESS}")
+    assert "Tensord-Fallback" in gpus.square().headers
     metrics = wait_for_metric(server, "fallbacks_total", 1)
     assert metrics.total("device_state", device="cuda:0", state="retired") == 1
     assert metrics.total("device_state", device="cuda:0", state="ready") == 0

@@ -9,7 +9,8 @@ from google.protobuf.message import DecodeError
 from onnx import TensorProto, helper
 
 from harness.files import npy
-from harness.onnx_models import model_of, outputs_of, post_model
+from harness.graphs import outputs_of
+from harness.onnx_models import model_of, post_model
 from harness.protobuf import delimited, fixed, integer
 from harness.replies import REFUSED, assert_problem
 from harness.tensors import assert_identical

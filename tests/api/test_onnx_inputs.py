@@ -8,7 +8,8 @@ import safetensors.numpy
 from onnx import helper, numpy_helper
 
 from harness.files import NPY, NPZ, SAFETENSORS, load, npy
-from harness.onnx_models import model_of, outputs_of, post_model
+from harness.graphs import outputs_of
+from harness.onnx_models import model_of, post_model
 from harness.replies import assert_computed, assert_problem
 from harness.stored import assert_entry, assert_holds, put, ref
 from harness.tensors import DTYPES, assert_identical

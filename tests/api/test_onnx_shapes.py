@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from harness.devices import ON_EACH_DEVICE
-from harness.onnx_models import model_of, outputs_of, post_model, run_model
+from harness.graphs import outputs_of
+from harness.onnx_models import model_of, post_model, run_model
 from harness.replies import assert_problem
 from oracle.onnx_outputs import assert_outputs, onnx_runtime
 from sampling.values import seeded

@@ -3,12 +3,11 @@
 import json
 import re
 import shlex
-import subprocess
 from urllib.parse import urljoin
 
 import pytest
 
-from harness.programs import require
+from harness.programs import output_of, require
 from harness.server import ROOT, run_tensord, wait_until
 from harness.tensors import DTYPES
 from oracle.reduce import OPS
@@ -62,8 +61,7 @@ def test_start_up_lines(server):
 def test_the_printed_curl_line_works(server):
     line = wait_until(lambda: re.search(r"curl (.*)\n", server.stdout), 5, "the curl line")[1]
     assert f":{server.port}/" in line
-    command = [require("curl"), "--noproxy", "*", "--fail", *shlex.split(line)]
-    output = subprocess.run(command, capture_output=True, check=True, timeout=30).stdout
+    output = output_of(require("curl"), "--fail", *shlex.split(line))
     assert "data" in json.loads(output)["result"]
 
 

@@ -14,7 +14,6 @@ from harness.sdk import assert_matches
 from harness.tensors import BFLOAT16, DTYPES, assert_identical
 from tensord import Chunk, Chunked, Stored
 
-pytest_plugins = ["harness.sdk_fixtures"]
 pytestmark = pytest.mark.usefixtures("without_proxies")
 
 rng = np.random.default_rng(0)

@@ -12,7 +12,6 @@ from harness.observed import Metrics, wait_for_metric
 from harness.sdk import assert_matches
 from tensord import lazy, ops
 
-pytest_plugins = ["harness.sdk_fixtures"]
 pytestmark = pytest.mark.usefixtures("without_proxies")
 
 rng = np.random.default_rng(0)

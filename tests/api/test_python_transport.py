@@ -13,9 +13,9 @@ import pytest
 
 import tensord
 from harness.files import NPY, npy
-from harness.sdk import Scripted, assert_matches, refusing
+from harness.scripted import Scripted, refusing
+from harness.sdk import assert_matches
 
-pytest_plugins = ["harness.sdk_fixtures"]
 pytestmark = pytest.mark.usefixtures("without_proxies")
 
 X = np.arange(300_000.0)

@@ -1,14 +1,13 @@
 """The Python package as users get it: a wheel, installed elsewhere, running the READMEs."""
 
 import importlib.metadata
-import os
 import re
-import subprocess
 import sys
 
 import pytest
 from packaging.requirements import Requirement
 
+from harness.programs import output_of
 from harness.server import ROOT
 
 PACKAGE = ROOT / "openapi/clients/python"
@@ -17,10 +16,7 @@ pytestmark = pytest.mark.xdist_group("python-wheel")
 
 
 def python(*arguments, cwd, **variables):
-    env = os.environ | {"no_proxy": "*"} | variables
-    command = [sys.executable, *arguments]
-    done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
+    output_of(sys.executable, *arguments, cwd=cwd, env=variables)
 
 
 @pytest.fixture(scope="module")

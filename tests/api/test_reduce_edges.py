@@ -5,13 +5,8 @@ import pytest
 from numpy import inf, nan
 from numpy.testing import assert_array_equal
 
-from harness.tensors import FLOATS, assert_identical
+from harness.tensors import FLOATS, assert_identical, f32
 from oracle.reduce import expect_reduce
-
-
-def f32(values):
-    return np.array(values, "float32")
-
 
 # op, input, other fields, and the exact result.
 EXACT = {

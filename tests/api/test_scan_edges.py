@@ -17,7 +17,7 @@ from harness.graphs import (
     state,
 )
 from harness.replies import assert_problem
-from harness.tensors import DTYPES
+from harness.tensors import DTYPES, f32
 from oracle.expected import Expected
 from oracle.programs import evaluate_scan
 from sampling.values import seeded, tensor
@@ -28,10 +28,6 @@ RUNNING_SUM = {
     "body": [node("total", "add", "h", "x")],
     "collect": [along("ys", "total")],
 }
-
-
-def f32(values):
-    return np.array(values, "float32")
 
 
 def assert_as_plain_loop(backend, scans):

@@ -11,14 +11,11 @@ from harness.files import npy, npz
 from harness.outputs import AllOutputs, assert_outputs, outputs_of
 from harness.replies import assert_problem
 from harness.stored import put, ref
+from harness.tensors import f32
 from oracle.expected import Expected
 
 T, F = True, False
 BILLION = 10**9
-
-
-def f32(values):
-    return np.array(values, "float32")
 
 
 def coo(shape, values, indices, **fields):

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from harness.gpus import ILLEGAL_ADDRESS, MATRIX, Rig, named
+from harness.gpus import ILLEGAL_ADDRESS, MATRIX, named
 from harness.replies import assert_problem, result_of, strict_json, tensor_of
 from harness.stored import assert_entry, assert_holds, counting, put, ref
 from harness.tensors import assert_identical, to_array
@@ -16,8 +16,8 @@ QUERY = counting(len(MATRIX))
 
 
 @pytest.fixture
-def rig(launch, folder, tmp_path):
-    return lambda **settings: Rig(launch, tmp_path, "--store", folder.path, **settings)
+def rig(rig, folder):
+    return lambda **settings: rig("--store", folder.path, **settings)
 
 
 @pytest.fixture

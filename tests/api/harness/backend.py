@@ -49,9 +49,14 @@ class Backend:
             except AssertionError as error:
                 wanted = " (NumPy refuses it)" if expected is None else ""
                 failures.append(f"case {count}{wanted}: {describe(case)}\n    {error}")
-        assert count, "there were no cases"
+        report(failures, count)
+
+
+def report(failures, count):
+    assert count, "there were no cases"
+    if failures:
         shown = "\n".join(failures[:FAILURES_SHOWN])
-        assert not failures, f"{len(failures)} of {count} cases failed:\n{shown}"
+        raise AssertionError(f"{len(failures)} of {count} cases failed:\n{shown}")
 
 
 def _with_answers(expect, cases):

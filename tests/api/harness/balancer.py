@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 from harness.client import Client
-from harness.installed import installed
+from harness.programs import require
 from harness.server import ROOT, wait_until
 
 
@@ -34,7 +34,7 @@ class Balancer(contextlib.ExitStack):
 
     def __init__(self, replica_ports, tls=None):
         super().__init__()
-        nginx = installed("nginx")
+        nginx = require("nginx")
         self.port = free_port()
         self._folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="tensord-lb-")))
         self._folder.chmod(0o755)  # Started by root, its workers run as nobody.

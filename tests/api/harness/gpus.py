@@ -5,6 +5,8 @@ import numpy as np
 from harness.programs import require
 from harness.server import CUDA_DOUBLE, wait_until
 
+GPU_WORKERS = 3
+
 OUT_OF_MEMORY = 2
 ILLEGAL_ADDRESS = 700
 

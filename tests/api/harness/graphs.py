@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from harness.backend import FAILURES_SHOWN, describe
+from harness.backend import FAILURES_SHOWN, describe, report
 from harness.replies import assert_computed, assert_problem, strict_json
 from harness.tensors import to_array
 
@@ -66,7 +66,7 @@ def check_programs(backend, path, programs):
             assert_outputs(outputs_of(send(backend, path, fields), backend.device), expected)
         except AssertionError as error:
             failures.append(f"{describe(fields)}\n    {error}")
-    _report(sorted(failures, key=len), len(programs))
+    report(sorted(failures, key=len), len(programs))
 
 
 def check_calls(backend, expect, calls):
@@ -104,7 +104,7 @@ def check_judged(backend, judged):
             except AssertionError as error:
                 blame(case, error)
         break
-    _report(failures, len(judged))
+    report(failures, len(judged))
 
 
 def _as_graph(judged):
@@ -125,10 +125,3 @@ def _as_graph(judged):
     ]
     outputs = [name for each in nodes for name in each["outputs"]]
     return {"inputs": inputs, "nodes": nodes, "outputs": outputs}
-
-
-def _report(failures, count):
-    assert count, "there were no cases"
-    if failures:
-        shown = "\n".join(failures[:FAILURES_SHOWN])
-        raise AssertionError(f"{len(failures)} of {count} cases failed:\n{shown}")

@@ -8,7 +8,7 @@ import time
 from datetime import timedelta
 from urllib.parse import urlsplit
 
-import requests
+from harness.sockets import as_reply
 
 
 class Connections:
@@ -19,16 +19,13 @@ class Connections:
         self._idle = collections.deque()
 
     def post(self, path, body):
-        """The reply, in the type that the other checks take."""
         connection, start = self._take(), time.perf_counter()
         try:
             connection.request("POST", path, body, {"Accept": "*/*"})
             raw = connection.getresponse()
-            reply = requests.Response()
-            reply.elapsed = timedelta(seconds=time.perf_counter() - start)
-            reply.status_code = raw.status
-            reply.headers.update(raw.getheaders())
-            reply._content = raw.read()
+            elapsed = timedelta(seconds=time.perf_counter() - start)
+            reply = as_reply(raw)
+            reply.elapsed = elapsed
         except BaseException:
             connection.close()
             raise

@@ -7,8 +7,8 @@ import onnx
 from onnx import helper, numpy_helper
 
 from harness.files import npy
-from harness.replies import assert_computed, strict_json
-from harness.tensors import BFLOAT16, as_base64, to_array
+from harness.graphs import outputs_of
+from harness.tensors import BFLOAT16, as_base64
 
 
 def declare(name, dtype, shape):
@@ -48,12 +48,6 @@ def post_model(client, model, parts=None, headers=None, **fields):
             files[name] = npy(array)
     request = {"request": json.dumps(fields, default=as_base64)} if fields else {}
     return client.post("/onnx", data=request, files=files, headers=headers)
-
-
-def outputs_of(reply, device="cpu"):
-    assert_computed(reply, device)
-    outputs = strict_json(reply.content)["outputs"]
-    return {name: to_array(tensor) for name, tensor in outputs.items()}
 
 
 def post_to(backend, model, parts=None):

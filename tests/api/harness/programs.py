@@ -20,11 +20,16 @@ def require(program):
     pytest.skip(reason)
 
 
-def output_of(*command, cwd=None, env=None):
+def output_of(*command, env=None, **options):
     """What the command prints. It must succeed. `env` adds to the environment."""
     variables = os.environ | {"no_proxy": "*", "NO_PROXY": "*"} | (env or {})
+    words = list(map(str, command))
     done = subprocess.run(
-        list(map(str, command)), cwd=cwd, env=variables, capture_output=True, text=True, timeout=300
+        words, env=variables, capture_output=True, text=True, timeout=300, **options
     )
     assert done.returncode == 0, done.stdout[-6000:] + done.stderr[-6000:]
     return done.stdout
+
+
+def promtool(*arguments, **options):
+    return output_of(require("promtool"), *arguments, **options)

@@ -1,10 +1,4 @@
-"""What the tests of the Python package share."""
-
-import contextlib
-import http.server
-import socket
-import threading
-import time
+"""Compares the Python package's results with NumPy's."""
 
 import numpy as np
 
@@ -22,46 +16,3 @@ def assert_matches(actual, expected, rtol=1e-12, atol=0):
         np.testing.assert_allclose(actual.astype(complex), expected.astype(complex), rtol, atol)
     else:
         np.testing.assert_array_equal(actual, expected)
-
-
-@contextlib.contextmanager
-def refusing(port=0):
-    """The URL of a port that refuses connections, held so that nothing else can listen on it."""
-    with socket.socket() as holder:
-        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        holder.bind(("127.0.0.1", port))
-        yield f"http://127.0.0.1:{holder.getsockname()[1]}"
-
-
-class Scripted(http.server.HTTPServer):
-    """Gives each (status, headers, body) in turn, and then the last again. None hangs up."""
-
-    def __init__(self, *replies):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
-        self.replies, self.bodies, self.times = replies, [], []
-        threading.Thread(target=self.serve_forever, args=[0.005], daemon=True).start()
-
-    def server_close(self):
-        self.shutdown()
-        super().server_close()
-
-
-class _Handler(http.server.BaseHTTPRequestHandler):
-    def do_POST(self):
-        script = self.server
-        reply = script.replies[min(len(script.bodies), len(script.replies) - 1)]
-        script.bodies.append(self.rfile.read(int(self.headers["Content-Length"])))
-        script.times.append(time.monotonic())
-        if reply:
-            status, headers, body = reply
-            self.send_response(status)
-            for name, value in ({"Content-Length": len(body)} | headers).items():
-                self.send_header(name, value)
-            self.end_headers()
-            self.wfile.write(body)
-
-    do_GET = do_PUT = do_DELETE = do_POST
-
-    def log_message(self, *_):
-        pass

@@ -22,15 +22,19 @@ def start_post(server, path, body, headers=None):
     return peer
 
 
+def as_reply(raw):
+    """An `http.client` response, read to its end, in the type that the other checks take."""
+    reply = requests.Response()
+    reply.status_code = raw.status
+    reply.headers.update(raw.getheaders())
+    reply._content = raw.read()
+    return reply
+
+
 def read_reply(peer):
-    """The next reply, in the type that the other checks take."""
     with http.client.HTTPResponse(peer) as raw:
         raw.begin()
-        reply = requests.Response()
-        reply.status_code = raw.status
-        reply.headers.update(raw.getheaders())
-        reply._content = raw.read()
-    return reply
+        return as_reply(raw)
 
 
 def read_until_closed(peer):

@@ -14,6 +14,10 @@ NPY_DTYPES = [name for name in DTYPES if name != "bfloat16"]
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 
 
+def f32(values):
+    return np.array(values, "float32")
+
+
 def is_complex(dtype):
     return np.dtype(dtype).kind == "c"
 

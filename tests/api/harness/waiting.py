@@ -9,11 +9,9 @@ import numpy as np
 
 from harness import sockets
 from harness.files import NPY, npz
-from harness.gpus import MATRIX
+from harness.gpus import GPU_WORKERS, MATRIX
 from harness.server import wait_until
 from harness.tensors import as_base64
-
-GPU_WORKERS = 3
 
 
 class Line(contextlib.ExitStack):
@@ -51,6 +49,13 @@ def _ones():
     return npz(a=np.ones((4096, 4096), "int8"), b=np.ones((4096, 4096), "int8"))
 
 
+def start_product(server, dtype="complex128", **fields):
+    """One matrix product that takes a core many seconds. Small integers keep the upload short."""
+    fields |= {"subscripts": "ij,jk->ik", "operands": ["a", "b"], "dtype": dtype}
+    path = f"/einsum?{urlencode(fields, doseq=True)}"
+    return sockets.start_post(server, path, _ones(), {"Accept": NPY})
+
+
 class CpuLine(Line):
     """For a server with one thread. Only jobs on more than about 50 MB wait here."""
 
@@ -58,10 +63,7 @@ class CpuLine(Line):
         super().__init__(server, "cpu")
 
     def hold(self):
-        fields = {"subscripts": "ij,jk->ik", "operands": ["a", "b"], "dtype": "complex128"}
-        path = f"/einsum?{urlencode(fields, doseq=True)}"
-        self._long_job = sockets.start_post(self.server, path, _ones(), {"Accept": NPY})
-        self.enter_context(self._long_job)
+        self._long_job = self.enter_context(start_product(self.server))
         self._wait_for_running(1)
 
     def release(self):
