@@ -8,51 +8,41 @@ least 5 times as many requests a second as the FastAPI service does in its best 
 import statistics
 import sys
 import tempfile
-from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 
 from bench import wrk
-from bench.report import Report, milliseconds, times
+from bench.report import Report, median_and_range, milliseconds, times
 from bench.search import CONNECTIONS, ROWS, WIDTH, Contender, Search
 from bench.server import Launcher, argument_parser
+from bench.timing import paired_ratio
 from peers import uvicorn_server
 from peers.uvicorn_server import Setup
 
 GOAL = 5
-PEER = "FastAPI + NumPy"
-PACKAGES = ("NumPy", "FastAPI", "uvicorn", "uvloop", "orjson")
+PEER = uvicorn_server.NAME
 
 
 def best_setup(search: Search, matrix: Path, seconds: int, report: Report) -> Setup:
     rates: dict[Setup, float] = {}
     for setup in uvicorn_server.setups():
-        with uvicorn_server.serve(setup, matrix) as port:
+        with uvicorn_server.serve("stored_matrix", setup, PEER_MATRIX=str(matrix)) as port:
             rates[setup] = search.measure(Contender(PEER, port), seconds).rate
     report.paragraph(f"## Set-ups of {PEER}")
-    report.table(
-        ["Workers", "BLAS threads", "Thread pool", "Requests/s"],
-        (
-            [setup.workers, setup.blas_threads, "yes" if setup.thread_pool else "no", f"{rate:.0f}"]
-            for setup, rate in rates.items()
-        ),
-    )
+    report.table(["Set-up", "Requests/s"], ([s, f"{rate:.0f}"] for s, rate in rates.items()))
     return max(rates, key=rates.__getitem__)
 
 
 def ratio(contender: Contender, peer: Contender) -> float:
-    """Dividing within each round cancels drift."""
-    pairs = zip(contender.loads, peer.loads, strict=True)
-    return statistics.median(ours.rate / theirs.rate for ours, theirs in pairs)
+    return paired_ratio((load.rate for load in contender.loads), (load.rate for load in peer.loads))
 
 
 def row(contender: Contender, peer: Contender) -> list[object]:
     loads = contender.loads
-    rates = [load.rate for load in loads]
     return [
         contender.name,
-        f"{statistics.median(rates):,.0f} ({min(rates):,.0f} to {max(rates):,.0f})",
+        median_and_range([load.rate for load in loads]),
         times(ratio(contender, peer)),
         milliseconds(statistics.median(load.median for load in loads)),
         milliseconds(statistics.median(load.p99 for load in loads)),
@@ -66,8 +56,7 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=3, help="turns for each (default: 3)")
     parser.add_argument("--seconds", type=int, default=4, help="length of a turn (default: 4)")
     options = parser.parse_args()
-    if not wrk.installed():
-        sys.exit("This benchmark needs wrk. On Debian or Ubuntu: apt-get install wrk")
+    wrk.require()
 
     report, search = Report(), Search()
     report.paragraph(f"# Queries against a stored {ROWS:,} x {WIDTH} float32 matrix")
@@ -75,12 +64,12 @@ def main() -> int:
         tempfile.TemporaryDirectory() as folder,
         Launcher(options.binary).serve("--gpu", "off", "--store", f"{folder}/store") as server,
     ):
-        report.setting(server.info(), {name: version(name) for name in PACKAGES})
+        report.setting(server.info(), uvicorn_server.versions())
         search.upload(server.port)
         matrix = Path(folder, "matrix.npy")
         np.save(matrix, search.matrix)
         setup = best_setup(search, matrix, options.seconds, report)
-        with uvicorn_server.serve(setup, matrix) as port:
+        with uvicorn_server.serve("stored_matrix", setup, PEER_MATRIX=str(matrix)) as port:
             ours = Contender("tensord", server.port, "cpu")
             unbatched = Contender("tensord, `batch: false`", server.port, "cpu", {"batch": False})
             peer = Contender(PEER, port)

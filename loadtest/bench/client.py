@@ -32,11 +32,15 @@ class Reply:
     headers: http.client.HTTPMessage
     body: bytes
 
-    def computed_on(self, device: str) -> Self:
-        """This reply, provided that it is a success from that device."""
+    def succeeded(self) -> Self:
+        """This reply, provided that it is a success."""
         if self.status != 200:
             raise BenchmarkError(f"status {self.status}: {self.body[:400]!r}")
-        if self.headers["Tensord-Device"] != device:
+        return self
+
+    def computed_on(self, device: str) -> Self:
+        """This reply, provided that it is a success from that device."""
+        if self.succeeded().headers["Tensord-Device"] != device:
             raise BenchmarkError(f"ran on {self.headers['Tensord-Device']}, not {device}")
         return self
 

@@ -80,6 +80,12 @@ def times(ratio: float | None) -> str:
     return ABSENT if ratio is None else f"{ratio:.2f}x"
 
 
+def median_and_range(rates: Sequence[float]) -> str:
+    median = statistics.median(rates)
+    style = ",.1f" if median < 100 else ",.0f"
+    return f"{median:{style}} ({min(rates):{style}} to {max(rates):{style}})"
+
+
 def mebibytes(size: float) -> str:
     return f"{size / 2**20:,.1f}"
 

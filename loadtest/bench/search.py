@@ -63,9 +63,7 @@ class Search:
     def _verify(self, reply: Reply, index: int, contender: Contender) -> None:
         if contender.device:
             reply.computed_on(contender.device)
-        elif reply.status != 200:
-            raise BenchmarkError(f"status {reply.status}: {reply.body[:400]!r}")
-        scores = wire.result_of(reply)
+        scores = wire.result_of(reply.succeeded())
         well_formed = scores.dtype == np.float32 and scores.shape == (ROWS,)
         if not (well_formed and np.abs(scores - self._answers[index]).max() < TOLERANCE):
             raise BenchmarkError(f"{contender.name} gave a wrong answer")

@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -29,6 +29,11 @@ def repeat(measure: Callable[[], T], at_least: int = 1) -> list[T]:
 def sample(measure: Callable[[], float], at_least: int = 1) -> float:
     # Of two, the lower: the first may have had to wake its threads.
     return statistics.median_low(repeat(measure, at_least))
+
+
+def paired_ratio(numerators: Iterable[float], denominators: Iterable[float]) -> float:
+    """The median of one ratio for each round. Dividing within each round cancels drift."""
+    return statistics.median(a / b for a, b in zip(numerators, denominators, strict=True))
 
 
 def settle(cpu_seconds: Callable[[], float]) -> None:

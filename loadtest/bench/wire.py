@@ -11,6 +11,7 @@ import numpy as np
 from bench.arrays import BFLOAT16, Array, name_of
 from bench.client import Piece, Reply, Request
 
+JSON = "application/json"
 NPY = "application/x-npy"
 NPZ = "application/x-npz"
 SAFETENSORS = "application/x-safetensors"
@@ -42,8 +43,13 @@ def safetensors(array: Array) -> list[Piece]:
 
 
 def json_request(path: str, fields: Mapping[str, object]) -> Request:
-    headers = {"Content-Type": "application/json", "Accept": NPY}
+    headers = {"Content-Type": JSON, "Accept": NPY}
     return Request(path, [json.dumps(fields).encode()], headers)
+
+
+def npy_request(path: str, array: Array) -> Request:
+    """A request whose whole body is the array. Its fields go in the query string of `path`."""
+    return Request(path, npy(array), {"Content-Type": NPY, "Accept": NPY})
 
 
 def multipart_request(path: str, fields: Mapping[str, object], arrays: Sequence[Array]) -> Request:
@@ -65,7 +71,9 @@ def multipart_request(path: str, fields: Mapping[str, object], arrays: Sequence[
     parts: dict[str, list[Piece]] = {"request": [json.dumps({**fields, **inputs}).encode()]}
     body: list[Piece] = []
     for name, pieces in (parts | files).items():
-        head = f'--{_BOUNDARY}\r\nContent-Disposition: form-data; name="{name}"\r\n\r\n'
+        # FastAPI reads a part that has no file name as text.
+        names = f'name="{name}"' + (f'; filename="{name}"' if name in files else "")
+        head = f"--{_BOUNDARY}\r\nContent-Disposition: form-data; {names}\r\n\r\n"
         body += [head.encode(), *pieces, b"\r\n"]
     body.append(f"--{_BOUNDARY}--\r\n".encode())
     content_type = f"multipart/form-data; boundary={_BOUNDARY}"
@@ -73,7 +81,10 @@ def multipart_request(path: str, fields: Mapping[str, object], arrays: Sequence[
 
 
 def result_of(reply: Reply) -> Array:
-    """The reply's one tensor, as a view of its body."""
+    """The reply's one tensor, as a view of its body unless that is JSON."""
+    if reply.headers["Content-Type"] == JSON:
+        result = json.loads(reply.body)["result"]
+        return np.array(result["data"], result["dtype"])
     if reply.headers["Content-Type"] == SAFETENSORS:
         (length,) = struct.unpack_from("<Q", reply.body)
         entry = json.loads(reply.body[8 : 8 + length])["result"]

@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -23,8 +24,9 @@ class Load:
     p99: float
 
 
-def installed() -> bool:
-    return shutil.which("wrk") is not None
+def require() -> None:
+    if not shutil.which("wrk"):
+        sys.exit("This benchmark needs wrk. On Debian or Ubuntu: apt-get install wrk")
 
 
 def drive(
@@ -32,19 +34,25 @@ def drive(
     requests: Sequence[Request],
     connections: int,
     seconds: int,
-    meanwhile: Callable[[], None],
+    meanwhile: Callable[[], None] | None = None,
 ) -> Load:
-    """Sends JSON requests of one path in turn, and calls `meanwhile` over and over as it does."""
-    with tempfile.NamedTemporaryFile() as bodies:
-        bodies.writelines(b"".join([*request.body, b"\n"]) for request in requests)
-        bodies.flush()
+    """Sends requests in turn, and calls `meanwhile` over and over as it does.
+
+    They may differ only in their bodies.
+    """
+    path, headers = requests[0].path, requests[0].headers
+    with tempfile.TemporaryDirectory() as folder:
+        bodies = [Path(folder, str(index)) for index in range(len(requests))]
+        for body, request in zip(bodies, requests, strict=True):
+            body.write_bytes(b"".join(request.body))
         command = [
             *("wrk", "--threads", "1", "--connections", str(connections)),
             *("--duration", f"{seconds}s", "--timeout", "30s", "--script", str(SCRIPT)),
-            *(f"http://127.0.0.1:{port}{requests[0].path}", "--", bodies.name),
+            *(f"http://127.0.0.1:{port}{path}", "--", headers["Content-Type"], headers["Accept"]),
+            *map(str, bodies),
         ]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-            while process.poll() is None:
+            while meanwhile and process.poll() is None:
                 meanwhile()
             output, _ = process.communicate()
     if process.returncode != 0:

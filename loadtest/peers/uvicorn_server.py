@@ -1,4 +1,4 @@
-"""Runs the FastAPI service on loopback, in each of the ways that can use every core."""
+"""Runs a FastAPI service on loopback, in each of the ways that can use every core."""
 
 import os
 import signal
@@ -10,9 +10,12 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 
 from bench import BenchmarkError
+
+NAME = "FastAPI + NumPy"
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,14 @@ class Setup:
     workers: int
     blas_threads: int
     thread_pool: bool = False
+
+    def __str__(self) -> str:
+        pool = ", thread pool" if self.thread_pool else ""
+        return f"workers={self.workers}, BLAS threads={self.blas_threads}{pool}"
+
+
+def versions() -> dict[str, str]:
+    return {name: version(name) for name in ("NumPy", "FastAPI", "uvicorn", "uvloop", "orjson")}
 
 
 def setups() -> list[Setup]:
@@ -34,17 +45,17 @@ def _free_port() -> int:
 
 
 @contextmanager
-def serve(setup: Setup, matrix: Path) -> Iterator[int]:
-    """The port of a service whose workers have all loaded the .npy file `matrix`."""
+def serve(module: str, setup: Setup, **settings: str) -> Iterator[int]:
+    """The port of the app in peers/`module`.py, once it is ready. `settings` are its variables."""
     port = _free_port()
     command = [
-        *(sys.executable, "-m", "uvicorn", "peers.fastapi_numpy:app"),
+        *(sys.executable, "-m", "uvicorn", f"peers.{module}:app"),
         *("--app-dir", str(Path(__file__).resolve().parents[1])),
         *("--host", "127.0.0.1", "--port", str(port), "--workers", str(setup.workers)),
         *("--loop", "uvloop", "--http", "httptools", "--no-access-log", "--no-proxy-headers"),
     ]
     variables = os.environ | {
-        "PEER_MATRIX": str(matrix),
+        **settings,
         "PEER_THREAD_POOL": str(int(setup.thread_pool)),
         "OPENBLAS_NUM_THREADS": str(setup.blas_threads),
     }
