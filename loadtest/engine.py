@@ -2,104 +2,62 @@
 
 tensord's time is the `compute` entry of Server-Timing. The peers run in this process, on as many
 threads, each in the fastest of the forms that a user might write. All give row-major results.
+
+Large float sums, means, minima and maxima are also timed beside a plain read of as many bytes, and
+large matrix products beside as many bare FMAs. The exit status is 0 only if the shapes that were
+run meet every goal.
 """
 
-import functools
 import importlib
 import statistics
 import sys
-import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 from bench import BenchmarkError
-from bench.contenders import checked_call, fastest_run
-from bench.operands import operands_for
-from bench.oracle import Oracle
-from bench.peers import NumPyLike, Peer, PyTorch
-from bench.report import Report, mean_and_worst, milliseconds, times
+from bench.goals import GROUPS, Group, Outcome, report_verdicts
+from bench.limits import limit_of, probe
+from bench.peers import Peer
+from bench.race import OURS, Race, contenders_for, load_peers, quiet, race
+from bench.report import ABSENT, Report, milliseconds, percent, times
 from bench.server import Launcher, Server, argument_parser
 from bench.shapes import SETS
-from bench.timing import sample, settle, wall_seconds
-from bench.workload import Einsum, Reduction, Workload, rate
+from bench.workload import Workload, rate
 
-OURS = "tensord"
-
-
-@dataclass(frozen=True)
-class Race:
-    """Each contender's seconds in each round."""
-
-    workload: Workload
-    rounds: dict[str, list[float]]
-
-    def seconds(self, name: str) -> float | None:
-        return statistics.median(self.rounds[name]) if name in self.rounds else None
-
-    def ratio(self) -> float | None:
-        """The faster peer's time over ours. Dividing within each round cancels drift."""
-        peers = [seconds for name, seconds in self.rounds.items() if name != OURS]
-        if not peers:
-            return None
-        pairs = zip(min(peers, key=statistics.median), self.rounds[OURS], strict=True)
-        return statistics.median(theirs / ours for theirs, ours in pairs)
+PROBE = "probe"
 
 
-def race(server: Server, peers: Sequence[Peer], workload: Workload, rounds: int) -> Race:
-    operands = operands_for(workload)
-    oracle = Oracle(workload, operands)
-    request = workload.request(operands, device="cpu")
-
-    def quiet() -> None:
-        settle(lambda: time.process_time() + server.cpu_seconds())
-
+def race_one(server: Server, peers: Sequence[Peer], workload: Workload, rounds: int) -> Race:
     with server.client() as client:
-
-        def ours() -> float:
-            reply, _ = checked_call(client, request, oracle, "cpu")
-            return reply.seconds("compute")
-
-        ours()  # The peers warm up too, while their forms are checked.
-        contenders: dict[str, Callable[[], float]] = {OURS: ours}
-        for peer in peers:
-            quiet()
-            if run := fastest_run(peer, workload, operands, oracle, wall_seconds):
-                contenders[peer.name] = functools.partial(wall_seconds, run.compute)
-
-        seconds: dict[str, list[float]] = {name: [] for name in contenders}
-        for _ in range(rounds):
-            for name, measure in contenders.items():
-                quiet()
-                seconds[name].append(sample(measure))
-    return Race(workload, seconds)
+        contenders = contenders_for(workload, server, client, peers)
+        if limit_of(workload):
+            quiet(server)
+            # It runs just before tensord in each round, so that little drift comes between them.
+            contenders = {PROBE: probe(workload, server.info()["threads"])} | contenders
+        return race(server, contenders, rounds)
 
 
 def race_all(
     report: Report, server: Server, peers: Sequence[Peer], workloads: list[Workload], rounds: int
-) -> None:
-    names = [OURS, *(peer.name for peer in peers)]
-    rows, ratios = [], {}
+) -> list[Outcome]:
+    rivals = [peer.name for peer in peers]
+    names = [OURS, *rivals]
+    rows, outcomes = [], []
     for workload in workloads:
         try:
-            result = race(server, peers, workload, rounds)
+            result = race_one(server, peers, workload, rounds)
         except BenchmarkError as error:
             report.paragraph(f"{report.verdict(False)}: `{workload}`: {error}")
             continue
-        if ratio := result.ratio():
-            ratios[str(workload)] = ratio
+        ratio, share, least = result.ratio(*rivals), result.ratio(PROBE), result.seconds(PROBE)
+        outcomes.append(Outcome(workload, ratio, share))
         print(f"  {workload}: {times(ratio)}", file=sys.stderr)
         durations = [milliseconds(result.seconds(name)) for name in names]
         speed = rate(workload, statistics.median(result.rounds[OURS]))
-        rows.append([f"`{workload}`", *durations, times(ratio), speed])
-    report.table(["Workload", *(f"{name} ms" for name in names), "Ratio", "Rate"], rows)
-    report.paragraph(mean_and_worst(ratios))
-
-
-def load_peers(threads: int) -> list[Peer]:
-    torch = PyTorch("cpu")
-    torch.library.set_num_threads(threads)
-    importlib.import_module("threadpoolctl").threadpool_limits(threads)
-    return [NumPyLike("NumPy", "scipy.special"), torch]
+        limit = f"{percent(share)} of {rate(workload, least)}" if least else ABSENT
+        rows.append([f"`{workload}`", *durations, times(ratio), speed, limit])
+    columns = ["Workload", *(f"{name} ms" for name in names), "Ratio", "Rate", "Share of limit"]
+    report.table(columns, rows)
+    return outcomes
 
 
 def main() -> int:
@@ -110,11 +68,10 @@ def main() -> int:
     options = parser.parse_args()
 
     groups = {
-        f"{title}, {name} shapes": chosen
-        for name, workloads in SETS.items()
-        if options.set in (name, "all")
-        for title, kind in (("Reductions", Reduction), ("Einsum", Einsum))
-        if (chosen := [w for w in workloads if isinstance(w, kind) and options.only in str(w)])
+        group: chosen
+        for group in GROUPS
+        if options.set in (group.shapes, "all")
+        if (chosen := [w for w in SETS[group.shapes] if group.holds(w) and options.only in str(w)])
     }
     if not groups:
         parser.error(f"no workload of the set {options.set!r} has {options.only!r} in its name")
@@ -122,6 +79,7 @@ def main() -> int:
         parser.error("--rounds must be at least 1")
 
     report = Report()
+    outcomes: dict[Group, list[Outcome]] = {}
     with Launcher(options.binary).serve("--gpu", "off") as server:
         info = server.info()
         peers = load_peers(info["threads"])
@@ -130,11 +88,14 @@ def main() -> int:
         report.setting(info, versions | {"SciPy": importlib.import_module("scipy").__version__})
         report.paragraph(
             f"Medians of {options.rounds} paired rounds. The ratio is the faster peer's time over "
-            "tensord's, and the rate is tensord's. A dash means that the peer cannot compute it."
+            "tensord's, and the rate is tensord's. A dash means that the peer cannot compute it. "
+            "The limit is the read bandwidth or the FMA peak, measured in the same rounds."
         )
-        for title, workloads in groups.items():
-            with report.section(title):
-                race_all(report, server, peers, workloads, options.rounds)
+        for group, workloads in groups.items():
+            with report.section(str(group)):
+                outcomes[group] = race_all(report, server, peers, workloads, options.rounds)
+    with report.section("Goals"):
+        report_verdicts(report, outcomes)
     return 1 if report.failures else 0
 
 

@@ -10,7 +10,6 @@ import functools
 import importlib
 import io
 import sys
-import time
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -21,12 +20,12 @@ from bench import BenchmarkError
 from bench.arrays import Array
 from bench.client import Client, Reply, Request
 from bench.operands import operands_for
+from bench.race import OURS, Contender, Race, quiet, race
 from bench.report import Report, mean_and_worst, milliseconds, times
 from bench.server import Launcher, Server, argument_parser
-from bench.timing import sample, settle, wall_seconds
+from bench.timing import wall_seconds
 from bench.wire import NPZ
 from bench.workload import Reduction, Shape
-from engine import OURS, Race
 
 GOAL = 10
 PEERS = ("NumPy", "torch.masked")
@@ -117,32 +116,22 @@ class Case:
             raise BenchmarkError(f"{wrong} of {result.size} values differ from torch.masked's")
 
 
-def race(server: Server, case: Case, rounds: int) -> Race:
+def race_one(server: Server, case: Case, rounds: int) -> Race:
     request = case.request()
-
-    def quiet() -> None:
-        settle(lambda: time.process_time() + server.cpu_seconds())
-
     with server.client() as client:
 
         def ours() -> float:
             return case.call(client, request).seconds("compute")
 
         ours()  # The peers warm up too, while their forms are checked.
-        contenders: dict[str, Callable[[], float]] = {OURS: ours}
+        contenders: dict[str, Contender] = {OURS: ours}
         for peer in PEERS:
             forms = case.forms(peer)
             for form in forms:
                 case.check(np.asarray(form()), PEER_TOLERANCE)
-            quiet()
+            quiet(server)
             contenders[peer] = functools.partial(wall_seconds, min(forms, key=wall_seconds))
-
-        seconds: dict[str, list[float]] = {name: [] for name in contenders}
-        for _ in range(rounds):
-            for name, measure in contenders.items():
-                quiet()
-                seconds[name].append(sample(measure))
-    return Race(case.workload, seconds)
+        return race(server, contenders, rounds)
 
 
 def race_all(report: Report, server: Server, op: str, rounds: int) -> None:
@@ -151,11 +140,11 @@ def race_all(report: Report, server: Server, op: str, rounds: int) -> None:
     for dtype, shape, axis, mask_shape in LAYOUTS:
         case = Case(Reduction(op, dtype, shape, axis), mask_shape)
         try:
-            result = race(server, case, rounds)
+            result = race_one(server, case, rounds)
         except BenchmarkError as error:
             report.paragraph(f"{report.verdict(False)}: `{case.name}`: {error}")
             continue
-        ratio = ratios[case.name] = result.ratio() or 0
+        ratio = ratios[case.name] = result.ratio(*PEERS) or 0
         print(f"  {case.name}: {times(ratio)}", file=sys.stderr)
         durations = [milliseconds(result.seconds(name)) for name in names]
         rows.append([f"`{case.name}`", *durations, times(ratio), report.verdict(ratio >= GOAL)])

@@ -80,6 +80,10 @@ def times(ratio: float | None) -> str:
     return ABSENT if ratio is None else f"{ratio:.2f}x"
 
 
+def percent(share: float | None) -> str:
+    return ABSENT if share is None else f"{share:.0%}"
+
+
 def median_and_range(rates: Sequence[float]) -> str:
     median = statistics.median(rates)
     style = ",.1f" if median < 100 else ",.0f"

@@ -83,6 +83,12 @@ class Einsum:
         """How many products go into each element of the result."""
         return math.prod(size for label, size in self.sizes.items() if label not in self.output)
 
+    @property
+    def is_matrix_product(self) -> bool:
+        """Whether it is one product of two matrices, however they are transposed."""
+        tensors = [frozenset(labels) for labels in (*self.inputs, self.output)]
+        return len(self.sizes) == len(set(tensors)) == 3 and [*map(len, tensors)] == [2, 2, 2]
+
     def flops(self) -> float:
         """Real operations in the cheapest order, whichever order a contender takes."""
         stand_ins = [np.broadcast_to(0.0, shape) for shape in self.shapes]

@@ -1,0 +1,79 @@
+"""tensord's engine and its peers on the CPU, taking turns in paired rounds."""
+
+import functools
+import importlib
+import statistics
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from bench.client import Client
+from bench.contenders import checked_call, fastest_run
+from bench.operands import operands_for
+from bench.oracle import Oracle
+from bench.peers import NumPyLike, Peer, PyTorch
+from bench.server import Server
+from bench.timing import paired_ratio, sample, settle, wall_seconds
+from bench.workload import Workload
+
+OURS = "tensord"
+
+# Runs once, and gives its seconds.
+Contender = Callable[[], float]
+
+
+@dataclass(frozen=True)
+class Race:
+    """Each contender's seconds in each round."""
+
+    rounds: Mapping[str, list[float]]
+
+    def seconds(self, name: str) -> float | None:
+        return statistics.median(self.rounds[name]) if name in self.rounds else None
+
+    def ratio(self, *rivals: str) -> float | None:
+        """The time of the fastest of these over ours, if any of them ran."""
+        ran = [self.rounds[name] for name in rivals if name in self.rounds]
+        return paired_ratio(min(ran, key=statistics.median), self.rounds[OURS]) if ran else None
+
+
+def load_peers(threads: int) -> list[Peer]:
+    torch = PyTorch("cpu")
+    torch.library.set_num_threads(threads)
+    importlib.import_module("threadpoolctl").threadpool_limits(threads)
+    return [NumPyLike("NumPy", "scipy.special"), torch]
+
+
+def contenders_for(
+    workload: Workload, server: Server, client: Client, peers: Sequence[Peer]
+) -> dict[str, Contender]:
+    """tensord and each peer that can compute the workload, all warmed up."""
+    operands = operands_for(workload)
+    oracle = Oracle(workload, operands)
+    request = workload.request(operands, device="cpu")
+
+    def ours() -> float:
+        reply, _ = checked_call(client, request, oracle, "cpu")
+        return reply.seconds("compute")
+
+    ours()  # The peers warm up too, while their forms are checked.
+    contenders: dict[str, Contender] = {OURS: ours}
+    for peer in peers:
+        quiet(server)
+        if run := fastest_run(peer, workload, operands, oracle, wall_seconds):
+            contenders[peer.name] = functools.partial(wall_seconds, run.compute)
+    return contenders
+
+
+def race(server: Server, contenders: Mapping[str, Contender], rounds: int) -> Race:
+    seconds: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(rounds):
+        for name, measure in contenders.items():
+            quiet(server)
+            seconds[name].append(sample(measure))
+    return Race(seconds)
+
+
+def quiet(server: Server) -> None:
+    """Waits until neither the server nor the peers' threads use the CPU."""
+    settle(lambda: time.process_time() + server.cpu_seconds())
