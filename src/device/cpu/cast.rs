@@ -10,8 +10,10 @@ use super::Simd;
 use super::simd::{multiversion, prefetch_span};
 use crate::tensor::{C64, C128, DType, Element, Truth, round_to_odd, with_element};
 
-/// Elements between prefetches, and between the two halves of an indirect cast.
+/// Elements between the two halves of an indirect cast.
 const CHUNK: usize = 512;
+/// Prefetches that come in longer bursts stall the core.
+const BURST_BYTES: usize = 512;
 
 type Leaf = unsafe fn(Simd, *mut u8, *const u8, usize);
 
@@ -42,7 +44,11 @@ pub unsafe fn cast(
         None => (direct(from, via).expect("every dtype widens"), direct(via, to)),
     };
     let mut wide = std::mem::MaybeUninit::<[C128; CHUNK]>::uninit();
-    let step = if ahead == 0 && second.is_none() { count.max(1) } else { CHUNK };
+    let step = match second {
+        _ if ahead != 0 => BURST_BYTES / from.size(),
+        Some(_) => CHUNK,
+        None => count.max(1),
+    };
     for start in (0..count).step_by(step) {
         let len = step.min(count - start);
         // SAFETY: the chunk lies within both arrays, and `wide` holds a chunk of any dtype.
@@ -73,6 +79,7 @@ fn direct(from: DType, to: DType) -> Option<Leaf> {
     pairs! {
         f32: Truth i8 u8 i16 u16 bf16 f64;
         f64: i32 u32 i64 u64 f32;
+        i16: i8;
         i32: i8 u8 i16 u16;
         i64: Truth i8 u8 i16 u16 i32 u32;
         Truth: i8 u8 i16 u16 i32 u32 i64 u64 f32 f64;

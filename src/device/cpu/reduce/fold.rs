@@ -1,63 +1,9 @@
-//! What a fold is, written for one lane. The compiler vectorises it across lanes.
+//! What a fold is, written for one lane. The compiler vectorises it.
 
 use bytemuck::Pod;
 
+use super::group::Group;
 use crate::tensor::{DType, Element};
-
-/// Consecutive elements of one lane. Taking several at once lets a fold pay for a division, a
-/// rescaling or a compensated addition once a group instead of once an element.
-#[derive(Clone, Copy)]
-pub struct Group<T, const N: usize> {
-    pub values: [T; N],
-    /// Elements that do not count may hold anything, and must leave no trace.
-    pub counts: [bool; N],
-    /// The position among the reduced axes of the first, and the distance to each next one.
-    pub position: i64,
-    pub spacing: i64,
-}
-
-impl<T: Copy, const N: usize> Group<T, N> {
-    /// `term` of each element that counts, and `nothing` for the others.
-    #[inline(always)]
-    #[expect(clippy::needless_range_loop, reason = "`array::map` is not reliably inlined")]
-    pub fn terms<U: Copy>(&self, nothing: U, term: impl Fn(T) -> U) -> [U; N] {
-        let mut terms = [nothing; N];
-        for i in 0..N {
-            let value = term(self.values[i]);
-            terms[i] = if self.counts[i] { value } else { nothing };
-        }
-        terms
-    }
-
-    /// Joins the terms pairwise, which is both accurate and short in latency.
-    #[inline(always)]
-    pub fn join<U: Copy>(&self, nothing: U, term: impl Fn(T) -> U, join: impl Fn(U, U) -> U) -> U {
-        let t = self.terms(nothing, term);
-        match t[..] {
-            [a, b, c, d, e, f, g, h] => {
-                join(join(join(a, b), join(c, d)), join(join(e, f), join(g, h)))
-            }
-            [only] => only,
-            _ => unreachable!("groups have eight elements or one"),
-        }
-    }
-
-    #[inline(always)]
-    pub fn sum(&self, term: impl Fn(T) -> f64) -> f64 {
-        self.join(0.0, term, |a, b| a + b)
-    }
-
-    #[inline(always)]
-    pub fn count(&self) -> f64 {
-        self.sum(|_| 1.0)
-    }
-
-    #[inline(always)]
-    pub fn map<U: Pod>(&self, function: impl Fn(T) -> U) -> Group<U, N> {
-        let Self { counts, position, spacing, .. } = *self;
-        Group { values: self.terms(U::zeroed(), function), counts, position, spacing }
-    }
-}
 
 /// One `merge` joins SIMD lanes, tasks and threads, so a state can stand for any part of a tensor.
 ///
@@ -75,10 +21,22 @@ pub trait Fold: Copy + Send + Sync + 'static {
 
     fn identity(self) -> Self::State;
     /// A lane sees its groups in order of position.
-    fn absorb<const N: usize>(self, state: Self::State, group: Group<Self::Item, N>)
-    -> Self::State;
+    fn absorb(self, state: Self::State, group: &impl Group<Self::Item>) -> Self::State;
     fn merge(self, a: Self::State, b: Self::State) -> Self::State;
     fn finish(self, state: Self::State) -> Self::Output;
+
+    /// An `absorb` for folds that gain nothing from a group, given the state of a single element.
+    #[inline(always)]
+    fn absorb_singly(
+        self,
+        state: Self::State,
+        group: &impl Group<Self::Item>,
+        single: impl Fn(Self::Item) -> Self::State,
+    ) -> Self::State {
+        let merge = |a, b| self.merge(a, b);
+        let all = (self.identity(), |few| few, merge);
+        merge(state, group.join_in_tiers((self.identity(), single, merge), all))
+    }
 }
 
 /// The most bytes in one field of a state.

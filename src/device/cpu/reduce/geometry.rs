@@ -1,8 +1,10 @@
 //! How a reduction is laid onto lanes and cut into tasks: a pure function of its shape.
 //!
-//! Every kind of shape becomes "reduce a matrix down its columns", which vectorises for any fold.
+//! Rows that are long enough are reduced along memory. Every other shape becomes "reduce a matrix down
+//! its columns".
 
 use super::super::cut::Cut;
+use super::block::turn;
 use super::lanes::{GROUP, LANES};
 use crate::tensor::{Axes, Axis};
 
@@ -10,8 +12,8 @@ use crate::tensor::{Axes, Axis};
 pub const STAGE_ITEMS: usize = 4096;
 /// Fewer lanes than this do not fill the vector loops.
 const WIDE: usize = 64;
-/// Shorter rows are cheaper to transpose than to merge across.
-const LONG_ROW: usize = 256;
+/// Shorter rows are cheaper to transpose than to join across a vector.
+const LONG_ROW: usize = 48;
 /// Elements in a task, unless a single tile has more.
 const TASK_ELEMENTS: usize = 1 << 16;
 /// Reduced axes are cut until there are about this many tasks.
@@ -24,6 +26,8 @@ pub struct Geometry {
     /// As in the step, but in the order of memory.
     pub kept: Axes<3>,
     pub reduced: Axes<2>,
+    /// Whether each output has one lane, which takes whole runs of the innermost reduced axis.
+    pub along_rows: bool,
     pub width: usize,
     /// A power of two.
     pub phases: usize,
@@ -42,15 +46,14 @@ impl Geometry {
         let (outputs, length) = (kept.count(), reduced.count());
         let Axis { len: across, strides: [kept_stride, ..] } = kept.inner();
         let Axis { len: along, strides: [reduced_stride, _] } = reduced.inner();
-        let vector = (128 / item_size).max(32);
+        let turn = turn(item_size);
 
         let rows_are_finer = outputs == 1 || reduced_stride.abs() < kept_stride.abs();
         let mut bands = 1;
         let (width, phases, strips);
-        if rows_are_finer && along >= LONG_ROW.max(2 * vector) {
-            // Long rows. The longest get more lanes, which pays for the extra merging.
-            (width, phases) = (1, if along >= 2048 { 2 * vector } else { vector });
-            strips = LANES / phases;
+        let along_rows = rows_are_finer && along >= LONG_ROW.max(turn);
+        if along_rows {
+            (width, phases, strips) = (1, 1, LANES);
         } else if kept_stride == 1 && across >= WIDE {
             // Wide columns.
             bands = outputs / across;
@@ -65,20 +68,29 @@ impl Geometry {
         } else {
             // Short rows and separated axes, which are gathered so that outputs lie side by side.
             let span = if rows_are_finer { along } else { length.min(16) };
-            width = (STAGE_ITEMS / span).next_multiple_of(32).clamp(32, LANES / 2).min(outputs);
+            width = (STAGE_ITEMS / span)
+                .next_multiple_of(turn.max(32))
+                .clamp(32, LANES / 2)
+                .min(outputs);
             let phased =
                 width == outputs && width < WIDE && length >= 2 * GROUP * phases_for(width);
             (phases, strips) = (if phased { phases_for(width) } else { 1 }, 1);
         }
 
         // Tiles of long strips are kept small, so that there are enough of them to share.
-        let strips = strips.min(TASK_ELEMENTS.div_ceil(width * length)).max(1);
+        let span = if along_rows { along } else { length };
+        let strips = strips.min(TASK_ELEMENTS.div_ceil(width * span)).max(1);
         let tiles = Cut::every(outputs / bands, width * strips);
         let tile_elements = tiles.step * length;
         let wanted = ENOUGH_TASKS.div_ceil(bands * tiles.count());
         let parts = wanted.min(tile_elements / TASK_ELEMENTS).min(length / (16 * GROUP * phases));
-        let parts = Cut::into_pieces(length, parts, GROUP * phases);
-        Self { kept, reduced, width, phases, bands, tiles, parts }
+        let unit = match along_rows {
+            true if along <= TASK_ELEMENTS => along,
+            true => 1024,
+            false => GROUP * phases,
+        };
+        let parts = Cut::into_pieces(length, parts, unit);
+        Self { kept, reduced, along_rows, width, phases, bands, tiles, parts }
     }
 
     pub fn tile_count(&self) -> usize {

@@ -1,11 +1,15 @@
 //! Runs a [`Reduce`]: tiles of outputs, over parts of the reduced axes that merge in a fixed order.
 
+mod block;
+mod columns;
 mod feed;
 mod fold;
 mod folds;
 mod geometry;
+mod group;
 mod lanes;
 pub mod prefix;
+mod runs;
 mod states;
 mod totals;
 

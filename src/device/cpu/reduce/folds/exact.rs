@@ -2,8 +2,9 @@
 
 use std::marker::PhantomData;
 
-use super::super::fold::{Fold, Group};
-use crate::tensor::{Element, Truth};
+use super::super::fold::Fold;
+use super::super::group::Group;
+use crate::tensor::{DType, Element, Truth};
 
 /// Defines a fold whose state is one wrapping 64-bit integer.
 macro_rules! wrapping {
@@ -20,7 +21,7 @@ macro_rules! wrapping {
             }
 
             #[inline(always)]
-            fn absorb<const N: usize>(self, state: (i64,), $group: Group<$item, N>) -> (i64,) {
+            fn absorb(self, state: (i64,), $group: &impl Group<$item>) -> (i64,) {
                 self.merge(state, ($absorb,))
             }
 
@@ -45,16 +46,24 @@ pub struct WrappingProduct;
 pub struct WrappingSquares;
 
 wrapping! {
-    [T: Element] WrappingSum<T>: T, 0, wrapping_add, |group| group.join(0, T::cast, i64::wrapping_add);
+    [T: Element] WrappingSum<T>: T, 0, wrapping_add, |group| integer_sum(group);
     [] WrappingProduct: i64, 1, wrapping_mul, |group| group.join(1, |x| x, i64::wrapping_mul);
     [] WrappingSquares: i64, 0, wrapping_add, |group| group.join(0, |x| x.wrapping_mul(x), i64::wrapping_add);
 }
 
-/// The sum and the number of a group of bytes, added in 16 bits before they are widened.
+/// In as few bits as a group's sum needs.
 #[inline(always)]
-fn tally<T: Element, const N: usize>(state: (i64, i64), group: Group<T, N>) -> (i64, i64) {
-    let sum = group.join(0, T::cast, u16::wrapping_add);
-    (state.0 + i64::from(sum), state.1 + i64::from(group.join(0, |_| 1, u8::wrapping_add)))
+fn integer_sum<T: Element>(group: &impl Group<T>) -> i64 {
+    if const { matches!(T::DTYPE, DType::Bool) } {
+        group.count_if(|x| x != T::zeroed()).into()
+    } else if const { size_of::<T>() == 1 } {
+        let all = ((0,), |few| (i32::from(few),), |a: (i32,), b: (i32,)| (a.0.wrapping_add(b.0),));
+        group.join_in_tiers((0, T::cast, i16::wrapping_add), all).0.into()
+    } else if const { size_of::<T>() == 2 } {
+        group.join(0, T::cast, i32::wrapping_add).into()
+    } else {
+        group.join(0, T::cast, i64::wrapping_add)
+    }
 }
 
 /// Defines a fold whose state is a sum of bytes and their number.
@@ -71,8 +80,8 @@ macro_rules! tallied {
             }
 
             #[inline(always)]
-            fn absorb<const N: usize>(self, state: Self::State, group: Group<$item, N>) -> Self::State {
-                tally(state, group)
+            fn absorb(self, state: Self::State, group: &impl Group<$item>) -> Self::State {
+                self.merge(state, (integer_sum(group), group.count().into()))
             }
 
             #[inline(always)]

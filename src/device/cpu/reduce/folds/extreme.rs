@@ -2,7 +2,8 @@
 
 use std::marker::PhantomData;
 
-use super::super::fold::{Fold, Group};
+use super::super::fold::Fold;
+use super::super::group::Group;
 use super::pick;
 use crate::tensor::Element;
 
@@ -35,6 +36,11 @@ fn beats<T: Ordered, const MAX: bool>(challenger: T, holder: T) -> bool {
     pick(MAX, !(challenger <= holder), !(challenger >= holder)) & !holder.is_nan()
 }
 
+#[inline(always)]
+fn best_of<T: Ordered, const MAX: bool>(group: &impl Group<T>) -> T {
+    group.join(pick(MAX, T::LEAST, T::GREATEST), |x| x, |a, b| pick(beats::<T, MAX>(b, a), b, a))
+}
+
 #[derive(Clone, Copy)]
 pub struct Extreme<T, const MAX: bool>(pub PhantomData<T>);
 
@@ -51,9 +57,8 @@ impl<T: Ordered, const MAX: bool> Fold for Extreme<T, MAX> {
     }
 
     #[inline(always)]
-    fn absorb<const N: usize>(self, state: (T, u8), group: Group<T, N>) -> (T, u8) {
-        let best = group.join(self.identity().0, |x| x, |a, b| pick(beats::<T, MAX>(b, a), b, a));
-        let seen = group.join(0, |_| 1, |a, b| a | b);
+    fn absorb(self, state: (T, u8), group: &impl Group<T>) -> (T, u8) {
+        let (best, seen) = (best_of::<T, MAX>(group), u8::from(group.count() > 0));
         (pick(beats::<T, MAX>(best, state.0), best, state.0), state.1 | seen)
     }
 
@@ -85,16 +90,10 @@ impl<T: Ordered, const MAX: bool> Fold for ArgExtreme<T, MAX> {
     }
 
     #[inline(always)]
-    fn absorb<const N: usize>(self, state: (T, i64), group: Group<T, N>) -> (T, i64) {
-        // The winner's row is tracked in 32 bits, and widened once.
-        let (mut best, mut row, mut seen) = (group.values[0], 0u32, group.counts[0]);
-        for i in 1..N {
-            let wins = group.counts[i] & (!seen | beats::<T, MAX>(group.values[i], best));
-            (best, row) = (pick(wins, group.values[i], best), pick(wins, i as u32, row));
-            seen |= group.counts[i];
-        }
-        let position = group.position + i64::from(row * group.spacing as u32);
-        let wins = seen & ((state.1 < 0) | beats::<T, MAX>(best, state.0));
+    fn absorb(self, state: (T, i64), group: &impl Group<T>) -> (T, i64) {
+        let best = best_of::<T, MAX>(group);
+        let wins = (group.count() > 0) & ((state.1 < 0) | beats::<T, MAX>(best, state.0));
+        let (_, position) = group.find(wins, |x| (x == best) | x.is_nan());
         (pick(wins, best, state.0), pick(wins, position, state.1))
     }
 

@@ -5,7 +5,8 @@
 
 use std::marker::PhantomData;
 
-use super::super::fold::{Fold, Group};
+use super::super::fold::Fold;
+use super::super::group::Group;
 use super::exp::Exp;
 use super::{pick, wide};
 use crate::tensor::C128;
@@ -38,12 +39,14 @@ impl<T: Exp> Fold for LogSumExp<T> {
     }
 
     #[inline(always)]
-    fn absorb<const N: usize>(self, state: Self::State, group: Group<T, N>) -> Self::State {
+    fn absorb(self, state: Self::State, group: &impl Group<T>) -> Self::State {
         let peak = higher(state.0, group.join(T::LEAST, |x| x, higher));
         let (ties, rest) = relative_to(peak, state);
-        let new_ties = group.join(0, |x| i32::from(x == peak), |a, b| a + b);
-        let new_rest =
-            group.sum(|x| wide(pick(x == peak, T::zeroed(), (x - peak).exp_of_non_positive())));
+        let new_ties = group.count_if(|x| x == peak);
+        let new_rest = group.sum(
+            #[inline(always)]
+            |x| wide(pick(x == peak, T::zeroed(), (x - peak).exp_of_non_positive())),
+        );
         (peak, ties + f64::from(new_ties), rest + new_rest)
     }
 
@@ -74,9 +77,8 @@ impl Fold for ComplexLogSumExp {
         (f64::NEG_INFINITY, C128::default())
     }
 
-    fn absorb<const N: usize>(self, state: Self::State, group: Group<C128, N>) -> Self::State {
-        let singles = group.terms(self.identity(), |z| (z.re, C128::cis(z.im)));
-        singles.into_iter().fold(state, |state, single| self.merge(state, single))
+    fn absorb(self, state: Self::State, group: &impl Group<C128>) -> Self::State {
+        self.absorb_singly(state, group, |z| (z.re, C128::cis(z.im)))
     }
 
     fn merge(self, a: Self::State, b: Self::State) -> Self::State {

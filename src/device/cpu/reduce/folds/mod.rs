@@ -19,6 +19,7 @@ use extreme::{ArgExtreme, Extreme, Ordered};
 use logsumexp::{ComplexLogSumExp, LogSumExp};
 use norm::{PowerNorm, Squares};
 use product::Product;
+pub use sum::add_compensated;
 use sum::{ComplexSum, ComplexVariance, Sum, Variance};
 
 #[derive(Clone, Copy)]
@@ -71,10 +72,13 @@ pub fn choose(method: &Method, needs: Needs, simd: Simd) -> Box<dyn LaneFold> {
                 _ => erase(WrappingSum::<u8>(PhantomData), simd, false),
             }
         }
-        Fold::Sum if method.is_exact() && item == DType::I32 => {
-            erase(WrappingSum::<i32>(PhantomData), simd, false)
-        }
-        Fold::Sum if method.is_exact() => erase(WrappingSum::<i64>(PhantomData), simd, false),
+        Fold::Sum if method.is_exact() => match item {
+            DType::I8 | DType::I16 => erase(WrappingSum::<i16>(PhantomData), simd, false),
+            DType::U8 | DType::U16 | DType::I32 => {
+                erase(WrappingSum::<i32>(PhantomData), simd, false)
+            }
+            _ => erase(WrappingSum::<i64>(PhantomData), simd, false),
+        },
         Fold::Product if method.is_exact() => erase(WrappingProduct, simd, false),
         Fold::Squares { .. } if method.is_exact() => erase(WrappingSquares, simd, false),
 
@@ -119,7 +123,7 @@ fn wide<T: Element>(value: T) -> f64 {
 
 /// A choice between two values already computed, which vectorises as a blend.
 #[inline(always)]
-fn pick<T>(condition: bool, then: T, otherwise: T) -> T {
+pub fn pick<T>(condition: bool, then: T, otherwise: T) -> T {
     if condition { then } else { otherwise }
 }
 

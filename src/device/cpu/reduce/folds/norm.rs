@@ -2,7 +2,8 @@
 
 use std::marker::PhantomData;
 
-use super::super::fold::{Fold, Group};
+use super::super::fold::Fold;
+use super::super::group::Group;
 use super::sum::{add_compensated, settle};
 use super::{pick, two_to, wide};
 use crate::tensor::{DType, Element};
@@ -41,11 +42,16 @@ impl<T: Element> Fold for Squares<T> {
     }
 
     #[inline(always)]
-    fn absorb<const N: usize>(self, state: Self::State, group: Group<T, N>) -> Self::State {
-        let largest = group.join(0, |x| wide(x).abs().to_bits(), u64::max);
-        let needed = ((largest >> 52) as i64 - 1023).min(1022);
-        let scale = if Self::SCALES { state.2.max(needed) } else { 0 };
-        let squares = group.map(|x| wide(x) * two_to(-scale)).sum(|x| x * x);
+    fn absorb(self, state: Self::State, group: &impl Group<T>) -> Self::State {
+        let mut scale = 0;
+        if Self::SCALES {
+            let largest = group.join(0, |x| wide(x).abs().to_bits(), u64::max);
+            scale = state.2.max(((largest >> 52) as i64 - 1023).min(1022));
+        }
+        let squares = group.compensated_sum(|x| {
+            let scaled = wide(x) * two_to(-scale);
+            scaled * scaled
+        });
         let (sum, lost) = add_compensated(Self::rescaled(state, scale), squares);
         (sum, lost, scale)
     }
@@ -54,7 +60,7 @@ impl<T: Element> Fold for Squares<T> {
     fn merge(self, a: Self::State, b: Self::State) -> Self::State {
         let scale = a.2.max(b.2);
         let (a, b) = (Self::rescaled(a, scale), Self::rescaled(b, scale));
-        let (sum, lost) = add_compensated((a.0, a.1 + b.1), b.0);
+        let (sum, lost) = add_compensated(a, b);
         (sum, lost, scale)
     }
 
@@ -81,9 +87,8 @@ impl Fold for PowerNorm {
         (pick(self.power > 0.0, 0.0, f64::INFINITY), 0.0, 0.0)
     }
 
-    fn absorb<const N: usize>(self, state: Self::State, group: Group<f64, N>) -> Self::State {
-        let singles = group.terms(self.identity(), |x| (x, 1.0, 0.0));
-        singles.into_iter().fold(state, |state, single| self.merge(state, single))
+    fn absorb(self, state: Self::State, group: &impl Group<f64>) -> Self::State {
+        self.absorb_singly(state, group, |x| (x, 1.0, 0.0))
     }
 
     fn merge(self, a: Self::State, b: Self::State) -> Self::State {
@@ -96,7 +101,8 @@ impl Fold for PowerNorm {
             // A small power can bring a ratio back that has left the range.
             false => ((other.0.ln() - lead.0.ln()) * self.power).exp(),
         };
-        let (sum, lost) = add_compensated((lead.1, lead.2), settle(other.1, other.2) * weight);
+        let (sum, lost) =
+            add_compensated((lead.1, lead.2), (settle(other.1, other.2) * weight, 0.0));
         (lead.0, sum, lost)
     }
 

@@ -4,7 +4,8 @@
 use std::marker::PhantomData;
 use std::ops::Mul;
 
-use super::super::fold::{Fold, Group};
+use super::super::fold::Fold;
+use super::super::group::Group;
 use super::{pick, two_to};
 use crate::tensor::{C128, Element};
 
@@ -48,8 +49,15 @@ impl<T: Factor> Fold for Product<T> {
     }
 
     #[inline(always)]
-    fn absorb<const N: usize>(self, state: (T, i64), group: Group<T, N>) -> (T, i64) {
-        self.merge(state, group.join(self.identity(), normalise, |a, b| (a.0 * b.0, a.1 + b.1)))
+    fn absorb(self, state: (T, i64), group: &impl Group<T>) -> (T, i64) {
+        let few = (self.identity(), normalise, |a: (T, i64), b: (T, i64)| (a.0 * b.0, a.1 + b.1));
+        let all = (
+            self.identity(),
+            |few| few,
+            #[inline(always)]
+            |a, b| self.merge(a, b),
+        );
+        self.merge(state, group.join_in_tiers(few, all))
     }
 
     #[inline(always)]

@@ -2,16 +2,17 @@
 
 use std::marker::PhantomData;
 
-use super::super::fold::{Fold, Group};
+use super::super::fold::Fold;
+use super::super::group::Group;
 use super::{pick, wide};
 use crate::tensor::{C128, Element};
 
-/// Adds `term`, and keeps in `lost` exactly what rounding took from `sum`.
+/// Adds two sums, each with what rounding took from it, and keeps exactly what it takes now.
 #[inline(always)]
-pub fn add_compensated((sum, lost): (f64, f64), term: f64) -> (f64, f64) {
-    let total = sum + term;
-    let taken = total - sum;
-    (total, lost + ((sum - (total - taken)) + (term - taken)))
+pub fn add_compensated((a, a_lost): (f64, f64), (b, b_lost): (f64, f64)) -> (f64, f64) {
+    let total = a + b;
+    let taken = total - a;
+    (total, (a_lost + b_lost) + ((a - (total - taken)) + (b - taken)))
 }
 
 /// An infinite sum leaves NaN in `lost`, which must not reach the result.
@@ -30,6 +31,24 @@ impl<T, const OF_HALVES: bool> Sum<T, OF_HALVES> {
     pub fn new(mean: bool) -> Self {
         Self { mean, item: PhantomData }
     }
+
+    #[inline(always)]
+    fn absorb_part<I: Element>(
+        self,
+        (sum, lost, count): (f64, f64, f64),
+        group: &impl Group<I>,
+        part: impl Fn(I) -> f64,
+    ) -> (f64, f64, f64) {
+        let terms = if OF_HALVES {
+            // A few `float16` add up in `float32` with 13 bits to spare, and are widened only once.
+            let all = ((0.0,), |few| (wide(few),), |a: (f64,), b: (f64,)| (a.0 + b.0,));
+            (group.join_in_tiers((0f32, I::cast, |a, b| a + b), all).0, -0.0)
+        } else {
+            group.compensated_sum(part)
+        };
+        let (sum, lost) = add_compensated((sum, lost), terms);
+        (sum, lost, count + f64::from(group.count()))
+    }
 }
 
 impl<T: Element, const OF_HALVES: bool> Fold for Sum<T, OF_HALVES> {
@@ -44,21 +63,13 @@ impl<T: Element, const OF_HALVES: bool> Fold for Sum<T, OF_HALVES> {
     }
 
     #[inline(always)]
-    fn absorb<const N: usize>(
-        self,
-        (sum, lost, count): Self::State,
-        group: Group<T, N>,
-    ) -> Self::State {
-        // A few `float16` add up in `float32` with 13 bits to spare, and are then widened only once.
-        let terms =
-            if OF_HALVES { wide(group.join(0f32, T::cast, |a, b| a + b)) } else { group.sum(wide) };
-        let (sum, lost) = add_compensated((sum, lost), terms);
-        (sum, lost, count + group.count())
+    fn absorb(self, state: Self::State, group: &impl Group<T>) -> Self::State {
+        self.absorb_part(state, group, wide)
     }
 
     #[inline(always)]
     fn merge(self, a: Self::State, b: Self::State) -> Self::State {
-        let (sum, lost) = add_compensated((a.0, a.1 + b.1), b.0);
+        let (sum, lost) = add_compensated((a.0, a.1), (b.0, b.1));
         (sum, lost, a.2 + b.2)
     }
 
@@ -83,6 +94,24 @@ impl<T> Variance<T> {
     }
 
     #[inline(always)]
+    fn absorb_part<I: Element>(
+        self,
+        state: (f64, f64, f64, f64),
+        group: &impl Group<I>,
+        part: impl Fn(I) -> f64,
+    ) -> (f64, f64, f64, f64) {
+        let is_first = state.0 == 0.0;
+        let origin = pick(is_first, part(group.find(is_first, |_| true).0), state.1);
+        let count = f64::from(group.count());
+        let mean = group.sum(|x| part(x) - origin) / pick(count == 0.0, 1.0, count);
+        let squares = group.sum(|x| {
+            let deviation = (part(x) - origin) - mean;
+            deviation * deviation
+        });
+        chan((state.0, origin, state.2, state.3), count, mean, squares)
+    }
+
+    #[inline(always)]
     fn of(self, count: f64, squares: f64) -> f64 {
         let variance = squares / pick(count > self.ddof, count - self.ddof, self.no_freedom);
         if self.root { variance.sqrt() } else { variance }
@@ -103,17 +132,8 @@ impl<T: Element> Fold for Variance<T> {
     }
 
     #[inline(always)]
-    fn absorb<const N: usize>(self, state: Self::State, group: Group<T, N>) -> Self::State {
-        let mut first = 0.0;
-        for i in (0..N).rev() {
-            first = pick(group.counts[i], wide(group.values[i]), first);
-        }
-        let origin = pick(state.0 == 0.0, first, state.1);
-        let relative = group.map(|x| wide(x) - origin);
-        let count = group.count();
-        let mean = relative.sum(|x| x) / pick(count == 0.0, 1.0, count);
-        let squares = relative.sum(|x| (x - mean) * (x - mean));
-        chan((state.0, origin, state.2, state.3), count, mean, squares)
+    fn absorb(self, state: Self::State, group: &impl Group<T>) -> Self::State {
+        self.absorb_part(state, group, wide)
     }
 
     #[inline(always)]
@@ -157,9 +177,9 @@ macro_rules! by_parts {
             }
 
             #[inline(always)]
-            fn absorb<const N: usize>(self, [re, im]: Self::State, group: Group<$item, N>) -> Self::State {
-                let group = group.map(Element::cast::<C128>);
-                [self.0.absorb(re, group.map(|z| z.re)), self.0.absorb(im, group.map(|z| z.im))]
+            fn absorb(self, [re, im]: Self::State, group: &impl Group<$item>) -> Self::State {
+                let re = self.0.absorb_part(re, group, |z| z.cast::<C128>().re);
+                [re, self.0.absorb_part(im, group, |z| z.cast::<C128>().im)]
             }
 
             #[inline(always)]

@@ -1,28 +1,23 @@
-//! Feeds a tile's elements and their mask to its lanes: each from where it lies if possible, and
-//! otherwise through a stage.
+//! Feeds a matrix to a lane for each of its columns.
 
 use std::ops::Range;
 
-use super::super::Frame;
-use super::super::cast::{same_bits, take_magnitudes};
-use super::super::cut::chunks;
-use super::super::grid::{Grid, Line};
-use super::super::scratch::Scratch;
-use super::super::simd::STREAM_AHEAD;
-use super::super::transfer::Transfer;
-use super::Reduction;
-use super::geometry::{Geometry, STAGE_ITEMS};
-use super::lanes::{Block, GROUP, Rows, States};
+use super::super::super::Frame;
+use super::super::super::cast::same_bits;
+use super::super::super::cut::chunks;
+use super::super::super::grid::{Grid, Line};
+use super::super::super::scratch::Scratch;
+use super::super::super::simd::STREAM_AHEAD;
+use super::super::Reduction;
+use super::super::block::{Block, Rows};
+use super::super::geometry::{Geometry, STAGE_ITEMS};
+use super::super::lanes::{GROUP, States};
+use super::{STRETCH, Stages};
 use crate::tensor::{Axes, DType};
 
-/// Elements between looks at the cancel token.
-const STRETCH: usize = 1 << 18;
-
-/// Absorbs `positions` of the reduced axes for each of `outputs`.
-///
 /// # Safety
-/// As [`Kernel::run`](super::Kernel::run), and `outputs` is a tile of the geometry.
-pub unsafe fn absorb_tile(
+/// As [`absorb_tile`](super::absorb_tile).
+pub unsafe fn absorb(
     reduction: &Reduction,
     states: States,
     outputs: Range<usize>,
@@ -53,17 +48,13 @@ pub unsafe fn absorb_tile(
             && inner.len >= 2 * phases
     };
     let in_runs = is_matrix(all_columns, stride);
-    let magnitude = step.method.magnitude;
-    let in_place = in_runs && same_bits(step.input.dtype, item) && !magnitude;
+    let in_place = in_runs && same_bits(step.input.dtype, item) && !step.method.magnitude;
     let mask_in_place = mask.is_none_or(|(_, columns)| in_runs && is_matrix(columns, mask_stride));
     let group = GROUP * phases;
     let most =
         if in_place && mask_in_place { STRETCH / all_columns.len } else { STAGE_ITEMS / width };
     let most = most.next_multiple_of(group).max(group);
-    let loaded = if magnitude && step.input.dtype.is_complex() { DType::C128 } else { item };
-    let stage = tiles[2].get(if in_place { 0 } else { most * width * loaded.size() });
-    let mask_stage = tiles[3].get(if mask_in_place { 0 } else { most * width });
-    let mut transfer = Transfer { simd: reduction.tuning.simd, spare };
+    let mut stages = Stages::new(reduction, [in_place, mask_in_place], most * width, tiles, spare);
 
     let mut start = positions.start;
     while start < positions.end && !frame.cancel.is_set() {
@@ -94,59 +85,13 @@ pub unsafe fn absorb_tile(
                 // SAFETY: the stages hold `most` rows, and the grids lie in their buffers. Rows that
                 // are read in place are contiguous, and follow each other if there are phases.
                 unsafe {
-                    let items = match in_place {
-                        true => where_they_lie(cut(source), ahead),
-                        false => staged(cut(source), (stage, loaded), item, ahead, &mut transfer),
-                    };
-                    if magnitude {
-                        take_magnitudes(stage, loaded, slab.len() * width);
-                    }
-                    let counted = masks.map(|masks| match mask_in_place {
-                        true => where_they_lie(cut(masks), mask_ahead),
-                        false => staged(
-                            cut(masks),
-                            (mask_stage, DType::Bool),
-                            DType::Bool,
-                            0,
-                            &mut transfer,
-                        ),
-                    });
+                    let items = stages.items(cut(source), ahead);
+                    let counted = masks.map(|masks| stages.mask(cut(masks), mask_ahead));
                     lanes.absorb(items, counted, slab.len(), stretch.start + slab.start);
                 }
             }
         }
     }
-}
-
-#[inline]
-fn where_they_lie(grid: Grid, ahead: isize) -> Rows {
-    Rows { base: grid.at(0, 0), pitch: grid.bytes(grid.rows.stride), ahead }
-}
-
-/// Copies `from` to a stage, whose elements will have become `item` when they are absorbed.
-#[inline]
-unsafe fn staged(
-    mut from: Grid,
-    (stage, loaded): (*mut u8, DType),
-    item: DType,
-    ahead: isize,
-    transfer: &mut Transfer,
-) -> Rows {
-    let width = from.columns.len;
-    if from.is_dense() {
-        let count = from.rows.len * width;
-        from = Grid::dense(from.at(0, 0), from.dtype, 1, count, count);
-    } else if from.rows.is_strided()
-        && from.rows.stride == 0
-        && from.columns.is_strided()
-        && from.columns.stride == 0
-    {
-        from = Grid::single_row(from.at(0, 0), from.dtype, Line::strided(from.rows.len * width, 0));
-    }
-    let to = Grid::dense(stage, loaded, from.rows.len, from.columns.len, from.columns.len);
-    // SAFETY: as the caller promises.
-    unsafe { transfer.copy(to, from, ahead) };
-    Rows { base: stage, pitch: (width * item.size()) as isize, ahead: 0 }
 }
 
 /// How far ahead of `source` the elements lie that will be wanted soon.

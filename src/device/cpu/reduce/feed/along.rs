@@ -1,0 +1,78 @@
+//! Feeds rows to lanes of their own.
+
+use std::ops::Range;
+
+use super::super::super::Frame;
+use super::super::super::cast::same_bits;
+use super::super::super::cut::{Cut, chunks};
+use super::super::super::grid::{Grid, Line};
+use super::super::super::scratch::Scratch;
+use super::super::super::simd::STREAM_AHEAD;
+use super::super::Reduction;
+use super::super::block::Block;
+use super::super::geometry::STAGE_ITEMS;
+use super::super::lanes::States;
+use super::{STRETCH, Stages};
+use crate::tensor::{Axis, DType};
+
+/// # Safety
+/// As [`absorb_tile`](super::absorb_tile).
+pub unsafe fn absorb(
+    reduction: &Reduction,
+    states: States,
+    outputs: Range<usize>,
+    positions: Range<usize>,
+    frame: &Frame,
+    scratch: &mut Scratch,
+) {
+    let Reduction { step, geometry, fold, kept, tuning, .. } = reduction;
+    let Scratch { tiles, tables: [item_table, mask_table, ..], spare } = scratch;
+    let Axis { len: along, strides } = geometry.reduced.inner();
+    let items = Line::new(&kept[0], outputs.clone(), item_table);
+    let masks = Line::new(&kept[2], outputs, mask_table);
+    let in_place = [
+        strides[0] == 1 && same_bits(step.input.dtype, fold.item()) && !step.method.magnitude,
+        strides[1] == 1 || step.mask.is_none(),
+    ];
+    let most = if in_place == [true; 2] { STRETCH } else { STAGE_ITEMS };
+    let mut stages = Stages::new(reduction, in_place, most, tiles, spare);
+
+    let mut start = positions.start;
+    while start < positions.end && !frame.cancel.is_set() {
+        let left = positions.end.min((start / along + 1) * along) - start;
+        let (width, offsets) = (Cut::evenly(left, most, 64).step, geometry.reduced.offsets(start));
+        for slab in items.common_runs(masks).flat_map(|run| chunks(run, most / width)) {
+            let grid = |base, dtype, rows: Line<'_>, operand: usize| {
+                let (first, rows) = (rows.at(slab.start), Line::strided(slab.len(), rows.stride));
+                let columns = Line::strided(width, strides[operand]);
+                Grid { base, dtype, rows, columns }.shifted(first + offsets[operand])
+            };
+            let source = grid(frame.address(step.input), step.input.dtype, items, 0);
+            let mask = step.mask.map(|place| grid(frame.address(place), DType::Bool, masks, 1));
+            let ahead = |grid| if tuning.prefetch { distance_ahead(grid) } else { 0 };
+            // SAFETY: the grids lie in their buffers, and have at most `most` elements.
+            unsafe {
+                let block = Block {
+                    items: stages.items(source, ahead(source)),
+                    mask: mask.map(|mask| stages.mask(mask, ahead(mask))),
+                    rows: slab.len(),
+                    width,
+                    position: start as i64,
+                    spacing: 0,
+                    phases: &[],
+                };
+                fold.absorb_along(states, slab.start, &block);
+            }
+        }
+        start += width;
+    }
+}
+
+/// Further along the row, unless rows are short and lie apart.
+fn distance_ahead(grid: Grid) -> isize {
+    let (pitch, row_bytes) = (grid.bytes(grid.rows.stride), grid.bytes(grid.columns.len as isize));
+    match grid.rows.len > 1 && pitch != row_bytes && row_bytes < STREAM_AHEAD {
+        true => pitch * (STREAM_AHEAD / row_bytes),
+        false => STREAM_AHEAD,
+    }
+}

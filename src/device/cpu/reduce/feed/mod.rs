@@ -1,0 +1,109 @@
+//! Feeds a tile's elements and their mask to its lanes: each from where it lies if possible, and
+//! otherwise through a stage.
+
+mod along;
+mod down;
+
+use std::ops::Range;
+
+use super::super::Frame;
+use super::super::cast::take_magnitudes;
+use super::super::grid::{Grid, Line};
+use super::super::scratch::{Scratch, Tile};
+use super::super::transfer::Transfer;
+use super::Reduction;
+use super::block::Rows;
+use super::lanes::States;
+use crate::tensor::DType;
+
+/// Elements between looks at the cancel token.
+const STRETCH: usize = 1 << 18;
+
+/// Absorbs `positions` of the reduced axes for each of `outputs`.
+///
+/// # Safety
+/// As [`Kernel::run`](super::Kernel::run), and `outputs` is a tile of the geometry.
+pub unsafe fn absorb_tile(
+    reduction: &Reduction,
+    states: States,
+    outputs: Range<usize>,
+    positions: Range<usize>,
+    frame: &Frame,
+    scratch: &mut Scratch,
+) {
+    let absorb = if reduction.geometry.along_rows { along::absorb } else { down::absorb };
+    // SAFETY: as the caller promises.
+    unsafe { absorb(reduction, states, outputs, positions, frame, scratch) }
+}
+
+/// Makes grids into contiguous rows.
+struct Stages<'a> {
+    /// For items and for the mask, unless they are read in place.
+    tiles: [Option<*mut u8>; 2],
+    item: DType,
+    /// What items are loaded as, if their magnitudes are then taken.
+    signed: Option<DType>,
+    transfer: Transfer<'a>,
+}
+
+impl<'a> Stages<'a> {
+    /// For grids of up to `most` elements.
+    fn new(
+        reduction: &Reduction,
+        in_place: [bool; 2],
+        most: usize,
+        tiles: &mut [Tile; 8],
+        spare: &'a mut [Tile; 2],
+    ) -> Self {
+        let (method, item) = (reduction.step.method, reduction.fold.item());
+        let loaded = if method.input.is_complex() { DType::C128 } else { item };
+        let signed = method.magnitude.then_some(loaded);
+        let sizes = [signed.unwrap_or(item).size(), 1];
+        let tiles =
+            [0, 1].map(|own| (!in_place[own]).then(|| tiles[2 + own].get(most * sizes[own])));
+        Self { tiles, item, signed, transfer: Transfer { simd: reduction.tuning.simd, spare } }
+    }
+
+    /// # Safety
+    /// The grid lies in live memory, and fits the stage or has contiguous rows at one stride.
+    #[inline]
+    unsafe fn items(&mut self, grid: Grid, ahead: isize) -> Rows {
+        let Some(stage) = self.tiles[0] else { return where_they_lie(grid, ahead) };
+        // SAFETY: as the caller promises.
+        unsafe {
+            self.copy(stage, self.signed.unwrap_or(self.item), grid, ahead);
+            if let Some(signed) = self.signed {
+                take_magnitudes(stage, signed, grid.rows.len * grid.columns.len);
+            }
+        }
+        Rows { base: stage, pitch: (grid.columns.len * self.item.size()) as isize, ahead: 0 }
+    }
+
+    /// # Safety
+    /// As [`Stages::items`].
+    #[inline]
+    unsafe fn mask(&mut self, grid: Grid, ahead: isize) -> Rows {
+        let Some(stage) = self.tiles[1] else { return where_they_lie(grid, ahead) };
+        // SAFETY: as the caller promises.
+        unsafe { self.copy(stage, DType::Bool, grid, ahead) };
+        Rows { base: stage, pitch: grid.columns.len as isize, ahead: 0 }
+    }
+
+    unsafe fn copy(&mut self, stage: *mut u8, dtype: DType, mut from: Grid, ahead: isize) {
+        let is_constant = |line: Line| line.is_strided() && line.stride == 0;
+        let count = from.rows.len * from.columns.len;
+        if from.is_dense() {
+            from = Grid::dense(from.at(0, 0), from.dtype, 1, count, count);
+        } else if is_constant(from.rows) && is_constant(from.columns) {
+            from = Grid::single_row(from.at(0, 0), from.dtype, Line::strided(count, 0));
+        }
+        let to = Grid::dense(stage, dtype, from.rows.len, from.columns.len, from.columns.len);
+        // SAFETY: as the caller promises.
+        unsafe { self.transfer.copy(to, from, ahead) };
+    }
+}
+
+#[inline]
+fn where_they_lie(grid: Grid, ahead: isize) -> Rows {
+    Rows { base: grid.at(0, 0), pitch: grid.bytes(grid.rows.stride), ahead }
+}

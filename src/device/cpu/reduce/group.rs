@@ -1,0 +1,132 @@
+//! The elements that a fold takes in one go, and the few ways in which it may look at them.
+
+use super::fold::{Field, Fields};
+use super::folds::{add_compensated, pick};
+use crate::tensor::{DType, Element};
+
+/// Consecutive elements of one output. Taking many at once lets a fold pay for a division, a
+/// rescaling or a compensated addition once a group instead of once an element.
+///
+/// A group is a [`Column`] or a [`Run`](super::runs::Run), and has at most 4,096 elements. Those
+/// that do not count may hold anything, and leave no trace.
+pub trait Group<T: Element> {
+    /// Joins the terms of up to eight elements by the first tier, and what that gives by the second.
+    /// A tier is its value for no elements, how it takes one in, and how it joins two.
+    fn join_in_tiers<U: Copy, A: Fields>(
+        &self,
+        few: (U, impl Fn(T) -> U, impl Fn(U, U) -> U),
+        all: (A, impl Fn(U) -> A, impl Fn(A, A) -> A),
+    ) -> A;
+
+    /// The first element that counts and passes `test`, and its position among the reduced axes.
+    /// With none, or if the answer is not `wanted`, it may be any.
+    fn find(&self, wanted: bool, test: impl Fn(T) -> bool) -> (T, i64);
+
+    /// The number of elements, if all are known to count.
+    fn whole_count(&self) -> Option<i32>;
+
+    #[inline(always)]
+    fn join<U: Field>(&self, nothing: U, term: impl Fn(T) -> U, join: impl Fn(U, U) -> U) -> U {
+        let all = (
+            (nothing,),
+            |few| (few,),
+            #[inline(always)]
+            |a: (U,), b: (U,)| (join(a.0, b.0),),
+        );
+        self.join_in_tiers((nothing, term, &join), all).0
+    }
+
+    #[inline(always)]
+    fn sum(&self, term: impl Fn(T) -> f64) -> f64 {
+        self.join(0.0, term, |a, b| a + b)
+    }
+
+    /// A sum, and what rounding took from it. Items narrower than the sum leave it room enough.
+    #[inline(always)]
+    fn compensated_sum(&self, term: impl Fn(T) -> f64) -> (f64, f64) {
+        // The compiler drops an addition of minus zero.
+        if const { !matches!(T::DTYPE, DType::F64 | DType::C128) } {
+            return (self.sum(term), -0.0);
+        }
+        let all = ((0.0, 0.0), |few| (few, -0.0), add_compensated);
+        self.join_in_tiers((0.0, term, |a, b| a + b), all)
+    }
+
+    /// How many elements count and pass `test`.
+    #[inline(always)]
+    fn count_if(&self, test: impl Fn(T) -> bool) -> i32 {
+        if const { size_of::<T>() >= 4 } {
+            return self.join(0, |x| i32::from(test(x)), i32::wrapping_add);
+        }
+        let all = ((0,), |few| (u16::from(few),), |a: (u16,), b: (u16,)| (a.0.wrapping_add(b.0),));
+        self.join_in_tiers((0, |x| u8::from(test(x)), u8::wrapping_add), all).0.into()
+    }
+
+    #[inline(always)]
+    fn count(&self) -> i32 {
+        match self.whole_count() {
+            Some(count) => count,
+            None => self.count_if(|_| true),
+        }
+    }
+}
+
+/// Eight elements or one, from as many rows. The compiler vectorises across neighbouring columns.
+#[derive(Clone, Copy)]
+pub struct Column<T, const N: usize> {
+    pub values: [T; N],
+    pub counts: [bool; N],
+    /// The position of the first, and the distance to each next one.
+    pub position: i64,
+    pub spacing: i64,
+}
+
+impl<T: Copy, const N: usize> Column<T, N> {
+    #[inline(always)]
+    fn term<U>(&self, row: usize, nothing: U, term: &impl Fn(T) -> U) -> U {
+        pick(self.counts[row], term(self.values[row]), nothing)
+    }
+
+    #[inline(always)]
+    fn pair<U: Copy>(
+        &self,
+        row: usize,
+        (nothing, term, join): &(U, impl Fn(T) -> U, impl Fn(U, U) -> U),
+    ) -> U {
+        join(self.term(row, *nothing, term), self.term(row + 1, *nothing, term))
+    }
+}
+
+impl<T: Element, const N: usize> Group<T> for Column<T, N> {
+    /// Pairwise, which is both accurate and short in latency. A loop here would be vectorised in
+    /// place of the one across columns.
+    #[inline(always)]
+    fn join_in_tiers<U: Copy, A: Fields>(
+        &self,
+        few: (U, impl Fn(T) -> U, impl Fn(U, U) -> U),
+        (_, widen, _): (A, impl Fn(U) -> A, impl Fn(A, A) -> A),
+    ) -> A {
+        if const { N == 1 } {
+            return widen(self.term(0, few.0, &few.1));
+        }
+        let join = &few.2;
+        let low = join(self.pair(0, &few), self.pair(2, &few));
+        widen(join(low, join(self.pair(4, &few), self.pair(6, &few))))
+    }
+
+    #[inline(always)]
+    fn find(&self, _: bool, test: impl Fn(T) -> bool) -> (T, i64) {
+        // The row is tracked in 32 bits, and widened once.
+        let (mut value, mut row) = (T::zeroed(), 0);
+        for i in (0..N).rev() {
+            let found = self.counts[i] & test(self.values[i]);
+            (value, row) = (pick(found, self.values[i], value), pick(found, i as u32, row));
+        }
+        (value, self.position + i64::from(row * self.spacing as u32))
+    }
+
+    #[inline(always)]
+    fn whole_count(&self) -> Option<i32> {
+        None
+    }
+}
