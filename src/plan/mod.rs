@@ -5,16 +5,19 @@
 
 pub mod cumulative;
 pub mod einsum;
+mod elements;
 pub mod graph;
 pub mod onnx;
 pub mod reduce;
 
 use std::sync::Arc;
 
+use elements::{Elements, cast_for_fold};
+
 use crate::cancel::Cancel;
 use crate::error::{Result, error};
-use crate::program::{Builder, Fold, Method, Program, Reduce, Step, View, nest};
-use crate::tensor::{Class, DType, Shown, TensorType};
+use crate::program::{Builder, Program};
+use crate::tensor::{Shown, TensorType};
 
 /// What a plan may depend on beyond its request. None of it changes with the server's load.
 #[derive(Clone, Debug)]
@@ -78,62 +81,4 @@ fn axis_set(axes: &[i64], rank: usize, shape: &[usize]) -> Result<Vec<bool>> {
         }
     }
     Ok(named)
-}
-
-/// The elements that a fold takes: not empty, and with a mask of the same shape if there is one.
-#[derive(Clone, Copy)]
-struct Elements<'a> {
-    view: &'a View,
-    mask: Option<&'a View>,
-    reduced: &'a [bool],
-}
-
-impl<'a> Elements<'a> {
-    fn all(view: &'a View, reduced: &'a [bool]) -> Self {
-        Self { view, mask: None, reduced }
-    }
-
-    /// A new buffer with the shape of the kept axes or, if `gives_states`, with their states' words.
-    fn fold(self, program: &mut Builder, method: Method, gives_states: bool) -> Result<View> {
-        let layouts = [&self.view.layout, &self.mask.unwrap_or(self.view).layout];
-        let [[kept, kept_mask], [gone, gone_mask]] = [false, true]
-            .map(|want| layouts.map(|own| own.filter(|axis| self.reduced[axis] == want)));
-        let cells = TensorType::new(method.output, &kept.shape)?;
-        let output = match gives_states {
-            true => program.allocate(DType::U64, &[method.state_words(), cells.elements()])?,
-            false => program.allocate(method.output, &kept.shape)?,
-        };
-        program.push(Step::Reduce(Reduce {
-            method,
-            input: self.view.place(),
-            mask: self.mask.map(View::place),
-            output: output.place(),
-            kept: nest([&kept, &cells.layout(), &kept_mask]),
-            reduced: nest([&gone, &gone_mask]),
-            gives_states,
-        }));
-        Ok(output)
-    }
-
-    fn fold_by(self, program: &mut Builder, fold: Fold, output: DType) -> Result<View> {
-        self.fold(program, Method::new(fold, self.view.dtype, output), false)
-    }
-
-    /// Sums as NumPy does when told to sum in `dtype`, and stores that as `stored`.
-    fn sum(self, program: &mut Builder, dtype: DType, stored: DType) -> Result<View> {
-        let view = &cast_for_fold(program, self.view, dtype)?;
-        let fold = if dtype == DType::Bool { Fold::Any } else { Fold::Sum };
-        Elements { view, ..self }.fold_by(program, fold, stored)
-    }
-}
-
-/// Casts `input` to `dtype`, unless folding it as it is and casting the result gives the same.
-fn cast_for_fold(program: &mut Builder, input: &View, dtype: DType) -> Result<View> {
-    let harmless = match dtype.class() {
-        Class::Bool => true,
-        // Wrapping commutes with addition and multiplication.
-        Class::Signed | Class::Unsigned => !input.dtype.is_inexact(),
-        Class::Float | Class::Complex => input.dtype.promote(dtype) == dtype,
-    };
-    if harmless { Ok(input.clone()) } else { program.cast(input, dtype) }
 }
