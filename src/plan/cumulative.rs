@@ -1,7 +1,7 @@
 //! Plans a running sum, product, extreme or logsumexp.
 
 use super::reduce::Op;
-use super::{RESULT, axis_index, cast_for_fold};
+use super::{RESULT, axis_index, cast_for_fold, check_ordered};
 use crate::error::{At, Result, error, excerpt, nearest};
 use crate::program::{Builder, Expr, Fold, Method, Prefix, Program, Step, View, nest};
 use crate::tensor::{Axis, DType, Scalar, Shown, TensorType};
@@ -97,12 +97,8 @@ impl Cumulative {
                 error!(Invalid, "'{name}' takes no 'dtype', which is for sum and prod").at("dtype")
             );
         }
-        if input.dtype.is_complex() && matches!(self.fold, Fold::Min | Fold::Max) {
-            return Err(error!(
-                Invalid,
-                "'{name}' needs an order, and {} numbers have none", input.dtype
-            )
-            .at("input"));
+        if matches!(self.fold, Fold::Min | Fold::Max) {
+            check_ordered(format_args!("'{name}'"), input.dtype).at("input")?;
         }
         if self.axis.is_none() && shape.len() > 1 {
             return Err(error!(

@@ -10,6 +10,7 @@ pub mod graph;
 pub mod onnx;
 pub mod reduce;
 
+use std::fmt::Display;
 use std::sync::Arc;
 
 use elements::{Elements, cast_for_fold};
@@ -17,7 +18,7 @@ use elements::{Elements, cast_for_fold};
 use crate::cancel::Cancel;
 use crate::error::{Result, error};
 use crate::program::{Builder, Program};
-use crate::tensor::{Shown, TensorType};
+use crate::tensor::{DType, Shown, TensorType};
 
 /// What a plan may depend on beyond its request. None of it changes with the server's load.
 #[derive(Clone, Debug)]
@@ -81,4 +82,12 @@ fn axis_set(axes: &[i64], rank: usize, shape: &[usize]) -> Result<Vec<bool>> {
         }
     }
     Ok(named)
+}
+
+/// Refuses complex numbers on behalf of `what`, which compares its elements.
+fn check_ordered(what: impl Display, dtype: DType) -> Result<()> {
+    if dtype.is_complex() {
+        return Err(error!(Invalid, "{what} needs an order, and {dtype} numbers have none"));
+    }
+    Ok(())
 }

@@ -2,6 +2,7 @@
 
 use super::value::{Typing, Value, deciding, result_type};
 use crate::error::{At, Result, error};
+use crate::plan::check_ordered;
 use crate::program::Function::{self, *};
 use crate::program::{Builder, Expr};
 use crate::tensor::{Class, DType, Scalar, Shown, TensorType, broadcast_shapes};
@@ -139,11 +140,8 @@ impl Elementwise {
     /// `None` if each operand keeps its own.
     fn dtype(&self, inputs: &[Value]) -> Result<Option<DType>> {
         let (name, promoted) = (self.name, result_type(inputs));
-        if self.needs_order && promoted.is_complex() {
-            return Err(error!(
-                Invalid,
-                "'{name}' needs an order, and {promoted} numbers have none"
-            ));
+        if self.needs_order {
+            check_ordered(format_args!("'{name}'"), promoted)?;
         }
         Ok(Some(match self.rule {
             Rule::Signed if promoted == DType::Bool => {

@@ -1,6 +1,7 @@
 //! The ops that read by indices, and the one that finds them.
 
 use crate::error::{At, Result, error};
+use crate::plan::check_ordered;
 use crate::program::{Builder, Expr, Function, Gather, Step, TopK, View, nest};
 use crate::tensor::{Axis, DType, Layout, Scalar, Shown, broadcast_shapes};
 
@@ -89,13 +90,7 @@ pub fn top_k(
     largest: bool,
 ) -> Result<[View; 2]> {
     let (len, mut shape) = (input.shape()[axis], input.layout.shape.clone());
-    if input.dtype.is_complex() {
-        return Err(error!(
-            Invalid,
-            "'topk' needs an order, and {} numbers have none", input.dtype
-        ))
-        .at("inputs");
-    }
+    check_ordered("'topk'", input.dtype).at("inputs")?;
     if k > len {
         return Err(error!(
             Invalid,

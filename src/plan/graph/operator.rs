@@ -8,7 +8,7 @@ use crate::error::{At, Error, Result, error};
 use crate::plan::cumulative::Cumulative;
 use crate::plan::einsum::{Einsum, Equation};
 use crate::plan::reduce::{Extras, Reduced, Reduction};
-use crate::plan::{Elements, axis_index};
+use crate::plan::{Elements, axis_index, check_ordered};
 use crate::program::{Builder, Expr, Fold, Function, View};
 use crate::tensor::{DType, Element, Layout, Scalar, Shown};
 
@@ -232,11 +232,7 @@ fn reduce(
 
 fn softmax(program: &mut Builder, inputs: &[Value], axis: usize, log: bool) -> Result<Expr> {
     let dtype = float_type(inputs);
-    if dtype.is_complex() {
-        return Err(
-            error!(Invalid, "a softmax needs an order, and {dtype} numbers have none").at("inputs")
-        );
-    }
+    check_ordered("a softmax", dtype).at("inputs")?;
     let (input, working) = (program.evaluate(&inputs[0].expr)?, dtype.promote(DType::F32));
     if input.is_empty() {
         return Ok(Expr::from(input).cast(dtype));

@@ -5,6 +5,7 @@ use super::regions::{Cells, Run};
 use super::{Checked, Reduction};
 use crate::error::{At, Result, error};
 use crate::limits;
+use crate::plan::check_ordered;
 use crate::program::Function;
 use crate::tensor::{DType, Scalar, Shape, Shown, TensorType};
 
@@ -82,13 +83,8 @@ impl Chunked {
             )
             .at("shape"));
         }
-        let dtype = self.dtype(inputs);
-        if matches!(self.overlap, Overlap::Min | Overlap::Max) && dtype.is_complex() {
-            return Err(error!(
-                Invalid,
-                "this 'overlap' needs an order, and {dtype} numbers have none"
-            )
-            .at("overlap"));
+        if matches!(self.overlap, Overlap::Min | Overlap::Max) {
+            check_ordered("this 'overlap'", self.dtype(inputs)).at("overlap")?;
         }
         let mut chunks = self.chunks.iter().zip(inputs).enumerate();
         chunks.try_for_each(|(index, (chunk, ty))| {

@@ -14,7 +14,7 @@ pub use chunked::{Chunk, Chunked, Overlap};
 use op::Base;
 pub use op::Op;
 
-use super::{Elements, RESULT, axis_set};
+use super::{Elements, RESULT, axis_set, check_ordered};
 use crate::error::{At, Result, error};
 use crate::program::{Builder, Program, View};
 use crate::tensor::{DType, Layout, Shape, Shown, TensorType};
@@ -132,9 +132,8 @@ impl Reduction {
             ("initial", has_initial),
         ];
         given.iter().filter(|(_, given)| *given).try_for_each(|(name, _)| op.check_takes(name))?;
-        if op.needs_order() && input.is_complex() {
-            let detail = error!(Invalid, "'{op}' needs an order, and {input} numbers have none");
-            return Err(detail.at("input"));
+        if op.needs_order() {
+            check_ordered(format_args!("'{op}'"), input).at("input")?;
         }
         let divides = matches!(op.base, Base::Mean | Base::Var | Base::Std);
         let dtype = self.result_dtype(input);
