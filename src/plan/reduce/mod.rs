@@ -8,6 +8,7 @@ mod lossy;
 mod op;
 mod pieces;
 mod regions;
+mod schedule;
 mod sparse;
 
 pub use chunked::{Chunk, Chunked, Overlap};
