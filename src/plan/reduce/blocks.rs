@@ -1,6 +1,7 @@
 //! Cuts a tensor that is read as it is reduced into blocks that follow each other in memory. The cut
 //! depends on the shape and the budget alone, never on how the bytes happen to arrive.
 
+use super::Reduction;
 use crate::error::{Result, error};
 use crate::tensor::{Order, Shape, TensorType};
 
@@ -8,14 +9,14 @@ use crate::tensor::{Order, Shape, TensorType};
 const LEAST_BYTES: usize = 1 << 20;
 const MOST_BYTES: usize = 128 << 20;
 /// With this many of a block's bytes for each state, merging the states costs little beside the fold.
-pub const BYTES_PER_STATE: usize = 128;
+const BYTES_PER_STATE: usize = 128;
 
 pub struct Cut<'a> {
     ty: &'a TensorType,
     /// Outermost in memory first.
     axes: Vec<usize>,
     /// Of every block but the last along the axis that is cut.
-    pub shape: Shape,
+    shape: Shape,
 }
 
 impl<'a> Cut<'a> {
@@ -46,7 +47,7 @@ impl<'a> Cut<'a> {
     }
 
     /// Whether each block has all the elements of its cells of the result, and so needs no states.
-    pub fn finishes_cells(&self, reduced: &[bool]) -> bool {
+    fn finishes_cells(&self, reduced: &[bool]) -> bool {
         (0..reduced.len()).all(|axis| !reduced[axis] || self.shape[axis] == self.ty.shape()[axis])
     }
 
@@ -82,5 +83,19 @@ impl<'a> Cut<'a> {
             Ok((start, ty))
         };
         (0..count).map(block).collect()
+    }
+}
+
+impl Reduction {
+    /// Whether reducing a tensor block by block takes less memory than holding it.
+    pub fn gains_by_streaming(&self, ty: &TensorType, memory: usize) -> bool {
+        self.check(ty.shape(), ty.dtype, false).is_ok_and(|checked| {
+            let per_state = checked.lengths(true).iter().product::<usize>() * ty.dtype.size();
+            ty.elements() > 0
+                && !checked.is_lossy_variance()
+                && (per_state >= BYTES_PER_STATE
+                    || Cut::new(ty, &checked.reduced, ty.bytes(), memory)
+                        .finishes_cells(&checked.reduced))
+        })
     }
 }

@@ -1,8 +1,8 @@
 //! An array that is given as chunks, and the checks on how they lie.
 
-use super::blocks::{BYTES_PER_STATE, Cut};
+use super::Checked;
+use super::blocks::Cut;
 use super::regions::{Cells, Run};
-use super::{Checked, Reduction};
 use crate::error::{At, Result, error};
 use crate::limits;
 use crate::plan::check_ordered;
@@ -174,19 +174,5 @@ impl Chunk {
             }
         }
         Ok(())
-    }
-}
-
-impl Reduction {
-    /// Whether reducing a tensor block by block takes less memory than holding it.
-    pub fn gains_by_streaming(&self, ty: &TensorType, memory: usize) -> bool {
-        self.check(ty.shape(), ty.dtype, false).is_ok_and(|checked| {
-            let per_state = checked.lengths(true).iter().product::<usize>() * ty.dtype.size();
-            ty.elements() > 0
-                && !checked.is_lossy_variance()
-                && (per_state >= BYTES_PER_STATE
-                    || Cut::new(ty, &checked.reduced, ty.bytes(), memory)
-                        .finishes_cells(&checked.reduced))
-        })
     }
 }
