@@ -87,13 +87,13 @@ impl<'a> Call<'a, '_> {
             limits::ITEMS,
         )?;
         let copy = self.planner.program.copy(&value.expr)?;
-        let Some(excerpt) = self.planner.program.draft().excerpt(&copy) else {
+        let Some(subprogram) = self.planner.program.draft().subprogram(&copy) else {
             return Err(error!(
                 Unsupported,
                 "'{name}' decides a shape, so it can depend only on shapes, constants and small inputs, and not on a Scan's steps"
             ));
         };
-        let tensor = (self.importer.evaluate)(&excerpt)?;
+        let tensor = (self.importer.evaluate)(&subprogram)?;
         Ok(
             with_element!(copy.dtype, T => tensor.elements::<T>().iter().map(|element| element.to_scalar()).collect()),
         )
