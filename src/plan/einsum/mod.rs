@@ -18,13 +18,15 @@ pub use order::{Optimize, OrderCache};
 pub use report::Report;
 
 use super::{Context, Planning, RESULT};
-use crate::error::{At, Result, error};
+use crate::error::{At, Result};
 use crate::limits;
 use crate::program::{Builder, Plan, Precision, Program, View};
 use crate::tensor::{DType, TensorType};
 
 /// With no more operands than this, a search takes less time than a look in the cache.
 const QUICK: usize = 6;
+/// Slices are the turns of a loop, as a scan's steps are, and have the same limit.
+const MOST_SLICES: f64 = limits::SCAN_STEPS as f64;
 
 #[derive(Clone, Debug)]
 pub struct Einsum {
@@ -122,21 +124,12 @@ impl Einsum {
         context: &'a Context,
     ) -> Result<(Contraction<'a>, f64)> {
         let promoted = DType::promote_all(operands.iter().map(|ty| ty.dtype));
-        let dtype = self.dtype.unwrap_or(
-            promoted.ok_or_else(|| error!(Invalid, "einsum needs an operand")).at("operands")?,
-        );
+        let dtype = self.dtype.or(promoted).expect("a binding has an operand");
         let result =
             binding.output.iter().map(|&label| binding.sizes[label] as f64).product::<f64>();
         let fixed =
             operands.iter().map(|ty| ty.bytes() as f64).sum::<f64>() + result * dtype.size() as f64;
-        let on_host = 0.9 * context.memory as f64 - fixed;
-        // A GPU also copies the operands that cuBLAS cannot take where they lie.
-        let on_gpu = context
-            .gpu_memory
-            .map(|bytes| (bytes as f64 - fixed) / 2.0)
-            .filter(|&room| room > 0.0 || context.needs_gpu);
-        let bytes =
-            on_gpu.map_or(on_host, |room| if context.needs_gpu { room } else { room.min(on_host) });
+        let (on_host, bytes) = room_beside(fixed, context);
         // Slicing takes at most half the room, and a wide twin of the result may have a quarter.
         let has_room = result * dtype.widest().size() as f64 <= bytes / 4.0;
         let sum_dtype = match dtype.is_inexact() {
@@ -145,7 +138,7 @@ impl Einsum {
             false => dtype,
         };
         let room = (bytes / if dtype.is_half() { 4 } else { dtype.size() } as f64).floor();
-        let solution = self.solve(binding, room, limits::SCAN_STEPS as f64, context)?;
+        let solution = self.solve(binding, room, MOST_SLICES, context)?;
         Ok((
             Contraction {
                 binding,
@@ -197,6 +190,18 @@ impl Einsum {
             context.orders.get_or_solve((&network, goal), find)
         }
     }
+}
+
+/// The bytes that `fixed` ones leave: on the host, and on the tightest device that the plan has to fit.
+fn room_beside(fixed: f64, context: &Context) -> (f64, f64) {
+    let on_host = 0.9 * context.memory as f64 - fixed;
+    // A GPU also copies the operands that cuBLAS cannot take where they lie.
+    let tightest = match context.gpu_memory.map(|bytes| (bytes as f64 - fixed) / 2.0) {
+        Some(on_gpu) if context.needs_gpu => on_gpu,
+        Some(on_gpu) if on_gpu > 0.0 => on_gpu.min(on_host),
+        _ => on_host,
+    };
+    (on_host, tightest)
 }
 
 fn whole(contraction: &Contraction, operands: Vec<TensorType>) -> Result<Program> {
