@@ -9,6 +9,7 @@ use crate::error::{Result, error, excerpt, nearest};
 use crate::format::json::{Json, Kind};
 use crate::limits;
 use crate::plan::cumulative::{self, Cumulative};
+use crate::plan::einsum::Equation;
 use crate::plan::graph::{
     Argument, Direction, Elementwise, Node, Operator, Scan, Shaping, State, Stream,
 };
@@ -20,7 +21,7 @@ type Read = fn(&mut Object) -> Result<Operator>;
 /// The ops that are in no other route's table.
 const OPS: [(&str, Read); 17] = [
     ("einsum", |node| einsum::options(einsum::equation(node)?, node).map(Operator::Einsum)),
-    ("matmul", |node| einsum::options(Operator::matmul().equation, node).map(Operator::Matmul)),
+    ("matmul", |node| einsum::options(Equation::unlabelled(2), node).map(Operator::Matmul)),
     ("softmax", |node| {
         Ok(Operator::Softmax { axis: integer(node, "axis")?.unwrap_or(-1), log: false })
     }),

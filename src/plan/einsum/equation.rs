@@ -44,6 +44,11 @@ impl Equation {
         })
     }
 
+    /// Stands in for an equation that will be known only with the operands' ranks.
+    pub fn unlabelled(operands: usize) -> Self {
+        Self { inputs: vec![Vec::new(); operands], output: None }
+    }
+
     /// The request field that this came from, for errors to point at.
     pub(super) fn field(&self) -> &'static str {
         let mut terms = self.inputs.iter().chain(&self.output).flatten();

@@ -51,8 +51,9 @@ pub enum Operator {
 }
 
 impl Operator {
-    pub fn matmul() -> Einsum {
-        Einsum::new(Equation { inputs: vec![Vec::new(); 2], output: None })
+    /// With every option at its default.
+    pub fn matmul() -> Self {
+        Self::Matmul(Einsum::new(Equation::unlabelled(2)))
     }
 
     /// `None` for one or more.

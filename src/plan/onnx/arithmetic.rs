@@ -44,9 +44,7 @@ pub const OPS: &[(&str, Translate)] = &[
     ("Where", |call| same(call, "where")),
     ("Cast", |call| cast(&call.input(0)?, dtype_numbered(call.integer("to", None)?)?)),
     ("CastLike", |call| cast(&call.input(0)?, call.input(1)?.dtype())),
-    ("MatMul", |call| {
-        Ok(vec![call.apply(Operator::Matmul(Operator::matmul()), &call.all_inputs()?)?])
-    }),
+    ("MatMul", |call| Ok(vec![call.apply(Operator::matmul(), &call.all_inputs()?)?])),
     ("Gemm", gemm),
     ("Einsum", einsum),
 ];
@@ -134,7 +132,7 @@ fn gemm(call: &mut Call) -> Result<Vec<Value>> {
         None | Some(1.0) => Ok(value),
         Some(scale) => call.elementwise("multiply", &[value, Value::number(scale.into())]),
     };
-    let product = call.apply(Operator::Matmul(Operator::matmul()), &factors)?;
+    let product = call.apply(Operator::matmul(), &factors)?;
     let mut result = scaled(call, product, "alpha")?;
     // As in BLAS, a `beta` of 0 means that the term is not read.
     if let Some(term) = call.optional(2).filter(|_| !matches!(call.float("beta"), Ok(Some(0.0)))) {
