@@ -37,6 +37,10 @@ pub fn check(what: &str, count: usize, limit: usize) -> Result<()> {
     Ok(())
 }
 
+pub fn check_name(name: &str) -> Result<()> {
+    check("a name's length", name.len(), NAME_BYTES)
+}
+
 /// For counting one by one, where the full count is not worth finding.
 pub fn check_items(what: &str, so_far: usize) -> Result<()> {
     if so_far > ITEMS {

@@ -54,7 +54,7 @@ pub fn read(file: &Bytes) -> Result<Vec<(String, Source)>> {
         let (name, description) = member?;
         if name != "__metadata__" {
             limits::check_items("tensors in the file", sources.len() + 1)?;
-            limits::check("a name's length", name.len(), limits::NAME_BYTES)?;
+            limits::check_name(&name)?;
             let tensor = read_tensor(&description, &data);
             let (source, span) = tensor
                 .map_err(|error| error.within(format!("safetensors entry '{}'", excerpt(&name))))?;

@@ -174,7 +174,7 @@ fn stream(stream: &mut Object) -> Result<Stream> {
 
 pub fn name(json: &Json) -> Result<String> {
     let name = json.string()?;
-    limits::check("a name's length", name.len(), limits::NAME_BYTES).map(|()| name.into_owned())
+    limits::check_name(&name).map(|()| name.into_owned())
 }
 
 fn argument(json: &Json) -> Result<Argument> {

@@ -110,7 +110,7 @@ pub fn named_members(object: &Json, what: &str) -> Result<Vec<(String, Json)>> {
     for member in object.members() {
         let (name, value) = member?;
         limits::check_items(what, seen.len() + 1)?;
-        limits::check("a name's length", name.len(), limits::NAME_BYTES).at(&name)?;
+        limits::check_name(&name).at(&name)?;
         if !seen.insert(name.clone()) {
             return Err(repeated(&excerpt(&name)));
         }

@@ -138,7 +138,7 @@ impl Reader<'_> {
 
     fn name(&mut self, field: Field) -> Result<String> {
         let name = self.text(field)?;
-        limits::check("a name's length", name.len(), limits::NAME_BYTES).map(|()| name)
+        limits::check_name(&name).map(|()| name)
     }
 
     fn domain(&mut self, field: Field) -> Result<String> {

@@ -16,7 +16,7 @@ use std::collections::HashSet;
 
 pub use elementwise::Elementwise;
 pub use operator::Operator;
-pub(super) use planner::Planner;
+pub(super) use planner::{Planner, defined_twice};
 pub use scan::Direction;
 pub use shaping::Shaping;
 pub(super) use value::{Typing, Value};

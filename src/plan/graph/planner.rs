@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::Value;
-use crate::error::{Result, error, excerpt, nearest};
+use crate::error::{Error, Result, error, excerpt, nearest};
 use crate::limits;
 use crate::plan::Context;
 use crate::program::{Builder, View};
@@ -70,11 +70,7 @@ impl<'a> Planner<'a> {
 
     pub fn define(&mut self, name: &str, value: Value) -> Result<()> {
         if self.names.contains_key(name) {
-            return Err(error!(
-                Invalid,
-                "'{}' is already defined, and a name is defined once",
-                excerpt(name)
-            ));
+            return Err(defined_twice(name));
         }
         self.shadow(name, value);
         Ok(())
@@ -116,4 +112,8 @@ impl<'a> Planner<'a> {
         let view = self.get(name).and_then(|value| self.view(&value))?;
         self.program.output(name, &view)
     }
+}
+
+pub fn defined_twice(name: &str) -> Error {
+    error!(Invalid, "'{}' is already defined, and a name is defined once", excerpt(name))
 }

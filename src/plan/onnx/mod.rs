@@ -12,7 +12,7 @@ use std::collections::{BTreeSet, HashSet};
 use call::Call;
 
 use super::Context;
-use super::graph::{Planner, Value};
+use super::graph::{Planner, Value, defined_twice};
 use crate::error::{At, Error, Result, error, excerpt};
 use crate::format::onnx::{Attribute, Declared, Graph, Model, Node};
 use crate::program::Program;
@@ -158,11 +158,7 @@ impl Importer<'_> {
             if let Some(name) =
                 node.outputs.iter().find(|name| !name.is_empty() && !defined.insert(name))
             {
-                return Err(error!(
-                    Invalid,
-                    "'{}' is already defined, and a name is defined once",
-                    excerpt(name)
-                ));
+                return Err(defined_twice(name));
             }
             planner.context.cancel.check()?;
             let place = || match &node.name[..] {
