@@ -4,8 +4,10 @@
 mod accept;
 mod access;
 mod body;
+mod chunked;
 mod compute;
 mod connection;
+mod cumulative;
 mod delivery;
 mod docs;
 mod einsum;
@@ -110,7 +112,7 @@ pub fn router(app: Arc<App>) -> Router {
         .route("/einsum", post(compute::handle::<einsum::EinsumRoute>))
         .route("/einsum/path", post(path::handle))
         .route("/reduce", post(compute::handle::<reduce::ReduceRoute>))
-        .route("/cumulative", post(compute::handle::<reduce::CumulativeRoute>))
+        .route("/cumulative", post(compute::handle::<cumulative::CumulativeRoute>))
         .route("/graph", post(compute::handle::<graph::GraphRoute<false>>))
         .route("/scan", post(compute::handle::<graph::GraphRoute<true>>))
         .route("/onnx", post(compute::handle::<onnx::OnnxRoute>))

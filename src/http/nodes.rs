@@ -95,7 +95,7 @@ impl Decoder {
             }
             Operator::Reduce(reduce::reduction(op, node)?)
         } else if let Ok(op) = Cumulative::parse(&op) {
-            Operator::Cumulative(reduce::cumulative(op, node)?)
+            Operator::Cumulative(super::cumulative::options(op, node)?)
         } else {
             let (shown, near) = (excerpt(&op), nearest(&op, op_names()));
             return Err(error!(

@@ -1,20 +1,19 @@
-//! The fields of `POST /reduce` and `POST /cumulative`.
+//! The fields of `POST /reduce`.
 
 use std::sync::LazyLock;
 
+use super::chunked;
 use super::compute::{Request, Route};
 use super::fields::{Fields, Vocabulary};
 use super::inputs::Given;
-use super::schema::{CumulativeRequest, ReduceRequest, field_names};
+use super::schema::{ReduceRequest, field_names};
 use super::sparse::Sparse;
-use super::tensors::read_shape;
-use super::value::{Members, adopt_typed_floats, members, one_of};
+use super::value::{Members, adopt_typed_floats};
 use crate::error::{At, Error, Result, error};
 use crate::format::Source;
 use crate::format::json::{Json, Kind};
 use crate::limits;
-use crate::plan::cumulative::Cumulative;
-use crate::plan::reduce::{AxisChoice, Chunk, Chunked, Extras, Op, Overlap, Reduction};
+use crate::plan::reduce::{AxisChoice, Chunked, Extras, Op, Reduction};
 use crate::plan::{Context, Planning};
 use crate::pool::Input;
 use crate::program::Plan;
@@ -58,7 +57,7 @@ impl Route for ReduceRoute {
                 Array::Sparse(Box::new(Sparse::decode(&json, fields, &mut inputs).at("sparse")?))
             }
             (None, None, Some(json)) => {
-                Array::Chunked(chunked(&json, fields, &mut inputs).at("chunked")?)
+                Array::Chunked(chunked::decode(&json, fields, &mut inputs).at("chunked")?)
             }
             (None, None, None) => return Err(fields.missing("input")),
             (.., last) => {
@@ -182,69 +181,4 @@ pub fn axes(json: &Json) -> Result<Vec<i64>> {
         }
         _ => json.integer("an integer or a list of integers").map(|only| vec![only]),
     }
-}
-
-fn chunked(json: &Json, fields: &mut Fields, inputs: &mut Vec<(String, Given)>) -> Result<Chunked> {
-    let needs = |name: &str, value: Option<Json>| {
-        value.ok_or_else(|| error!(Invalid, "'{name}' is needed here").at(name))
-    };
-    let [shape, overlap, chunks] = members(json, ["shape", "overlap", "chunks"])?;
-    let modes = [
-        ("replica", Overlap::Replica),
-        ("sum", Overlap::Sum),
-        ("prod", Overlap::Prod),
-        ("min", Overlap::Min),
-        ("max", Overlap::Max),
-    ];
-    let overlap = overlap
-        .map(|word| one_of(&word.string()?, &modes))
-        .transpose()
-        .at("overlap")?
-        .unwrap_or_default();
-    let shape = read_shape(&needs("shape", shape)?).at("shape")?;
-    let chunks = needs("chunks", chunks)?.list("chunks", limits::ITEMS, |chunk| {
-        let [start, step, tensor] = members(&chunk, ["start", "step", "tensor"])?;
-        let start = read_shape(&needs("start", start)?).at("start")?;
-        let step = step.map(|step| read_shape(&step)).transpose().at("step")?;
-        let tensor = fields.json_source(needs("tensor", tensor)?, true).at("tensor")?;
-        inputs.push((format!("/chunked/chunks/{}/tensor", inputs.len()), tensor));
-        Ok(Chunk { start, step })
-    });
-    Ok(Chunked { shape, overlap, chunks: chunks.at("chunks")? })
-}
-
-pub struct CumulativeRoute(Cumulative);
-
-impl Route for CumulativeRoute {
-    fn vocabulary() -> &'static Vocabulary {
-        static VOCABULARY: LazyLock<Vocabulary> = LazyLock::new(|| Vocabulary {
-            known: field_names::<CumulativeRequest>(),
-            tensors: &["input"],
-        });
-        &VOCABULARY
-    }
-
-    fn decode(fields: &mut Fields) -> Result<(Self, Vec<(String, Given)>)> {
-        let op = fields.word("op", Cumulative::parse)?.ok_or_else(|| fields.missing("op"))?;
-        let cumulative = cumulative(op, fields)?;
-        let input = fields.tensor("input")?.ok_or_else(|| fields.missing("input"))?;
-        Ok((Self(cumulative), vec![("/input".into(), input)]))
-    }
-
-    fn planning(&self, _: &[Input]) -> Planning {
-        Planning::Microseconds
-    }
-
-    fn plan(&self, inputs: &[Source], _: &Context) -> Result<Plan> {
-        self.0.plan(inputs[0].ty().clone()).map(Plan::Whole)
-    }
-}
-
-/// Adds the options that the route shares with a graph's node.
-pub fn cumulative(mut op: Cumulative, members: &mut impl Members) -> Result<Cumulative> {
-    op.axis = members.optional("axis", |axis| axis.integer("an integer"))?;
-    op.exclusive = members.optional("exclusive", Json::bool)?.unwrap_or(false);
-    op.reverse = members.optional("reverse", Json::bool)?.unwrap_or(false);
-    op.dtype = members.word("dtype", DType::parse)?;
-    Ok(op)
 }

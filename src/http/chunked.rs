@@ -1,0 +1,44 @@
+//! The `chunked` field of `POST /reduce`.
+
+use super::fields::Fields;
+use super::inputs::Given;
+use super::tensors::read_shape;
+use super::value::{members, one_of};
+use crate::error::{At, Result, error};
+use crate::format::json::Json;
+use crate::limits;
+use crate::plan::reduce::{Chunk, Chunked, Overlap};
+
+/// `inputs` is empty, and gets each chunk's tensor.
+pub fn decode(
+    json: &Json,
+    fields: &mut Fields,
+    inputs: &mut Vec<(String, Given)>,
+) -> Result<Chunked> {
+    let needs = |name: &str, value: Option<Json>| {
+        value.ok_or_else(|| error!(Invalid, "'{name}' is needed here").at(name))
+    };
+    let [shape, overlap, chunks] = members(json, ["shape", "overlap", "chunks"])?;
+    let modes = [
+        ("replica", Overlap::Replica),
+        ("sum", Overlap::Sum),
+        ("prod", Overlap::Prod),
+        ("min", Overlap::Min),
+        ("max", Overlap::Max),
+    ];
+    let overlap = overlap
+        .map(|word| one_of(&word.string()?, &modes))
+        .transpose()
+        .at("overlap")?
+        .unwrap_or_default();
+    let shape = read_shape(&needs("shape", shape)?).at("shape")?;
+    let chunks = needs("chunks", chunks)?.list("chunks", limits::ITEMS, |chunk| {
+        let [start, step, tensor] = members(&chunk, ["start", "step", "tensor"])?;
+        let start = read_shape(&needs("start", start)?).at("start")?;
+        let step = step.map(|step| read_shape(&step)).transpose().at("step")?;
+        let tensor = fields.json_source(needs("tensor", tensor)?, true).at("tensor")?;
+        inputs.push((format!("/chunked/chunks/{}/tensor", inputs.len()), tensor));
+        Ok(Chunk { start, step })
+    });
+    Ok(Chunked { shape, overlap, chunks: chunks.at("chunks")? })
+}
