@@ -9,6 +9,14 @@ use crate::format::json::Json;
 use crate::limits;
 use crate::plan::reduce::{Chunk, Chunked, Overlap};
 
+pub const OVERLAPS: [(&str, Overlap); 5] = [
+    ("replica", Overlap::Replica),
+    ("sum", Overlap::Sum),
+    ("prod", Overlap::Prod),
+    ("min", Overlap::Min),
+    ("max", Overlap::Max),
+];
+
 /// `inputs` is empty, and gets each chunk's tensor.
 pub fn decode(
     json: &Json,
@@ -19,15 +27,8 @@ pub fn decode(
         value.ok_or_else(|| error!(Invalid, "'{name}' is needed here").at(name))
     };
     let [shape, overlap, chunks] = members(json, ["shape", "overlap", "chunks"])?;
-    let modes = [
-        ("replica", Overlap::Replica),
-        ("sum", Overlap::Sum),
-        ("prod", Overlap::Prod),
-        ("min", Overlap::Min),
-        ("max", Overlap::Max),
-    ];
     let overlap = overlap
-        .map(|word| one_of(&word.string()?, &modes))
+        .map(|word| one_of(&word.string()?, &OVERLAPS))
         .transpose()
         .at("overlap")?
         .unwrap_or_default();

@@ -21,6 +21,9 @@ use crate::tensor::{DType, Order};
 /// A larger operand is not worth copying into a batch.
 const BATCHABLE_BYTES: usize = 64 << 10;
 
+pub const PRECISIONS: [(&str, Precision); 2] =
+    [("highest", Precision::Highest), ("tf32", Precision::Tf32)];
+
 pub struct EinsumRoute {
     einsum: Einsum,
     may_batch: bool,
@@ -93,13 +96,12 @@ pub fn equation(members: &mut impl Members) -> Result<Equation> {
 
 /// Those that the route shares with a graph's node.
 pub fn options(equation: Equation, members: &mut impl Members) -> Result<Einsum> {
-    let precisions = [("highest", Precision::Highest), ("tf32", Precision::Tf32)];
     Ok(Einsum {
         dtype: members.word("dtype", DType::parse)?,
         optimize: members.optional("optimize", optimize)?.unwrap_or(Optimize::Auto),
         path: members.optional("path", path)?,
         memory_limit: members.optional("memory_limit", memory_limit)?,
-        precision: members.word("precision", |word| one_of(word, &precisions))?.unwrap_or_default(),
+        precision: members.word("precision", |word| one_of(word, &PRECISIONS))?.unwrap_or_default(),
         equation,
     })
 }

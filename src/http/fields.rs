@@ -12,6 +12,9 @@ use crate::error::{At, Error, Result, error, excerpt, nearest};
 use crate::format::json::{Encoding, Json, Kind};
 use crate::format::{Format, Source, npy, npz, safetensors};
 
+pub const ENCODINGS: [(&str, Encoding); 3] =
+    [("nested", Encoding::Nested), ("flat", Encoding::Flat), ("base64", Encoding::Base64)];
+
 /// The fields of one route.
 pub struct Vocabulary {
     pub known: Vec<String>,
@@ -263,9 +266,7 @@ impl<'a> Fields<'a> {
     }
 
     pub fn encoding(&mut self) -> Result<Encoding> {
-        let encodings =
-            [("nested", Encoding::Nested), ("flat", Encoding::Flat), ("base64", Encoding::Base64)];
-        self.word("encoding", |word| one_of(word, &encodings)).map(Option::unwrap_or_default)
+        self.word("encoding", |word| one_of(word, &ENCODINGS)).map(Option::unwrap_or_default)
     }
 
     /// In order of name.

@@ -12,6 +12,10 @@ use utoipa::openapi::RefOr;
 use utoipa::openapi::schema::{Object, ObjectBuilder, Schema, Type};
 use utoipa::{PartialSchema, ToSchema};
 
+use super::chunked::OVERLAPS;
+use super::einsum::PRECISIONS;
+use super::fields::ENCODINGS;
+use super::sparse::ABSENCES;
 use crate::plan::cumulative;
 use crate::plan::reduce::Op;
 use crate::tensor::DType;
@@ -48,24 +52,27 @@ fn node_op() -> Object {
 }
 
 fn absent() -> Object {
-    words("What a cell with no value is. The default is `zero`.", ["zero", "masked"])
+    words("What a cell with no value is. The default is `zero`.", ABSENCES.map(|(word, _)| word))
 }
 
 fn overlap() -> Object {
     words(
         "What a cell is worth where chunks overlap. The default is `replica`, the first chunk's.",
-        ["replica", "sum", "prod", "min", "max"],
+        OVERLAPS.map(|(word, _)| word),
     )
 }
 
 fn encoding() -> Object {
-    words("How a JSON reply writes tensors. The default is `nested`.", ["nested", "flat", "base64"])
+    words(
+        "How a JSON reply writes tensors. The default is `nested`.",
+        ENCODINGS.map(|(word, _)| word),
+    )
 }
 
 fn precision() -> Object {
     words(
         "`tf32` lets a GPU round float32 operands. The default is `highest`.",
-        ["highest", "tf32"],
+        PRECISIONS.map(|(word, _)| word),
     )
 }
 

@@ -14,6 +14,8 @@ use crate::pool::Input;
 use crate::program::Plan;
 use crate::tensor::{Shape, TensorType};
 
+pub const ABSENCES: [(&str, Absent); 2] = [("zero", Absent::Zero), ("masked", Absent::Masked)];
+
 /// The first inputs are its values, its indices and, for CSR, its `indptr`.
 pub struct Sparse {
     shape: Shape,
@@ -38,9 +40,8 @@ impl Sparse {
                 error!(TooLarge, "an axis has a length past the limit of {}", i64::MAX).at("shape")
             );
         }
-        let choices = [("zero", Absent::Zero), ("masked", Absent::Masked)];
         let absent =
-            absent.map(|word| one_of(&word.string()?, &choices)).transpose().at("absent")?;
+            absent.map(|word| one_of(&word.string()?, &ABSENCES)).transpose().at("absent")?;
         let is_csr = indptr.is_some();
         for (name, json) in [("values", values), ("indices", indices), ("indptr", indptr)]
             .into_iter()

@@ -9,6 +9,7 @@ use super::errors;
 use super::parts::{
     Media, Route, body, file, header, in_every_format, json, operation, query, reply, text,
 };
+use crate::http::fields::ENCODINGS;
 
 const READ_ERRORS: [u16; 5] = [401, 404, 406, 422, 503];
 
@@ -49,7 +50,7 @@ fn get() -> OperationBuilder {
     );
     let example = json!({"dtype": "float32", "shape": [2, 2], "data": [[1.0, 2.0], [3.0, 4.0]]});
     let media = in_every_format("Tensor", example);
-    let encodings = text().enum_values(Some(["nested", "flat", "base64"]));
+    let encodings = text().enum_values(Some(ENCODINGS.map(|(word, _)| word)));
     let operation = operation.parameter(query("encoding", "Of a JSON reply.", encodings));
     errors::add(conditional(operation), &[&READ_ERRORS[..], &[413]].concat())
         .response("200", tagged("The tensor, in the format that `Accept` chose.", media))
