@@ -4,9 +4,9 @@ use std::sync::LazyLock;
 
 use super::compute::{Request, Route};
 use super::fields::{Fields, Vocabulary};
-use super::inputs::Given;
+use super::inputs::{Given, adopt_typed_floats};
 use super::schema::{EinsumRequest, field_names};
-use super::value::{Members, adopt_typed_floats, members, one_of};
+use super::value::{Members, members, one_of};
 use crate::cancel::Cancel;
 use crate::error::{At, Result, error};
 use crate::format::Source;

@@ -154,3 +154,13 @@ async fn too_large_to_cache(
         .fold(0, usize::saturating_add);
     Ok(if bytes > most { versions } else { HashMap::new() })
 }
+
+/// JSON has no `float32`, so plain numbers must not widen the typed floats beside them.
+pub fn adopt_typed_floats(inputs: &mut [Input]) -> Result<()> {
+    let typed = inputs
+        .iter()
+        .filter(|input| !input.source.is_untyped())
+        .map(|input| input.source.ty().dtype);
+    let dtype = DType::promote_all(typed.clone()).filter(|_| typed.clone().any(DType::is_inexact));
+    dtype.map_or(Ok(()), |dtype| inputs.iter_mut().try_for_each(|input| input.source.adopt(dtype)))
+}

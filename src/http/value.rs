@@ -8,8 +8,6 @@ use crate::error::{At, Error, Result, error, excerpt, nearest};
 use crate::format::Source;
 use crate::format::json::{Json, Kind};
 use crate::limits;
-use crate::pool::Input;
-use crate::tensor::DType;
 
 pub enum Value {
     Json(Json),
@@ -185,16 +183,6 @@ impl Members for Object {
 fn unknown_member(name: &str, known: &[&str]) -> Error {
     let near = nearest(name, known.iter().copied());
     error!(Invalid, "there is no field '{}' here; did you mean '{near}'?", excerpt(name)).at(name)
-}
-
-/// JSON has no `float32`, so plain numbers must not widen the typed floats beside them.
-pub fn adopt_typed_floats(inputs: &mut [Input]) -> Result<()> {
-    let typed = inputs
-        .iter()
-        .filter(|input| !input.source.is_untyped())
-        .map(|input| input.source.ty().dtype);
-    let dtype = DType::promote_all(typed.clone()).filter(|_| typed.clone().any(DType::is_inexact));
-    dtype.map_or(Ok(()), |dtype| inputs.iter_mut().try_for_each(|input| input.source.adopt(dtype)))
 }
 
 /// The value that goes with `word` among `choices`.
