@@ -37,7 +37,7 @@ pub fn decode(
         let [start, step, tensor] = members(&chunk, ["start", "step", "tensor"])?;
         let start = read_shape(&needs("start", start)?).at("start")?;
         let step = step.map(|step| read_shape(&step)).transpose().at("step")?;
-        let tensor = fields.json_source(needs("tensor", tensor)?, true).at("tensor")?;
+        let tensor = fields.json_tensor(needs("tensor", tensor)?).at("tensor")?;
         inputs.push((format!("/chunked/chunks/{}/tensor", inputs.len()), tensor));
         Ok(Chunk { start, step })
     });

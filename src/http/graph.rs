@@ -87,7 +87,7 @@ pub fn named_inputs(fields: &mut Fields, wanted: impl Fn(&str) -> bool) -> Resul
         fields.optional("inputs", |json| named_members(json, "inputs"))?.unwrap_or_default();
     let mut named = Vec::new();
     for (name, json) in listed {
-        let given = fields.json_source(json, true).at(&name).at("inputs")?;
+        let given = fields.json_tensor(json).at(&name).at("inputs")?;
         named.push((name, given));
     }
     let taken: HashSet<_> = named.iter().map(|(name, _)| name.clone()).collect();

@@ -2,7 +2,7 @@
 
 use super::einsum;
 use super::reduce::{self, axes};
-use super::tensors::read_shape;
+use super::tensors::{read_length, read_shape};
 use super::value::{Members, Object};
 use crate::cancel::Cancel;
 use crate::error::{Result, error, excerpt, nearest};
@@ -128,16 +128,12 @@ impl Decoder {
         }
         self.depth += 1;
         limits::check("the depth of scans within scans", self.depth, limits::SCAN_DEPTH)?;
-        let length = |json: &Json| {
-            json.integer::<u128>("a length of 0 or more")
-                .map(|len| len.try_into().unwrap_or(usize::MAX))
-        };
         let scan = Scan {
             states: objects(scan, "states", state)?,
             sequences: objects(scan, "sequences", stream)?,
             body: scan.optional("body", |body| self.nodes(body))?.unwrap_or_default(),
             collect: objects(scan, "collect", stream)?,
-            length: scan.optional("length", length)?,
+            length: scan.optional("length", read_length)?,
         };
         self.depth -= 1;
         self.steps += 2 * scan.states.len() + scan.sequences.len() + scan.collect.len();

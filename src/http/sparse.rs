@@ -47,7 +47,7 @@ impl Sparse {
             .into_iter()
             .take(2 + usize::from(is_csr))
         {
-            let given = fields.json_source(json.ok_or_else(|| missing(name))?, true).at(name)?;
+            let given = fields.json_tensor(json.ok_or_else(|| missing(name))?).at(name)?;
             inputs.push((format!("/sparse/{name}"), given));
         }
         Ok(Self { shape, absent: absent.unwrap_or_default(), is_csr, packed: None })

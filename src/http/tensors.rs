@@ -62,7 +62,7 @@ impl Fields<'_> {
     fn source(&mut self, value: Value) -> Result<Given> {
         match value {
             Value::Tensor(source) => Ok(Given::Sent(source)),
-            Value::Json(json) => self.json_source(json, true),
+            Value::Json(json) => self.json_tensor(json),
             Value::Text(text) => {
                 let word =
                     (text.len() <= limits::NAME_BYTES).then(|| plain_text(&text).ok()).flatten();
@@ -150,7 +150,12 @@ impl Fields<'_> {
         source.map_err(|error| error.within(place))
     }
 
-    pub fn json_source(&mut self, json: Json, may_refer: bool) -> Result<Given> {
+    /// A tensor that is written within a field.
+    pub fn json_tensor(&mut self, json: Json) -> Result<Given> {
+        self.json_source(json, true)
+    }
+
+    fn json_source(&mut self, json: Json, may_refer: bool) -> Result<Given> {
         if json.kind() != Kind::Object {
             return json::tensor(json, None, None, None, &self.cancel).map(Given::Sent);
         }
@@ -231,10 +236,10 @@ fn only_one<T>(mut named: Vec<(String, T)>, cure: &str) -> Result<T> {
 }
 
 pub fn read_shape(shape: &Json) -> Result<Shape> {
-    let length = |length: Json| {
-        length
-            .integer::<u128>("a length of 0 or more")
-            .map(|len| len.try_into().unwrap_or(usize::MAX))
-    };
-    shape.list("axes (the rank)", limits::RANK, length).map(Shape::from_vec)
+    shape.list("axes (the rank)", limits::RANK, |length| read_length(&length)).map(Shape::from_vec)
+}
+
+/// Saturates, so that a huge one is refused as too large and not as a malformed number.
+pub fn read_length(length: &Json) -> Result<usize> {
+    length.integer::<u128>("a length of 0 or more").map(|len| len.try_into().unwrap_or(usize::MAX))
 }
