@@ -87,7 +87,7 @@ impl Delivery {
         let sent = outputs.iter().filter(|output| !destinations.0.contains_key(&*output.name));
         let sent: Vec<_> = sent.map(|output| (&*output.name, &output.ty)).collect();
         let wrapping = if names_outputs { Wrapping::Outputs } else { Wrapping::Object };
-        Ok(Self { reply: Reply::choose(formats, encoding, &sent)?.wrapped(wrapping), destinations })
+        Ok(Self { reply: Reply::choose(formats, encoding, wrapping, &sent)?, destinations })
     }
 
     /// The most that responding will allocate.

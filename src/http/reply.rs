@@ -40,21 +40,13 @@ impl Reply {
     pub fn choose(
         formats: &[Format],
         encoding: Encoding,
+        wrapping: Wrapping,
         tensors: &[(&str, &TensorType)],
     ) -> Result<Self> {
         let reply = |&format: &Format| {
-            format.size(tensors, encoding).map(|bytes| Self {
-                format,
-                encoding,
-                wrapping: Wrapping::Object,
-                bytes,
-            })
+            format.size(tensors, encoding).map(|bytes| Self { format, encoding, wrapping, bytes })
         };
         formats.iter().find_map(|format| reply(format).ok()).map_or_else(|| reply(&formats[0]), Ok)
-    }
-
-    pub fn wrapped(self, wrapping: Wrapping) -> Self {
-        Self { wrapping, ..self }
     }
 
     /// `others` are as in [`Style`].
@@ -76,7 +68,7 @@ impl Reply {
         account.settle();
         let mut pieces: VecDeque<_> =
             pieces.into_iter().filter(|piece| !piece.is_empty()).collect();
-        // Nor is the last frame watched, so that one must not keep a large buffer alive.
+        // No stall is seen once the last frame is taken, so that one must not keep a large buffer alive.
         if let Some(last) = pieces.back_mut().filter(|last| last.len() > FRAME_BYTES) {
             let ending = Bytes::copy_from_slice(&last.split_off(last.len() - 1));
             pieces.push_back(ending);

@@ -128,7 +128,9 @@ pub async fn get(
     let (name, formats) = (name_from(path)?, accept::formats(&headers)?);
     let vocabulary = Vocabulary::of_query(&["encoding"]);
     let encoding = Fields::from_query(&vocabulary, uri.query().unwrap_or_default())?.encoding()?;
-    let choose = |version: &Version| Reply::choose(&formats, encoding, &[(MEMBER, &version.ty)]);
+    let choose = |version: &Version| {
+        Reply::choose(&formats, encoding, Wrapping::Bare, &[(MEMBER, &version.ty)])
+    };
 
     let mut version = app.store.describe(&name).await?;
     let reply = choose(&version)?;
@@ -168,10 +170,7 @@ pub async fn get(
         typed(
             reply.format,
             None,
-            reply
-                .wrapped(Wrapping::Bare)
-                .encode(vec![(MEMBER.into(), tensor)], Vec::new(), &account, &cancel)
-                .await?,
+            reply.encode(vec![(MEMBER.into(), tensor)], Vec::new(), &account, &cancel).await?,
         )
     };
     response
