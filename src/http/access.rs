@@ -3,12 +3,13 @@
 use std::net::IpAddr;
 
 use axum::extract::Request;
-use axum::http::header::{AUTHORIZATION, HOST, ORIGIN, RETRY_AFTER};
+use axum::http::header::{AUTHORIZATION, HOST, ORIGIN};
 use axum::http::uri::Authority;
 use axum::http::{HeaderName, HeaderValue, Method, StatusCode};
 use subtle::{Choice, ConstantTimeEq};
 use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 
+use super::headers::{EXPOSED, REQUEST_ID};
 use super::problem::Problem;
 use crate::error::excerpt;
 
@@ -89,22 +90,14 @@ impl Access {
     pub(super) fn cors(&self) -> Option<CorsLayer> {
         let origins = Some(self.origins.clone()).filter(|origins| !origins.is_empty())?;
         let allowed = move |origin: &HeaderValue, _: &_| allows_origin(&origins, origin.as_bytes());
-        let ours = [
-            "etag",
-            "server-timing",
-            "tensord-batch",
-            "tensord-device",
-            "tensord-fallback",
-            "x-request-id",
-        ];
         let layer = CorsLayer::new()
             .allow_origin(AllowOrigin::predicate(allowed))
             .allow_methods([Method::GET, Method::HEAD, Method::POST, Method::PUT, Method::DELETE])
             .allow_headers(AllowHeaders::list(
-                ["accept", "authorization", "content-type", "if-none-match", "x-request-id"]
+                ["accept", "authorization", "content-type", "if-none-match", REQUEST_ID]
                     .map(HeaderName::from_static),
             ))
-            .expose_headers([&ours.map(HeaderName::from_static)[..], &[RETRY_AFTER]].concat())
+            .expose_headers(EXPOSED.map(HeaderName::from_static))
             .max_age(std::time::Duration::from_secs(600));
         Some(layer)
     }

@@ -14,6 +14,7 @@ mod einsum;
 mod fields;
 mod frames;
 mod graph;
+mod headers;
 mod inputs;
 mod metrics;
 mod nodes;

@@ -6,6 +6,7 @@ use axum::extract::Request;
 use axum::http::{HeaderValue, Method, Uri};
 use axum::response::Response;
 
+use super::headers::{DEVICE, FALLBACK, REQUEST_ID};
 use super::metrics::Metrics;
 use super::problem::ClientLeft;
 use super::route_of;
@@ -51,9 +52,9 @@ impl<'a> Record<'a> {
         if response.extensions().get::<ClientLeft>().is_none() {
             self.status = response.status().as_u16();
         }
-        [self.device, self.fallback] = ["tensord-device", "tensord-fallback"]
-            .map(|name| response.headers().get(name).cloned());
-        response.headers_mut().insert("x-request-id", self.id.clone());
+        [self.device, self.fallback] =
+            [DEVICE, FALLBACK].map(|name| response.headers().get(name).cloned());
+        response.headers_mut().insert(REQUEST_ID, self.id.clone());
     }
 }
 
@@ -87,7 +88,7 @@ fn request_id(request: &Request) -> HeaderValue {
         let allowed = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_.:".contains(byte);
         (1..=128).contains(&id.len()) && id.as_bytes().iter().all(allowed)
     };
-    let given = request.headers().get("x-request-id").filter(plain).cloned();
+    let given = request.headers().get(REQUEST_ID).filter(plain).cloned();
     given.unwrap_or_else(|| format!("{:032x}", fastrand::u128(..)).try_into().expect("hex digits"))
 }
 

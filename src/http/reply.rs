@@ -14,6 +14,7 @@ use bytes::Bytes;
 use http_body::{Frame, SizeHint};
 use serde::Serialize;
 
+use super::headers::{BATCH, DEVICE, FALLBACK, TIMING};
 use crate::cancel::Cancel;
 use crate::error::Result;
 use crate::format::Format;
@@ -85,16 +86,16 @@ pub fn json(value: &impl Serialize) -> Response {
 /// Says where and how quickly the job ran.
 pub fn add_headers(response: &mut Response, finished: &Finished) {
     let headers = [
-        ("server-timing", Some(server_timing(finished.timing))),
-        ("tensord-device", Some(finished.device.clone())),
+        (TIMING, Some(server_timing(finished.timing))),
+        (DEVICE, Some(finished.device.clone())),
         (
-            "tensord-fallback",
+            FALLBACK,
             finished
                 .fallback
                 .as_ref()
                 .map(|reason| reason.replace(|c: char| !c.is_ascii_graphic(), " ")),
         ),
-        ("tensord-batch", (finished.batch > 1).then(|| finished.batch.to_string())),
+        (BATCH, (finished.batch > 1).then(|| finished.batch.to_string())),
     ];
     for (name, value) in headers.into_iter().filter_map(|(name, value)| Some((name, value?))) {
         response.headers_mut().insert(name, value.try_into().expect("printable ASCII"));
