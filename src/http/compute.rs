@@ -248,5 +248,5 @@ async fn plan<R: Route>(
         request.account.reserve(by_input + 2048 * route.further_steps()).await?;
     }
     let sources: Vec<_> = inputs.iter().map(|input| input.source.clone()).collect();
-    request.app.pool.think(planning, move || route.plan(&sources, &context)).await
+    request.app.pool.run_planner(planning, move || route.plan(&sources, &context)).await
 }

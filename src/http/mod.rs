@@ -20,7 +20,6 @@ mod metrics;
 mod nodes;
 mod onnx;
 mod openapi;
-mod operations;
 mod page;
 mod path;
 mod problem;
@@ -28,6 +27,7 @@ mod record;
 mod reduce;
 mod reply;
 mod schema;
+mod service;
 mod socket;
 mod sparse;
 mod stored;
@@ -120,9 +120,9 @@ pub fn router(app: Arc<App>) -> Router {
         .route("/metrics", get(metrics::serve))
         .route("/tensors", get(stored::list))
         .route("/tensors/{*name}", get(stored::get).put(upload::put).delete(stored::delete))
-        .route("/healthz", get(operations::healthz))
-        .route("/readyz", get(operations::readyz))
-        .route("/info", get(operations::info))
+        .route("/healthz", get(service::healthz))
+        .route("/readyz", get(service::readyz))
+        .route("/info", get(service::info))
         .route("/openapi.json", get(openapi::serve))
         .route("/", get(page::index))
         .route("/page/{file}", get(page::file))

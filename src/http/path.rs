@@ -45,7 +45,7 @@ async fn answer(incoming: extract::Request, request: Request<'_>) -> Result<Resp
         account.reserve(shapes.iter().map(|ty| 1024 + 256 * ty.shape().len()).sum()).await?;
         let context = app.pool.context(DeviceChoice::Cpu, app.budget.limit(), cancel);
         app.pool
-            .think(einsum.planning(), move || {
+            .run_planner(einsum.planning(), move || {
                 einsum.report(&shapes, &context).map(|report| reply::json(&report))
             })
             .await

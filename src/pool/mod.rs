@@ -316,7 +316,7 @@ impl Pool {
     }
 
     /// Runs a planner where its length suits. A long one waits in the queue if others are under way.
-    pub async fn think<T: Send + 'static>(
+    pub async fn run_planner<T: Send + 'static>(
         &self,
         planning: Planning,
         plan: impl FnOnce() -> Result<T> + Send + 'static,

@@ -15,12 +15,12 @@ use axum::response::IntoResponse;
 use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
 
-use super::operations::{Info, Status};
 use super::problem::Problem;
 use super::schema::{
     CumulativeRequest, EinsumRequest, GraphRequest, OnnxRequest, OutputsReply, PathRequest,
     ReduceRequest, ResultReply, ScanRequest,
 };
+use super::service::{Info, Status};
 use super::stored::{Listing, StoredTensor};
 use crate::format::Format;
 use crate::plan::einsum::Report;
