@@ -8,6 +8,7 @@ mod compile;
 mod discover;
 mod driver;
 mod geometry;
+mod hardware;
 mod inventory;
 mod jobs;
 mod lower;
@@ -22,6 +23,7 @@ use std::time::Duration;
 pub use compile::{Compiled, KernelReport, compile, nvrtc_version};
 pub use discover::discover;
 use driver::{Context, Function};
+use hardware::Hardware;
 use inventory::Inventory;
 use lower::Launch;
 pub use modules::Module;
@@ -32,8 +34,8 @@ use super::{Device, Failure, Prepared, Run, seconds};
 use crate::cancel::Cancel;
 use crate::error::{Result, error};
 use crate::memory::{Account, human};
-use crate::program::{Contract, Cost, OUT, Program, Step, sum_over};
-use crate::tensor::{ContentKey, DType, Tensor, TensorType};
+use crate::program::{Program, sum_over};
+use crate::tensor::{ContentKey, Tensor, TensorType};
 
 /// While one stream computes, a second can upload and a third download.
 const STREAMS: usize = 3;
@@ -42,45 +44,6 @@ const TRANSFER_RATE: f64 = 10e9;
 
 /// A stored tensor stays once it is uploaded, so that cost is shared with later requests.
 const EXPECTED_USES: usize = 16;
-
-/// What lowering and placement need to know of a GPU.
-#[derive(Clone, Copy, Debug)]
-struct Hardware {
-    multiprocessors: usize,
-    /// Bytes a second.
-    bandwidth: f64,
-    /// Single-precision operations a second, and how many times fewer in double.
-    flops: f64,
-    double_penalty: f64,
-}
-
-impl Hardware {
-    /// Seconds for work whose arithmetic is in `dtype`.
-    fn time(&self, cost: Cost, dtype: DType) -> f64 {
-        let penalty = match dtype.real() {
-            // Tensor cores, by a margin that even small cards reach.
-            DType::F16 | DType::BF16 => 0.25,
-            DType::F32 => 1.0,
-            DType::F64 => self.double_penalty,
-            _ => 8.0,
-        };
-        let arithmetic = (cost.flops + 2.0 * cost.operations) * penalty / (0.7 * self.flops);
-        5e-6 + arithmetic.max(cost.bytes / (0.8 * self.bandwidth))
-    }
-
-    fn product_time(&self, product: &Contract) -> f64 {
-        let halves = product.places[..OUT].iter().all(|operand| operand.dtype.is_half());
-        let on_tensor_cores = halves && product.accumulator() == DType::F32;
-        self.time(product.cost(), if on_tensor_cores { DType::F16 } else { product.accumulator() })
-    }
-
-    fn step_time(&self, step: &Step) -> f64 {
-        match step {
-            Step::Contract(product) => self.product_time(product),
-            other => self.time(other.cost(), DType::F64),
-        }
-    }
-}
 
 #[derive(Clone)]
 struct Gpu(Arc<Card>);
