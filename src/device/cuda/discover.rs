@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use cudarc::driver::result::{self, DriverError};
 use cudarc::driver::sys::{self, CUdevice_attribute::*};
 use parking_lot::Mutex;
@@ -10,10 +9,8 @@ use parking_lot::Mutex;
 use super::driver::{Context, Fault};
 use super::inventory::Inventory;
 use super::run::Worker;
-use super::{Card, Gpu, Hardware, STREAMS, blas, nvrtc_version};
-use crate::device::{Device, Failure, run_alone};
-use crate::program::{Builder, Contract, Precision, Step};
-use crate::tensor::{Axes, Axis, DType, Tensor, TensorType};
+use super::{Card, Gpu, Hardware, STREAMS, blas, nvrtc_version, trials};
+use crate::device::Device;
 
 /// CUDA 12.4 added `cuFuncGetParamInfo`, by which every launch is checked.
 const OLDEST_DRIVER: i32 = 12_040;
@@ -88,15 +85,7 @@ fn check_libraries() -> Result<i32, String> {
 
 fn open(ordinal: i32) -> Result<Gpu, String> {
     let gpu = Gpu(Arc::new(card(ordinal).map_err(|Fault(reason)| reason)?));
-    // Only a kernel that runs proves that the driver, the compiler and the card agree.
-    let mut program = Builder::new(vec![]);
-    let filled = program.fill(DType::U8, &[2], 7.0).and_then(|view| program.output("probe", &view));
-    filled.map_err(|error| error.detail)?;
-    match run_alone(&gpu, &program.finish(), &[]).map_err(Failure::into_reason)?.outputs[0].data()[..]
-    {
-        [7, 7] => Ok(gpu),
-        _ => Err("a test kernel gave a wrong answer".into()),
-    }
+    trials::probe(&gpu).map(|()| gpu)
 }
 
 fn card(ordinal: i32) -> Result<Card, Fault> {
@@ -131,26 +120,4 @@ fn card(ordinal: i32) -> Result<Card, Fault> {
         inventory: Inventory::new(workers, memory_limit),
         loaded: Mutex::default(),
     })
-}
-
-/// cuBLAS loads its kernels at their first use, which takes a good part of a second.
-pub fn warm_up_cublas(gpu: &Gpu) -> Result<(), Failure> {
-    const SIDE: usize = 64;
-    let ty = TensorType::new(DType::F32, &[SIDE, SIDE])?;
-    let mut program = Builder::new(vec![ty.clone()]);
-    let (input, output) = (program.input(0), program.allocate(DType::F32, ty.shape())?);
-    let axis = |strides| Axes::from_iter([Axis { len: SIDE, strides }]);
-    let row = SIDE as isize;
-    program.push(Step::Contract(Contract {
-        places: [input.place(), input.place(), output.place()],
-        batch: Axes::default(),
-        rows: axis([row, 0, row]),
-        columns: axis([0, 1, 1]),
-        depth: axis([1, row, 0]),
-        precision: Precision::Highest,
-    }));
-    program.output("warmth", &output)?;
-    static ZEROS: [f32; SIDE * SIDE] = [0.0; SIDE * SIDE];
-    let zeros = Tensor::new(ty, Bytes::from_static(bytemuck::cast_slice(&ZEROS)));
-    run_alone(gpu, &program.finish(), &[zeros]).map(drop)
 }

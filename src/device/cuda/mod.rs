@@ -15,6 +15,7 @@ mod lower;
 mod modules;
 mod run;
 mod staging;
+mod trials;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -99,7 +100,7 @@ impl Device for Gpu {
                 .into_iter()
                 .try_for_each(|load| load.join().expect("loading does not panic").map(drop))
         })?;
-        discover::warm_up_cublas(self)
+        trials::warm_up_cublas(self)
     }
 
     fn estimate(&self, program: &Program, keys: &[Option<ContentKey>]) -> Duration {
