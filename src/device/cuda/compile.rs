@@ -1,14 +1,13 @@
 //! NVRTC: a module's source to machine code. Needs no GPU.
 
-use std::collections::HashMap;
 use std::ffi::{CStr, CString};
 use std::sync::{Arc, LazyLock};
 
 use cudarc::nvrtc::result::{self, NvrtcError};
 use cudarc::nvrtc::sys;
-use parking_lot::Mutex;
 
 use super::modules::{HEADERS, Module};
+use super::once::OnceMap;
 
 const INSTALL: &str = "install NVRTC 12 or 13 (libnvrtc.so and libnvrtc-builtins.so, as in `pip install nvidia-cuda-nvrtc`) and put it on LD_LIBRARY_PATH";
 
@@ -46,14 +45,10 @@ pub fn nvrtc_version() -> Result<(i32, i32), String> {
 
 /// Compiles once for all the GPUs of an architecture. Only callers of the same module wait.
 pub(super) fn cached(module: Module, architecture: &str) -> Result<Arc<Compiled>, String> {
-    type Slot = Arc<Mutex<Option<Arc<Compiled>>>>;
-    static CACHE: LazyLock<Mutex<HashMap<(Module, String), Slot>>> = LazyLock::new(Mutex::default);
-    let slot = CACHE.lock().entry((module, architecture.to_owned())).or_default().clone();
-    let mut slot = slot.lock();
-    if slot.is_none() {
-        *slot = Some(Arc::new(compile_with(module, architecture, None)?));
-    }
-    Ok(slot.clone().expect("just compiled"))
+    static CACHE: LazyLock<OnceMap<(Module, String), Arc<Compiled>>> =
+        LazyLock::new(OnceMap::default);
+    let make = || compile_with(module, architecture, None).map(Arc::new);
+    CACHE.get_or_make((module, architecture.to_owned()), make)
 }
 
 /// Bypasses the cache on disk that newer NVRTCs keep, which would leave the assembler's log out.

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use cudarc::driver::result::{self, DriverError};
 use cudarc::driver::sys::{self, CUdevice_attribute::*};
-use parking_lot::Mutex;
 
 use super::driver::{Context, Fault};
 use super::inventory::Inventory;
+use super::once::OnceMap;
 use super::run::Worker;
 use super::{Card, Gpu, Hardware, STREAMS, blas, nvrtc_version, trials};
 use crate::device::Device;
@@ -118,6 +118,6 @@ fn card(ordinal: i32) -> Result<Card, Fault> {
         hardware,
         context,
         inventory: Inventory::new(workers, memory_limit),
-        loaded: Mutex::default(),
+        loaded: OnceMap::default(),
     })
 }

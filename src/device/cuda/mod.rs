@@ -13,11 +13,11 @@ mod inventory;
 mod jobs;
 mod lower;
 mod modules;
+mod once;
 mod run;
 mod staging;
 mod trials;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -28,7 +28,7 @@ use hardware::Hardware;
 use inventory::Inventory;
 use lower::Launch;
 pub use modules::Module;
-use parking_lot::Mutex;
+use once::OnceMap;
 
 use super::schedule::Schedule;
 use super::{Device, Failure, Prepared, Run, seconds};
@@ -58,21 +58,17 @@ struct Card {
     hardware: Hardware,
     context: Context,
     inventory: Inventory,
-    /// Each has a lock of its own, so that loading one module holds up no other.
-    loaded: Mutex<HashMap<Module, Arc<Mutex<Option<Kernels>>>>>,
+    loaded: OnceMap<Module, Kernels>,
 }
 
 impl Card {
     /// The module's kernels, compiled and loaded if this is their first use.
     fn kernels(&self, module: Module) -> Result<Kernels, Failure> {
-        let slot = self.loaded.lock().entry(module).or_default().clone();
-        let mut slot = slot.lock();
-        if slot.is_none() {
+        self.loaded.get_or_make(module, || {
             let compiled = compile::cached(module, &self.architecture).map_err(Failure::Passing)?;
             let functions = self.context.load(&compiled.cubin, module.kernels());
-            *slot = Some(functions.map_err(|fault| self.context.judge(fault))?.into());
-        }
-        Ok(slot.clone().expect("just loaded"))
+            functions.map(Kernels::from).map_err(|fault| self.context.judge(fault))
+        })
     }
 }
 
