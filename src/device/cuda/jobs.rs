@@ -45,10 +45,16 @@ impl<const N: usize> Nest<N> {
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub struct ReduceJob {
+pub struct FoldOptions {
     pub parameter: f64,
     pub variant: i32,
     pub skip_nan: i32,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct ReduceJob {
+    pub options: FoldOptions,
     pub teams: usize,
     pub blocks_per_part: usize,
     pub units: usize,
@@ -132,9 +138,7 @@ pub struct TiledJob {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct PrefixJob {
-    pub parameter: f64,
-    pub variant: i32,
-    pub skip_nan: i32,
+    pub options: FoldOptions,
     pub lanes: usize,
     pub length: usize,
     pub segment: usize,

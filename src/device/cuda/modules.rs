@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use crate::program::Method;
+use super::jobs::FoldOptions;
+use crate::program::{Fold, Method};
 use crate::tensor::DType;
 
 pub const HEADERS: [(&str, &str); 4] = [
@@ -25,6 +26,31 @@ pub enum Family {
     Squares,
     PowerNorm,
     LogSumExp,
+}
+
+impl Family {
+    /// The template that computes the method, and what that template is told at run time.
+    pub(super) fn of(method: &Method) -> (Self, FoldOptions) {
+        let (family, variant, parameter) = match method.fold {
+            Fold::Sum if method.is_exact() => (Self::Wrapping, 0, 0.0),
+            Fold::Product if method.is_exact() => (Self::Wrapping, 1, 0.0),
+            Fold::Squares { .. } if method.is_exact() => (Self::Wrapping, 2, 0.0),
+            Fold::Count => (Self::Count, 0, 0.0),
+            Fold::Any => (Self::Count, 1, 0.0),
+            Fold::All => (Self::Count, 2, 0.0),
+            Fold::Sum | Fold::Mean => (Self::Sum, (method.fold == Fold::Mean).into(), 0.0),
+            Fold::Min | Fold::Max => (Self::Extreme, (method.fold == Fold::Max).into(), 0.0),
+            Fold::ArgMin | Fold::ArgMax => {
+                (Self::ArgExtreme, (method.fold == Fold::ArgMax).into(), 0.0)
+            }
+            Fold::Variance { ddof, root } => (Self::Variance, root.into(), ddof),
+            Fold::Product => (Self::Product, 0, 0.0),
+            Fold::Squares { root } => (Self::Squares, root.into(), 0.0),
+            Fold::PowerNorm { power } => (Self::PowerNorm, 0, power),
+            Fold::LogSumExp => (Self::LogSumExp, 0, 0.0),
+        };
+        (family, FoldOptions { parameter, variant, skip_nan: method.skip_nan.into() })
+    }
 }
 
 /// One compilation of one file of `kernels/`.

@@ -1,8 +1,8 @@
 //! Running folds: a thread for each segment of each lane, seeded by a scan of the segments' states.
 
 use super::super::jobs::{Nest, PrefixJob, THREADS};
-use super::super::modules::Module;
-use super::reduce::{STATE_BYTES, family};
+use super::super::modules::{Family, Module};
+use super::reduce::STATE_BYTES;
 use super::{Argument, Lower};
 use crate::error::Result;
 use crate::program::Prefix;
@@ -14,9 +14,9 @@ const SHORTEST_SEGMENT: usize = 32;
 
 impl Lower<'_> {
     pub fn prefix(&mut self, step: &Prefix) -> Result<()> {
-        let (family, variant, _) = family(&step.method);
+        let (family, options) = Family::of(&step.method);
         let job = PrefixJob {
-            variant,
+            options,
             lanes: step.kept.count(),
             length: step.along.len,
             strides: step.along.strides,

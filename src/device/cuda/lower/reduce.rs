@@ -5,37 +5,15 @@ use super::super::jobs::{Nest, ReduceJob, THREADS};
 use super::super::modules::{Family, Module};
 use super::{Argument, Lower};
 use crate::error::Result;
-use crate::program::{Fold, Method, Reduce};
+use crate::program::Reduce;
 use crate::tensor::DType;
 
 /// The largest state of any fold.
 pub const STATE_BYTES: usize = 64;
 
-/// The fold's template in `kernels/folds.cuh`, with its variant and its parameter there.
-pub fn family(method: &Method) -> (Family, i32, f64) {
-    match method.fold {
-        Fold::Sum if method.is_exact() => (Family::Wrapping, 0, 0.0),
-        Fold::Product if method.is_exact() => (Family::Wrapping, 1, 0.0),
-        Fold::Squares { .. } if method.is_exact() => (Family::Wrapping, 2, 0.0),
-        Fold::Count => (Family::Count, 0, 0.0),
-        Fold::Any => (Family::Count, 1, 0.0),
-        Fold::All => (Family::Count, 2, 0.0),
-        Fold::Sum | Fold::Mean => (Family::Sum, (method.fold == Fold::Mean).into(), 0.0),
-        Fold::Min | Fold::Max => (Family::Extreme, (method.fold == Fold::Max).into(), 0.0),
-        Fold::ArgMin | Fold::ArgMax => {
-            (Family::ArgExtreme, (method.fold == Fold::ArgMax).into(), 0.0)
-        }
-        Fold::Variance { ddof, root } => (Family::Variance, root.into(), ddof),
-        Fold::Product => (Family::Product, 0, 0.0),
-        Fold::Squares { root } => (Family::Squares, root.into(), 0.0),
-        Fold::PowerNorm { power } => (Family::PowerNorm, 0, power),
-        Fold::LogSumExp => (Family::LogSumExp, 0, 0.0),
-    }
-}
-
 impl Lower<'_> {
     pub fn reduce(&mut self, step: &Reduce) -> Result<()> {
-        let (family, variant, parameter) = family(&step.method);
+        let (family, options) = Family::of(&step.method);
         let own = step.input.dtype;
         let modulus = step.method.magnitude && own.is_complex();
         let as_it_is = Module::reduce(family, own, modulus)
@@ -62,9 +40,7 @@ impl Lower<'_> {
             self.hardware.multiprocessors,
         );
         let mut job = ReduceJob {
-            parameter,
-            variant,
-            skip_nan: step.method.skip_nan.into(),
+            options,
             teams: teams.count,
             blocks_per_part: teams.blocks_per_part(),
             units: teams.units,
