@@ -84,6 +84,16 @@ pub struct CopyJob {
     pub columns: Nest<2>,
 }
 
+/// `Operation` in `kernels/map.cu` numbers these in the same order.
+#[derive(Clone, Copy)]
+pub enum Opcode {
+    Load,
+    Constant,
+    Cast,
+    Apply,
+    Require,
+}
+
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Instruction {

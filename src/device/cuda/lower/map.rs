@@ -2,7 +2,7 @@
 
 use bytemuck::Zeroable;
 
-use super::super::jobs::{CopyJob, Instruction, MapJob, Nest, THREADS, refusal_flag};
+use super::super::jobs::{CopyJob, Instruction, MapJob, Nest, Opcode, THREADS, refusal_flag};
 use super::super::modules::Module;
 use super::{Argument, Lower};
 use crate::error::Result;
@@ -72,14 +72,15 @@ impl Lower<'_> {
 fn encode(line: &program::Instruction, step: &Map) -> Instruction {
     let own =
         Instruction { dtype: line.dtype as u8, target: line.register, ..Instruction::zeroed() };
-    let reading = |operation, operands: [u8; 3]| Instruction {
-        operation,
+    let reading = |opcode: Opcode, operands: [u8; 3]| Instruction {
+        operation: opcode as u8,
         operands: operands.map(|operand| step.code[operand as usize].register),
         source_dtype: step.code[operands[2] as usize].dtype as u8,
         ..own
     };
     match line.operation {
         Operation::Load(input) => Instruction {
+            operation: Opcode::Load as u8,
             operands: [input as u8; 3],
             source_dtype: step.inputs[input].dtype as u8,
             ..own
@@ -91,15 +92,20 @@ fn encode(line: &program::Instruction, step: &Map) -> Instruction {
                 // The planner's constants are all real.
                 Scalar::Float(real) | Scalar::Complex(real, _) => (real.to_bits(), DType::F64),
             };
-            Instruction { operation: 1, word, source_dtype: dtype as u8, ..own }
+            Instruction {
+                operation: Opcode::Constant as u8,
+                word,
+                source_dtype: dtype as u8,
+                ..own
+            }
         }
-        Operation::Cast(from) => reading(2, [from; 3]),
+        Operation::Cast(from) => reading(Opcode::Cast, [from; 3]),
         Operation::Apply(function, operands) => {
-            Instruction { function: function as u8, ..reading(3, operands) }
+            Instruction { function: function as u8, ..reading(Opcode::Apply, operands) }
         }
         Operation::Require { condition, value, refusal } => Instruction {
             word: refusal_flag(refusal) as u64,
-            ..reading(4, [condition, value, value])
+            ..reading(Opcode::Require, [condition, value, value])
         },
     }
 }
