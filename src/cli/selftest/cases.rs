@@ -173,6 +173,13 @@ fn reductions(cases: &mut Vec<Case>) {
                 inputs,
             ));
         }
+    }
+    let truncating = Reduction { dtype: Some(DType::I64), ..reduction(("std", None), &[0]) };
+    cases.push(reduce("integer dtype", truncating, Extras::default(), vec![ty(DType::I8, &[50])]));
+}
+
+fn cumulatives(cases: &mut Vec<Case>) {
+    for dtype in DType::ALL {
         for ((name, ..), (shape, axis)) in
             cumulative::OPS.into_iter().flat_map(|op| [(op, ([1500, 2], 0)), (op, ([140, 9], 1))])
         {
@@ -187,8 +194,6 @@ fn reductions(cases: &mut Vec<Case>) {
             });
         }
     }
-    let truncating = Reduction { dtype: Some(DType::I64), ..reduction(("std", None), &[0]) };
-    cases.push(reduce("integer dtype", truncating, Extras::default(), vec![ty(DType::I8, &[50])]));
 }
 
 fn products(cases: &mut Vec<Case>) {
@@ -247,6 +252,7 @@ fn graphs(cases: &mut Vec<Case>) {
             from: from.into(),
             direction: Direction { axis, reverse: axis == 1 },
         };
+        let add = Operator::Elementwise(Elementwise::find("add").expect("a known op"));
         let scan = Scan {
             states: vec![State {
                 name: "h".into(),
@@ -254,7 +260,7 @@ fn graphs(cases: &mut Vec<Case>) {
                 next: Argument::Name("next".into()),
             }],
             sequences: vec![stream("x", "b", 0)],
-            body: vec![node(Operator::Elementwise(Elementwise::ALL[0]), &["h", "x"], &["next"])],
+            body: vec![node(add, &["h", "x"], &["next"])],
             collect: vec![stream("ys", "next", 1)],
             length: None,
         };
@@ -269,7 +275,7 @@ fn graphs(cases: &mut Vec<Case>) {
 
 fn small() -> Vec<Case> {
     let mut cases = Vec::new();
-    [reductions, products, graphs].into_iter().for_each(|add| add(&mut cases));
+    [reductions, cumulatives, products, graphs].into_iter().for_each(|add| add(&mut cases));
     // What is left is what NumPy refuses too, such as the maximum of complex numbers.
     cases.retain(|case| {
         !((case.inputs[0].dtype.is_complex() || case.inputs[0].dtype == DType::Bool)
