@@ -5,13 +5,14 @@ use std::time::Duration;
 use crate::error::{Result, error};
 
 pub const RANK: usize = 64;
+/// Also of an ONNX file's messages.
 pub const JSON_DEPTH: usize = 128;
 /// Operands, nodes, parts, chunks and archive entries.
 pub const ITEMS: usize = 65_536;
 /// Into which chunks may be cut by each other's edges and steps.
 pub const CHUNK_PARTS: usize = 1 << 18;
 pub const SCAN_DEPTH: usize = 16;
-/// In one request, those of inner scans being counted each time that they run.
+/// In one request, those of inner scans being counted each time that they run. Also of an einsum's slices.
 pub const SCAN_STEPS: usize = 1 << 32;
 pub const OPTIMAL_OPERANDS: usize = 20;
 pub const NPY_HEADER_BYTES: usize = 64 << 10;

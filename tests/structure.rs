@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// A module may import only from rows above its own.
+/// A module may import only from rows above its own, but those of the first row may use each other.
 const LAYERS: &[&[&str]] = &[
     &["cancel", "error", "limits", "log", "offload", "sort"],
     &["memory"],

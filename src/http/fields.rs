@@ -90,6 +90,7 @@ impl<'a> Fields<'a> {
     }
 
     fn add_text(&mut self, name: &str, text: Bytes) -> Result<()> {
+        // Routes that take fields in a body all have a deadline. The others have no `request` either.
         if name == "request" && self.vocabulary.known.iter().any(|field| field == "timeout_ms") {
             let object = Json::parse(text).map_err(|error| error.within("'request'"))?;
             return self.add_object(&object);

@@ -1,4 +1,5 @@
-//! Turns checked requests into programs. Sees dtypes, shapes and attributes, never data or devices.
+//! Turns checked requests into programs. Sees dtypes, shapes and attributes, and never a device. Of
+//! data it sees only a sparse array's row lengths, and the small tensors that decide an ONNX model's shapes.
 //!
 //! Everything that NumPy decides (result dtypes, empty axes, what is an error) is decided here,
 //! once for all devices.
@@ -26,8 +27,9 @@ pub struct Context {
     pub cancel: Cancel,
     /// The host's budget in bytes.
     pub memory: usize,
-    /// The least memory of the GPUs that the request may run on, and whether it may not run on the CPU.
+    /// That of the smallest GPU, even if the request names another. `None` if it may use none.
     pub gpu_memory: Option<usize>,
+    /// Whether it may not run on the CPU.
     pub needs_gpu: bool,
     /// How many GPUs could share the work.
     pub gpus: usize,

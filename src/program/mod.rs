@@ -57,7 +57,7 @@ pub enum Step {
 }
 
 impl Step {
-    /// What the step reads, then what it writes. A loop has no places, and no cost, of its own.
+    /// What the step reads, then what it writes. A loop has none of its own.
     pub fn places(&self) -> SmallVec<[Place; 5]> {
         match self {
             Self::Map(map) => map.inputs.iter().copied().chain([map.output]).collect(),
@@ -74,6 +74,7 @@ impl Step {
         }
     }
 
+    /// Nothing for a loop, whose body [`sum_over`] counts.
     pub fn cost(&self) -> Cost {
         match self {
             Self::Map(step) => step.cost(),
