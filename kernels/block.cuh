@@ -1,4 +1,4 @@
-// What every kernel shares: the shape of a launch, loop nests, and merging across a block.
+// What every kernel shares: the shape of a launch, loop nests, teams, and merging across a block.
 #pragma once
 #include "element.cuh"
 
@@ -55,8 +55,26 @@ template <int N> struct Axes {
     }
     return offset + index * stride[operand][axis];
   }
-
 };
+
+// A thread's place in a job whose units are shared out as `Teams` in src/device/cuda/geometry.rs says.
+struct Seat {
+  i64 part, team;
+  i64 first, end;  // its units, which are a team's size apart
+  int member;
+  bool active;     // false in a block's spare teams, which have no units but must still merge
+};
+
+// A team's members are neighbouring threads or, if INTERLEAVED, neighbouring threads are in different teams.
+template <bool INTERLEAVED, class Job> INLINE Seat take_seat(const Job& job, i64 block) {
+  const i64 part = divide(block, job.blocks_per_part);
+  const int across = THREADS / job.team_size;
+  const int member = INTERLEAVED ? threadIdx.x / across : threadIdx.x & (job.team_size - 1);
+  const i64 team = (block - part * job.blocks_per_part) * across + (INTERLEAVED ? threadIdx.x & (across - 1) : threadIdx.x / job.team_size);
+  const bool active = team < job.teams;
+  const i64 end = active ? min(job.units, (part + 1) * job.units_per_part) : 0;
+  return {part, team, part * job.units_per_part + member, end, member, active};
+}
 
 template <class T> INLINE T shuffle_xor(T value, int distance) {
   static_assert(sizeof(T) % 4 == 0);

@@ -20,7 +20,8 @@ INLINE f64 collected(f32 x) { return x; }
 INLINE c128 collected(c64 z) { return cast<c128>(z); }
 
 struct DirectJob {
-  i64 output_count, blocks_per_part, depth_count, depth_per_part;
+  i64 teams, blocks_per_part;  // a team has one output
+  i64 units, units_per_part;   // turns of the depth
   i32 team_size, output_dtype;
   Axes<3> outputs;  // strides of the left operand, the right one and the output
   Axes<2> depth;
@@ -30,20 +31,16 @@ constexpr int IN_FLIGHT = 4;
 
 // A team of threads to an output: for dot products, elementwise products and many tiny products.
 KERNEL contract_direct(const ITEM* __restrict__ lhs, const ITEM* __restrict__ rhs, void* output, JOB(DirectJob)) {
-  const i64 block = first_block + blockIdx.x, part = divide(block, job.blocks_per_part);
-  const int member = threadIdx.x & (job.team_size - 1);
-  const i64 team = (block - part * job.blocks_per_part) * (THREADS / job.team_size) + threadIdx.x / job.team_size;
-  const bool active = team < job.output_count;
-  const Offsets<3> start = job.outputs.at(active ? team : 0);
-  const i64 end = active ? min(job.depth_count, (part + 1) * job.depth_per_part) : 0;
+  const Seat seat = take_seat<false>(job, first_block + blockIdx.x);
+  const Offsets<3> start = job.outputs.at(seat.active ? seat.team : 0);
 
   auto total = collected(Number{});
 #pragma unroll 1
-  for (i64 turn = part * job.depth_per_part + member; turn < end; turn += IN_FLIGHT * job.team_size) {
+  for (i64 turn = seat.first; turn < seat.end; turn += IN_FLIGHT * job.team_size) {
     ITEM a[IN_FLIGHT] = {}, b[IN_FLIGHT] = {};
 #pragma unroll
     for (int j = 0; j < IN_FLIGHT; j++) {
-      if (turn + j * job.team_size >= end) break;
+      if (turn + j * job.team_size >= seat.end) break;
       const Offsets<2> offsets = job.depth.at(turn + j * job.team_size);
       a[j] = lhs[start.of[0] + offsets.of[0]];
       b[j] = rhs[start.of[1] + offsets.of[1]];
@@ -54,7 +51,7 @@ KERNEL contract_direct(const ITEM* __restrict__ lhs, const ITEM* __restrict__ rh
     total = add(total, collected(sum));
   }
   total = merge_team(Adding{}, total, job.team_size, 1);
-  if (active && member == 0) store(output, part * job.output_count + start.of[2], job.output_dtype, total);
+  if (seat.active && seat.member == 0) store(output, seat.part * job.teams + start.of[2], job.output_dtype, total);
 }
 
 #ifdef TILED

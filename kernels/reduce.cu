@@ -161,18 +161,15 @@ INLINE u32 unmasked(const u8* mask, i64 team, i64 unit, i64 first, const ReduceJ
 // rows and separated axes alike: only the size of a team and the number of parts differ.
 REDUCTION(reduce_rows) {
   const Reduction reduction(mask, output, partials, job);
-  const i64 block = first_block + blockIdx.x, part = divide(block, job.blocks_per_part);
-  const int member = threadIdx.x & (job.team_size - 1);
-  const i64 team = (block - part * job.blocks_per_part) * (THREADS / job.team_size) + threadIdx.x / job.team_size;
-  const bool active = team < job.teams;
-  const ITEM* origin = input + job.kept.offset_of(0, active ? team : 0);
-  const i64 end = active ? min(job.units, (part + 1) * job.units_per_part) : 0;
+  const Seat seat = take_seat<false>(job, first_block + blockIdx.x);
+  const i64 team = seat.team, end = seat.end;
+  const ITEM* origin = input + job.kept.offset_of(0, seat.active ? team : 0);
   const bool can_hurry = reduction.is_plain() && job.packing != GATHERED;
   const int span = job.team_size * PACK, reach = job.hop ? PACK : (IN_FLIGHT - 1) * span + PACK;
 
   State state = reduction.fold.identity();
 #pragma unroll 1
-  for (i64 unit = part * job.units_per_part + member; unit < end; unit += IN_FLIGHT * job.team_size) {
+  for (i64 unit = seat.first; unit < end; unit += IN_FLIGHT * job.team_size) {
     Round round = {};
     Spot spot = locate(origin, unit, job);
     if (can_hurry && spot.first >= 0 && spot.first + reach <= job.run && unit + (IN_FLIGHT - 1) * job.team_size < end) {
@@ -205,7 +202,7 @@ REDUCTION(reduce_rows) {
     state = round.absorb_into<false>(state, reduction);
   }
   state = merge_team(reduction.fold, state, job.team_size, 1);
-  if (active && member == 0) reduction.deliver(state, part, team, job.kept.offset_of(1, team));
+  if (seat.active && seat.member == 0) reduction.deliver(state, seat.part, team, job.kept.offset_of(1, team));
 }
 
 // Absorbs a round of rows, a team apart from `row` on. Those from `end` on are loaded, as repeats of
@@ -251,18 +248,15 @@ INLINE void absorb_rows(State (&states)[WIDTH], const ITEM* origin, i64 first_co
 template <int WIDTH> INLINE void reduce_down(const ITEM* __restrict__ input, const Reduction& reduction, i64 block) {
   constexpr int ROWS = WIDTH * sizeof(ITEM) == 16 ? IN_FLIGHT : 2 * IN_FLIGHT;
   const ReduceJob& job = reduction.job;
-  const i64 part = divide(block, job.blocks_per_part);
-  const int across = THREADS / job.team_size, member = threadIdx.x / across;
-  const i64 team = (block - part * job.blocks_per_part) * across + (threadIdx.x & (across - 1));
-  const bool active = team < job.teams;
-  const ITEM* origin = input + job.kept.offset_of(0, active ? team * WIDTH : 0);
-  const i64 end = active ? min(job.units, (part + 1) * job.units_per_part) : 0;
+  const Seat seat = take_seat<true>(job, block);
+  const i64 team = seat.team, end = seat.end;
+  const ITEM* origin = input + job.kept.offset_of(0, seat.active ? team * WIDTH : 0);
   const i64 whole_before = reduction.is_plain() && job.reduced.rank == 1 ? end - (ROWS - 1) * job.team_size : 0;
 
   State states[WIDTH];
 #pragma unroll
   for (State& state : states) state = reduction.fold.identity();
-  i64 row = part * job.units_per_part + member;
+  i64 row = seat.first;
 #pragma unroll 1
   for (; row < whole_before; row += ROWS * job.team_size) {
     absorb_rows<true, WIDTH, ROWS>(states, origin, team * WIDTH, row, end, reduction);
@@ -275,9 +269,9 @@ template <int WIDTH> INLINE void reduce_down(const ITEM* __restrict__ input, con
   // Shifting the states down keeps them in registers without a copy of this code for each column.
 #pragma unroll 1
   for (int column = 0; column < WIDTH; column++) {
-    const State state = merge_team(reduction.fold, states[0], job.team_size, across);
+    const State state = merge_team(reduction.fold, states[0], job.team_size, THREADS / job.team_size);
     const i64 index = team * WIDTH + column;
-    if (active && member == 0) reduction.deliver(state, part, index, job.kept.offset_of(1, index));
+    if (seat.active && seat.member == 0) reduction.deliver(state, seat.part, index, job.kept.offset_of(1, index));
 #pragma unroll
     for (int later = 1; later < WIDTH; later++) states[later - 1] = states[later];
   }

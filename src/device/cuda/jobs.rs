@@ -119,10 +119,10 @@ pub struct MapJob {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct DirectJob {
-    pub output_count: usize,
+    pub teams: usize,
     pub blocks_per_part: usize,
-    pub depth_count: usize,
-    pub depth_per_part: usize,
+    pub units: usize,
+    pub units_per_part: usize,
     pub team_size: i32,
     pub output_dtype: i32,
     pub outputs: Nest<3>,

@@ -70,10 +70,10 @@ impl Lower<'_> {
         );
         let (step, total) = self.in_parts(step, teams.parts());
         let job = DirectJob {
-            output_count: count,
+            teams: teams.count,
             blocks_per_part: teams.blocks_per_part(),
-            depth_count: teams.units,
-            depth_per_part: teams.units_per_part,
+            units: teams.units,
+            units_per_part: teams.units_per_part,
             team_size: teams.size as i32,
             output_dtype: step.places[OUT].dtype as i32,
             outputs: Nest::new(
