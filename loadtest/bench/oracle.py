@@ -21,6 +21,8 @@ _TOLERANCE = {
 }
 # A peer may be inaccurate, as NumPy is down long columns. It may not compute something else.
 _PEER_TOLERANCE = 0.1
+# Elements compared at once. Temporaries that stay in cache make that several times as fast.
+_BLOCK = 2**14
 
 
 class Oracle:
@@ -32,9 +34,10 @@ class Oracle:
         )
         self._accepted: Array | None = None
         if isinstance(workload, Einsum):
-            self._expected = _contract(workload, operands)
+            expected = _contract(workload, operands)
         else:
-            self._expected = _reduce_accurately(workload, operands[0], self._exact)
+            expected = _reduce_accurately(workload, operands[0], self._exact)
+        self._expected = np.asarray(expected, order="C")
 
     def check(self, result: Array) -> None:
         """Raises unless this is the right dtype, shape and values."""
@@ -54,19 +57,24 @@ class Oracle:
             raise BenchmarkError(f"the shape is {result.shape}, not {expected.shape}")
         if result.dtype == BFLOAT16:
             result = widen(result)
-        # Each test says what is right, not what is wrong, so NaN passes none of them.
-        with np.errstate(over="ignore", invalid="ignore"):
-            if tolerance == 0:
-                right = result == expected
-            else:
-                right = np.abs(result - expected) <= tolerance * (np.abs(expected) + self._typical)
-                right |= result == expected.astype(result.dtype)  # float16 may overflow
+        ours, theirs, right = result.ravel(), expected.ravel(), np.zeros(result.size, bool)
+        for start in range(0, result.size, _BLOCK):
+            block = slice(start, start + _BLOCK)
+            right[block] = self._agree(ours[block], theirs[block], tolerance)
         if not np.all(right):
             at = tuple(int(index) for index in np.unravel_index(np.argmin(right), result.shape))
             raise BenchmarkError(
                 f"{np.count_nonzero(~right)} of {result.size} elements are wrong; "
                 f"at {list(at)} is {result[at]}, not {expected[at]}"
             )
+
+    def _agree(self, result: Array, expected: Array, tolerance: float) -> Array:
+        # Each test says what is right, not what is wrong, so NaN passes none of them.
+        if tolerance == 0:
+            return np.asarray(result == expected)
+        with np.errstate(over="ignore", invalid="ignore"):
+            near = np.abs(result - expected) <= tolerance * (np.abs(expected) + self._typical)
+            return np.asarray(near | (result == expected.astype(result.dtype)))  # float16 overflows
 
 
 def _typical_size(workload: Workload) -> float:
