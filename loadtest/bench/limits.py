@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import math
 import mmap
 import subprocess
 from collections.abc import Callable
@@ -34,7 +35,8 @@ def limit_of(workload: Workload) -> Limit | None:
     """What bounds the workload, if it is large and plain enough to come near a bound."""
     if isinstance(workload, Reduction):
         plain = workload.op in ("sum", "mean", "min", "max") and "float" in workload.dtype
-        return Limit.READ if plain and bytes_moved(workload) >= _LARGE_BYTES else None
+        size = math.prod(workload.shape) * dtype_named(workload.dtype).itemsize
+        return Limit.READ if plain and size >= _LARGE_BYTES else None
     if workload.dtype not in ("float32", "float64") or not workload.is_matrix_product:
         return None
     return Limit.FMA if min(workload.sizes.values()) >= _LARGE_SIDE else None
