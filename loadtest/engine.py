@@ -11,10 +11,12 @@ run meet every goal.
 import importlib
 import statistics
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from bench import BenchmarkError
-from bench.goals import GROUPS, Group, Outcome, report_verdicts
+from bench.chart import bar_chart
+from bench.goals import GROUPS, Group, Outcome, ratios_of, report_verdicts
 from bench.limits import limit_of, probe
 from bench.peers import Peer
 from bench.race import OURS, Race, contenders_for, load_peers, quiet, race
@@ -60,11 +62,19 @@ def race_all(
     return outcomes
 
 
+def draw(file: Path, outcomes: Mapping[Group, list[Outcome]]) -> None:
+    core = {g.kind: ratios_of(members) for g, members in outcomes.items() if g.shapes == "core"}
+    if not any(core.values()):
+        raise BenchmarkError("no core shape has a ratio to draw")
+    file.write_text(bar_chart("tensord's speed over the faster of NumPy and PyTorch", core))
+
+
 def main() -> int:
     parser = argument_parser(__doc__)
     parser.add_argument("--set", choices=[*SETS, "all"], default="core", help="default: core")
     parser.add_argument("--only", default="", metavar="SUBSTRING", help="of a workload's name")
     parser.add_argument("--rounds", type=int, default=5, help="default: 5")
+    parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the core shapes here")
     options = parser.parse_args()
 
     groups = {
@@ -77,6 +87,10 @@ def main() -> int:
         parser.error(f"no workload of the set {options.set!r} has {options.only!r} in its name")
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
+    if options.chart and not any(group.shapes == "core" for group in groups):
+        parser.error("--chart draws the core shapes, and none is chosen")
+    if options.chart and not options.chart.parent.is_dir():
+        parser.error(f"--chart: there is no folder {options.chart.parent}")
 
     report = Report()
     outcomes: dict[Group, list[Outcome]] = {}
@@ -96,6 +110,8 @@ def main() -> int:
                 outcomes[group] = race_all(report, server, peers, workloads, options.rounds)
     with report.section("Goals"):
         report_verdicts(report, outcomes)
+    if options.chart:
+        draw(options.chart, outcomes)
     return 1 if report.failures else 0
 
 

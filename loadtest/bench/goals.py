@@ -43,6 +43,11 @@ GROUPS = [
 _SHARES = {Limit.READ: 0.8, Limit.FMA: 0.7}
 
 
+def ratios_of(outcomes: Sequence[Outcome]) -> dict[str, float]:
+    """By name, for the workloads that a peer could compute."""
+    return {str(each.workload): each.ratio for each in outcomes if each.ratio}
+
+
 def report_verdicts(report: Report, outcomes: Mapping[Group, Sequence[Outcome]]) -> None:
     rows = []
 
@@ -57,7 +62,7 @@ def report_verdicts(report: Report, outcomes: Mapping[Group, Sequence[Outcome]])
         judge(name, values[worst], goal, show, f"{reached}; the worst is `{worst}`")
 
     for group, members in outcomes.items():
-        if ratios := {str(each.workload): each.ratio for each in members if each.ratio}:
+        if ratios := ratios_of(members):
             mean = statistics.geometric_mean(ratios.values())
             judge(f"{group}: geometric mean", mean, group.mean, times, f"{len(ratios)} in all")
             judge_worst(f"{group}: worst", ratios, group.worst, times)
