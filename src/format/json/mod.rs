@@ -2,6 +2,7 @@
 //! Tensor data never becomes a tree.
 
 mod number;
+mod plain;
 mod read;
 mod shape;
 mod write;
@@ -37,8 +38,11 @@ pub struct Json(Bytes);
 impl Json {
     pub fn parse(bytes: Bytes) -> Result<Self> {
         let text = bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(&bytes);
+        let check = |parser: &mut Jiter| parser.next_skip().and_then(|()| parser.finish());
+        let is_plainly_valid = plain::outline(text)
+            .is_some_and(|outline| check(&mut Jiter::new(&outline).with_allow_inf_nan()).is_ok());
         let mut parser = Jiter::new(text).with_allow_inf_nan();
-        match parser.next_skip().and_then(|()| parser.finish()) {
+        match if is_plainly_valid { Ok(()) } else { check(&mut parser) } {
             Ok(()) => Ok(Self(bytes.slice_ref(text.trim_ascii()))),
             Err(cause)
                 if cause.error_type

@@ -51,20 +51,6 @@ pub fn float<T: FastFloat>(text: &[u8]) -> Option<T> {
     }
 }
 
-/// The value and length of a plain integer of at most 18 digits at the start of `text`.
-#[inline]
-pub fn short_integer(text: &[u8]) -> Option<(i64, usize)> {
-    let sign = usize::from(text[0] == b'-');
-    let (mut value, mut end) = (0i64, sign);
-    while let Some(digit @ b'0'..=b'9') = text.get(end) {
-        value = value.wrapping_mul(10).wrapping_add(i64::from(digit - b'0'));
-        end += 1;
-    }
-    let plain =
-        (1..=18).contains(&(end - sign)) && !matches!(text.get(end), Some(b'.' | b'e' | b'E'));
-    plain.then(|| (if sign == 1 { -value } else { value }, end))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -4,13 +4,11 @@ use fast_float2::FastFloat;
 use half::{bf16, f16};
 
 use super::super::source::{Content, Source};
+use super::plain::{Digits, Window};
 use super::{Json, Kind, number, shape, value_end};
 use crate::cancel::Cancel;
 use crate::error::{At, Result, error, excerpt};
 use crate::tensor::{C64, C128, DType, Element, Shape, Shown, TensorType};
-
-/// Elements between looks at the cancel token.
-const STRETCH: usize = 1 << 16;
 
 #[derive(Clone, Debug)]
 pub struct Numbers {
@@ -73,8 +71,10 @@ impl Numbers {
     fn natural_dtype(&self, cancel: &Cancel) -> DType {
         let (mut tokens, mut dtype) = (self.tokens(), DType::Bool);
         while !tokens.rest().is_empty() && !cancel.is_set() {
-            if let Some((_, length)) = number::short_integer(tokens.rest()) {
-                (tokens.at, dtype) = (tokens.at + length, DType::I64);
+            if let Some(window) =
+                Window::scan(tokens.rest()).filter(Window::has_only_short_integers)
+            {
+                (tokens.at, dtype) = (tokens.at + window.end(), DType::I64);
                 continue;
             }
             match tokens.take() {
@@ -147,9 +147,7 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn floats<F: FastFloat + Element, T: Element>(self, target: &mut [u8]) -> Result<()> {
-        let quick = |text: &[u8]| {
-            fast_float2::parse_partial::<F, _>(text).ok().map(|(x, length)| (x.cast(), length))
-        };
+        let quick = |digits: Digits| digits.float(size_of::<F>()).map(|x| x.cast::<F>().cast());
         let careful = |token: &[u8]| {
             let problem = "is not a number; the only strings that are, are \"NaN\", \"Infinity\" and \"-Infinity\"";
             number::float::<F>(token).map(F::cast::<T>).ok_or_else(|| problem.to_owned())
@@ -165,10 +163,13 @@ impl Reader<'_> {
     ) -> Result<()> {
         let (dtype, truncate, range) = (self.ty.dtype, self.untyped, least.into()..=most.into());
         let fit = |value: i128| range.contains(&value).then(|| value.try_into().ok()).flatten();
-        let quick = |text: &[u8]| {
-            number::short_integer(text).and_then(|(x, length)| Some((fit(x.into())?, length)))
-        };
+        let quick = |digits: Digits| fit(digits.integer()?);
         let careful = |token: &[u8]| -> Result<T, String> {
+            if let Some(value) =
+                str::from_utf8(token).ok().and_then(|text| fit(text.parse().ok()?))
+            {
+                return Ok(value);
+            }
             let digits = match token {
                 b"true" => b"1",
                 b"false" => b"0",
@@ -184,29 +185,39 @@ impl Reader<'_> {
         self.each(target, quick, careful)
     }
 
-    /// `quick` reads the usual element off the front of the text. `careful` gets any other.
+    /// `quick` gets the digits of the usual element, and `careful` the text of any other.
     fn each<T: Element>(
         mut self,
         target: &mut [u8],
-        quick: impl Fn(&[u8]) -> Option<(T, usize)>,
+        quick: impl Fn(Digits) -> Option<T>,
         careful: impl Fn(&[u8]) -> Result<T, String>,
     ) -> Result<()> {
-        for (index, element) in bytemuck::cast_slice_mut::<u8, T>(target).iter_mut().enumerate() {
-            if index % STRETCH == 0 {
-                self.cancel.check()?;
-            }
-            if let Some((value, length)) = quick(self.tokens.rest()) {
-                (*element, self.tokens.at) = (value, self.tokens.at + length);
-                continue;
-            }
-            let token = self.tokens.take();
-            *element = careful(token).map_err(|problem| {
-                let place = position(index * size_of::<T>() / self.ty.dtype.size(), self.ty.shape());
+        let (target, ty) = (bytemuck::cast_slice_mut::<u8, T>(target), self.ty);
+        let slow = |token: &[u8], index: usize| {
+            careful(token).map_err(|problem| {
+                let place = position(index * size_of::<T>() / ty.dtype.size(), ty.shape());
                 match token {
                     b"null" => error!(Invalid, "element {place} is null, which JavaScript writes for NaN and both infinities; say which is meant with \"null_as\": \"NaN\" beside \"data\""),
                     _ => error!(Invalid, "element {place}, {}, {problem}", excerpt(token)),
                 }
-            })?;
+            })
+        };
+        let mut index = 0;
+        while index < target.len() {
+            self.cancel.check()?;
+            let Some(window) = Window::scan(self.tokens.rest()) else {
+                target[index] = slow(self.tokens.take(), index)?;
+                index += 1;
+                continue;
+            };
+            self.tokens.at += window.end();
+            for (token, digits) in window {
+                target[index] = match digits.and_then(&quick) {
+                    Some(value) => value,
+                    None => slow(token, index)?,
+                };
+                index += 1;
+            }
         }
         Ok(())
     }

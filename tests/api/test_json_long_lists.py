@@ -1,0 +1,67 @@
+"""Long lists of numbers, which are read many at a time, give what short ones do."""
+
+import json
+
+import numpy as np
+import pytest
+
+from harness.replies import assert_problem, result_of
+from harness.tensors import assert_identical
+from sampling.values import seeded
+
+LAYOUTS = {"tight": {"separators": (",", ":")}, "spaced": {}, "indented": {"indent": 2}}
+
+
+def echo(client, data, dtype=None):
+    operand = data if dtype is None else f'{{"dtype": "{dtype}", "data": {data}}}'
+    return client.post("/einsum", data=f'{{"subscripts": "...", "operands": [{operand}]}}')
+
+
+def among_others(token, others="1.5"):
+    return f"[{','.join([others] * 100 + [token] + [others] * 100)}]"
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int64", "uint64"])
+def test_every_magnitude_reads_back(client, dtype, layout):
+    rng = seeded("long lists", dtype)
+    if dtype.startswith("float"):
+        x = (rng.standard_normal((40, 50)) * 10.0 ** rng.integers(-8, 20, (40, 50))).astype(dtype)
+    else:
+        limits = np.iinfo(dtype)
+        x = rng.integers(limits.min, limits.max, (40, 50), dtype)
+        x >>= rng.integers(0, 64, x.shape, dtype)
+    assert_identical(result_of(echo(client, json.dumps(x.tolist(), **LAYOUTS[layout]), dtype)), x)
+
+
+@pytest.mark.parametrize(
+    ("token", "value"),
+    [
+        ("-0", -0.0),
+        ("-0.0", -0.0),
+        ("1E2", 100),
+        ("NaN", np.nan),
+        ("true", 1),
+        # Each is a hair from halfway between two float32, and in float64 is halfway.
+        ("16777217.0000000001", 16777218),
+        ("16777218.9999999999", 16777218),
+        ("16777217", 16777216),
+    ],
+)
+def test_an_unusual_number_among_plain_ones(client, token, value):
+    expected = np.float32([1.5] * 100 + [value] + [1.5] * 100)
+    assert_identical(result_of(echo(client, among_others(token), "float32")), expected)
+
+
+@pytest.mark.parametrize("token", ["01", "1.", ".5", "-", "+1", "1e", "1.2.3", "1 2", "", "1e5.5"])
+def test_a_bad_number_among_plain_ones(client, token):
+    assert_problem(echo(client, among_others(token)), 400, "not valid JSON")
+
+
+@pytest.mark.parametrize(
+    ("token", "dtype"),
+    [("7", "int64"), (str(2**63 - 1), "int64"), (str(2**63), "float64"), ("2.0", "float64")],
+)
+def test_one_number_decides_the_dtype(client, token, dtype):
+    data = among_others(token, "12")
+    assert_identical(result_of(echo(client, data)), np.array(json.loads(data), dtype))
