@@ -1,10 +1,10 @@
 //! The path that every compute request takes: receive, decode, plan, run, encode.
 
+use std::pin::pin;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use axum::extract::{self, State};
-use axum::http::request::Parts;
 use axum::response::Response;
 use futures_util::FutureExt;
 use tokio::sync::oneshot;
@@ -15,14 +15,14 @@ use super::fields::{Fields, Vocabulary};
 use super::frames::Frames;
 use super::inputs::{self, Given};
 use super::problem::Problem;
+use super::request::{Request, guarded, read_fields, within};
 use super::streams::{self, Upload};
 use super::value::Members;
-use super::{App, Settings, accept, reply};
+use super::{App, accept, reply};
 use crate::cancel::Cancel;
-use crate::error::{Result, error};
+use crate::error::Result;
 use crate::format::json::Encoding;
 use crate::format::{Format, Source};
-use crate::memory::Account;
 use crate::offload::offload;
 use crate::plan::{Context, Planning};
 use crate::pool::{Batchable, DeviceChoice, Input, Job, Stopwatch, Streams};
@@ -73,14 +73,6 @@ pub trait Route: Sized + Send + Sync + 'static {
     fn plan(&self, inputs: &[Source], context: &Context) -> Result<Plan>;
 }
 
-/// What one request has to work with.
-#[derive(Clone, Copy)]
-pub struct Request<'a> {
-    pub app: &'a App,
-    pub account: &'a Account,
-    pub cancel: &'a Cancel,
-}
-
 /// A request that has been understood.
 struct Decoded<R> {
     route: R,
@@ -96,23 +88,8 @@ pub async fn handle<R: Route>(
 ) -> Result<Response, Problem> {
     body::check_uncompressed(request.headers())?;
     let (account, cancel) = (&app.budget.open(), &Cancel::default());
-    Ok(guarded(account, cancel, answer::<R>(request, Request { app: &app, account, cancel }))
-        .await?)
-}
-
-/// Ends `work` if its account is evicted, and stops whatever it started however it ends. A
-/// disconnect ends it by dropping this future.
-pub async fn guarded<T>(
-    account: &Account,
-    cancel: &Cancel,
-    work: impl Future<Output = Result<T>>,
-) -> Result<T> {
-    let _stop_work = cancel.guard();
-    tokio::select! {
-        biased;
-        outcome = work => outcome,
-        eviction = account.evicted() => Err(eviction),
-    }
+    let work = pin!(answer::<R>(request, Request { app: &app, account, cancel }));
+    Ok(guarded(account, cancel, work).await?)
 }
 
 async fn answer<R: Route>(incoming: extract::Request, request: Request<'_>) -> Result<Response> {
@@ -134,7 +111,8 @@ async fn answer<R: Route>(incoming: extract::Request, request: Request<'_>) -> R
             upload.ending = Some(ending);
             let work =
                 compute(decoded, vec![(0, Box::new(upload))], &formats, Instant::now(), request);
-            return within(timeout, ended.map(|_| Instant::now()), work).await;
+            // Boxed, so that the futures of ordinary requests stay small.
+            return within(timeout, ended.map(|_| Instant::now()), Box::pin(work).as_mut()).await;
         }
     }
     let content = body::receive(&head.headers, frames, request.account).await?;
@@ -145,50 +123,7 @@ async fn answer<R: Route>(incoming: extract::Request, request: Request<'_>) -> R
         let decoded = offload(effort, move || decode::<R>(fields)).await?;
         compute(decoded, Streams::new(), &formats, received, request).await
     };
-    within(timeout, std::future::ready(received), work).await
-}
-
-pub async fn read_fields(
-    vocabulary: &'static Vocabulary,
-    head: &Parts,
-    content: Content,
-    request: Request<'_>,
-) -> Result<(Fields<'static>, Duration)> {
-    let (uri, cancel) = (head.uri.clone(), request.cancel.clone());
-    let effort = content.effort() + uri.query().map_or(0, str::len);
-    let read = move || Fields::new(vocabulary, uri.query().unwrap_or_default(), content, &cancel);
-    let mut fields = offload(effort, read).await?;
-    let timeout = timeout(&mut fields, &request.app.settings)?;
-    Ok((fields, timeout))
-}
-
-/// Ends `work` when `timeout` has passed since the body's last byte, whose time `received` gives.
-pub async fn within<T>(
-    timeout: Duration,
-    received: impl Future<Output = Instant>,
-    work: impl Future<Output = Result<T>>,
-) -> Result<T> {
-    tokio::select! {
-        biased;
-        outcome = work => outcome,
-        () = async { tokio::time::sleep(timeout.saturating_sub(received.await.elapsed())).await } => {
-            let allowed = timeout.as_millis();
-            Err(error!(Deadline, "the request was not finished within its {allowed} ms; 'timeout_ms' sets that"))
-        }
-    }
-}
-
-fn timeout(fields: &mut Fields, settings: &Settings) -> Result<Duration> {
-    let (wanted, most) = ("a positive number of milliseconds", settings.max_timeout.as_millis());
-    let asked = fields.optional("timeout_ms", |json| match json.integer::<u128>(wanted)? {
-        0 => Err(json.mismatch(wanted)),
-        asked if asked > most => Err(error!(
-            TooLarge,
-            "'timeout_ms' is {asked}, past the {most} ms set by --max-timeout"
-        )),
-        asked => Ok(Duration::from_millis(asked as u64)),
-    });
-    Ok(asked?.unwrap_or(settings.timeout))
+    within(timeout, std::future::ready(received), pin!(work)).await
 }
 
 fn decode<R: Route>(mut fields: Fields) -> Result<Decoded<R>> {

@@ -83,7 +83,7 @@ fn exchange(
 ) -> impl Future<Output = Result<hyper::Response<Outgoing>, Infallible>> + use<> {
     let exchange = Arc::new(activity.begin(request.version() == Version::HTTP_2));
     let awaits_permission = request.headers().contains_key(EXPECT);
-    let request = request.map(|body| Upload {
+    let request = request.map(|body| Drained {
         body: Some(body),
         awaits_permission,
         exchange: exchange.clone(),
@@ -97,7 +97,7 @@ fn exchange(
 
 /// A request's body, which is read to its end even if the request is refused. Closing on unread
 /// data resets the connection, and the client would never see the refusal.
-struct Upload {
+struct Drained {
     /// None once it has ended.
     body: Option<Incoming>,
     /// The client sends nothing until the first read has answered its `Expect`.
@@ -105,7 +105,7 @@ struct Upload {
     exchange: Arc<Exchange>,
 }
 
-impl HttpBody for Upload {
+impl HttpBody for Drained {
     type Data = Bytes;
     type Error = hyper::Error;
 
@@ -127,7 +127,7 @@ impl HttpBody for Upload {
     }
 }
 
-impl Drop for Upload {
+impl Drop for Drained {
     fn drop(&mut self) {
         let unread =
             self.body.take().filter(|body| !body.is_end_stream() && !self.awaits_permission);

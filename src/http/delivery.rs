@@ -6,9 +6,9 @@ use std::sync::Arc;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 
-use super::compute::Request;
 use super::fields::Fields;
 use super::reply::Reply;
+use super::request::Request;
 use super::stored::StoredTensor;
 use super::value::{Members, named_members};
 use crate::error::{At, Result, error, excerpt, nearest};

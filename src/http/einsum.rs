@@ -2,9 +2,10 @@
 
 use std::sync::LazyLock;
 
-use super::compute::{Request, Route};
+use super::compute::Route;
 use super::fields::{Fields, Vocabulary};
 use super::inputs::{Given, adopt_typed_floats};
+use super::request::Request;
 use super::schema::{EinsumRequest, field_names};
 use super::value::{Members, members, one_of};
 use crate::cancel::Cancel;

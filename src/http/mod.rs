@@ -26,6 +26,7 @@ mod problem;
 mod record;
 mod reduce;
 mod reply;
+mod request;
 mod schema;
 mod service;
 mod socket;

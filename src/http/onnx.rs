@@ -5,10 +5,11 @@ use std::sync::LazyLock;
 
 use bytes::Bytes;
 
-use super::compute::{Request, Route};
+use super::compute::Route;
 use super::fields::{Fields, Vocabulary};
 use super::graph::named_inputs;
 use super::inputs::Given;
+use super::request::Request;
 use super::schema::{OnnxRequest, field_names};
 use crate::device::cpu::{Cpu, Simd};
 use crate::device::{Failure, run_alone};

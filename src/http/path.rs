@@ -1,15 +1,16 @@
 //! `POST /einsum/path`, which plans an einsum and computes nothing.
 
+use std::pin::pin;
 use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
 use axum::extract::{self, State};
 use axum::response::Response;
 
-use super::compute::{Request, guarded, read_fields, within};
 use super::fields::{Fields, Vocabulary};
 use super::frames::Frames;
 use super::problem::Problem;
+use super::request::{Request, guarded, read_fields, within};
 use super::schema::{PathRequest, field_names};
 use super::tensors::read_shape;
 use super::value::Members;
@@ -28,7 +29,8 @@ pub async fn handle(
 ) -> Result<Response, Problem> {
     body::check_uncompressed(incoming.headers())?;
     let (account, cancel) = (&app.budget.open(), &Cancel::default());
-    Ok(guarded(account, cancel, answer(incoming, Request { app: &app, account, cancel })).await?)
+    Ok(guarded(account, cancel, pin!(answer(incoming, Request { app: &app, account, cancel })))
+        .await?)
 }
 
 async fn answer(incoming: extract::Request, request: Request<'_>) -> Result<Response> {
@@ -50,7 +52,7 @@ async fn answer(incoming: extract::Request, request: Request<'_>) -> Result<Resp
             })
             .await
     };
-    within(timeout, std::future::ready(received), work).await.map_err(|error| Error {
+    within(timeout, std::future::ready(received), pin!(work)).await.map_err(|error| Error {
         pointer: error.pointer.map(|pointer| pointer.replacen("/operands", "/shapes", 1)),
         ..error
     })

@@ -3,9 +3,10 @@
 use std::sync::LazyLock;
 
 use super::chunked;
-use super::compute::{Request, Route};
+use super::compute::Route;
 use super::fields::{Fields, Vocabulary};
 use super::inputs::{Given, adopt_typed_floats};
+use super::request::Request;
 use super::schema::{ReduceRequest, field_names};
 use super::sparse::Sparse;
 use super::value::Members;

@@ -1,8 +1,8 @@
 //! The `sparse` field of `POST /reduce`. Its plan depends on its indices, so they are read first.
 
-use super::compute::Request;
 use super::fields::Fields;
 use super::inputs::Given;
+use super::request::Request;
 use super::tensors::read_shape;
 use super::value::{members, one_of};
 use crate::error::{At, Result, error};

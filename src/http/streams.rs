@@ -12,13 +12,10 @@ use super::body;
 use super::frames::{self, Frames};
 use crate::error::{Result, error};
 use crate::format::{self, Format, npy};
-use crate::memory::{Account, Buffer};
+use crate::memory::{Account, Buffer, Spool};
 use crate::pool::Stream;
 use crate::store::{Name, Reader, Store, Version};
 use crate::tensor::DType;
-
-/// An upload has started once this much of its data has come. It is held outside the budget.
-const FIRST_BYTES: usize = 16 << 10;
 
 /// The header of a body that is a .npy file. Nothing is taken from `frames`.
 pub async fn npy_header(headers: &HeaderMap, frames: &mut Frames) -> Result<Option<npy::Header>> {
@@ -105,8 +102,20 @@ impl Stream for Upload {
         async move { self.read(&mut buffer).await.map(|()| buffer) }.boxed()
     }
 
-    fn started(&mut self) -> BoxFuture<'_, Result<()>> {
-        async move { self.frames.peek(FIRST_BYTES).await.map(drop) }.boxed()
+    fn await_start(&mut self, bytes: usize) -> BoxFuture<'_, Result<()>> {
+        async move {
+            let bytes = bytes.min(self.header.ty.bytes());
+            let mut spool = Spool::new(&self.account, bytes)?;
+            while spool.len() < bytes
+                && let Some(mut frame) = self.frames.next().await?
+            {
+                spool.append(&frame.split_to(frame.len().min(bytes - spool.len()))).await?;
+                self.frames.put_back(frame);
+            }
+            self.ready = spool.finish();
+            Ok(())
+        }
+        .boxed()
     }
 
     fn is_upload(&self) -> bool {

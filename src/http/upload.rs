@@ -1,6 +1,7 @@
 //! `PUT /tensors/{name}`. Row-major .npy and raw bodies stream to the store, and the other forms are
 //! read whole.
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
@@ -9,11 +10,11 @@ use axum::http::header::ETAG;
 use axum::response::{IntoResponse, Response};
 
 use super::body::{self, Content};
-use super::compute::guarded;
 use super::fields::{Fields, Vocabulary};
 use super::frames::Frames;
 use super::problem::Problem;
 use super::reply::json;
+use super::request::guarded;
 use super::stored::{NameInPath, StoredTensor, check_unconditional, etag_header, name_from};
 use super::streams::{self, Upload};
 use super::tensors::read_shape;
@@ -44,7 +45,8 @@ pub async fn put(
     let (account, cancel) = (app.budget.open(), Cancel::default());
     let existed = app.store.exists(&name).await?;
     let version =
-        guarded(&account, &cancel, store_body(&app, &name, request, &account, &cancel)).await?;
+        guarded(&account, &cancel, pin!(store_body(&app, &name, request, &account, &cancel)))
+            .await?;
     let status = if existed { StatusCode::OK } else { StatusCode::CREATED };
     Ok((status, [(ETAG, etag_header(version.key))], json(&StoredTensor::new(&name, Ok(version))))
         .into_response())

@@ -34,7 +34,7 @@ use crate::program::{Plan, Program, Step};
 use crate::tensor::{ContentKey, Tensor};
 
 /// Programs this short are run where they are, since a handoff would take as long.
-const INLINE: Duration = Duration::from_micros(40);
+const INLINE: Duration = Duration::from_micros(80);
 /// A piece may take longer there, since its input has just been read and is still in that core's cache.
 const INLINE_PIECE: Duration = Duration::from_micros(300);
 /// Preparing a step is about as much work as parsing this many bytes.
@@ -55,7 +55,7 @@ pub struct Job {
 }
 
 /// One program to be run.
-struct Order {
+struct Submission {
     program: Arc<Program>,
     keys: Keys,
     device: DeviceChoice,
@@ -156,7 +156,8 @@ impl Pool {
                 // Boxed, so that the futures of ordinary requests stay small.
                 return Box::pin(self.run_pieces(
                     plan,
-                    (inputs, streams),
+                    inputs,
+                    streams,
                     (device, reply_bytes),
                     account,
                     cancel,
@@ -165,17 +166,22 @@ impl Pool {
             }
         };
         let keys = inputs.iter().map(|input| input.source.key()).collect();
-        let order =
-            Order { program, keys, device, batchable, funding: Funding::Readmitted(reply_bytes) };
+        let submission = Submission {
+            program,
+            keys,
+            device,
+            batchable,
+            funding: Funding::Readmitted(reply_bytes),
+        };
         let mut watch = Stopwatch(Instant::now());
-        let placement = self.place(&order).await?;
+        let placement = self.place(&submission).await?;
         let placing = watch.lap();
         let running = placement.prepared.host_bytes().saturating_add(reply_bytes);
         self.admit(account, loading::bytes(&inputs, account, running)?).await?;
         let admission = watch.lap();
         let inputs = loading::load(inputs, account, cancel).await?.into_iter().flatten().collect();
         let loading = watch.lap();
-        let mut finished = self.execute(order, placement, inputs, account, cancel).await?;
+        let mut finished = self.execute(submission, placement, inputs, account, cancel).await?;
         finished.timing.compute += placing;
         finished.timing.queue += admission;
         finished.timing.decode += loading;
@@ -196,17 +202,17 @@ impl Pool {
 
     async fn execute(
         &self,
-        mut order: Order,
+        mut submission: Submission,
         mut placement: Placement,
         inputs: Arc<[Tensor]>,
         account: &Account,
         cancel: &Cancel,
     ) -> Result<Finished> {
-        let most_members = order
+        let most_members = submission
             .batchable
             .as_ref()
-            .map_or(1, |own| batch::most_members(&order.program, own.varying));
-        let batchable = order.batchable.clone().filter(|_| most_members > 1);
+            .map_or(1, |own| batch::most_members(&submission.program, own.varying));
+        let batchable = submission.batchable.clone().filter(|_| most_members > 1);
         let (mut watch, mut timing) = (Stopwatch(Instant::now()), Timing::default());
         let mut fallback = None;
         loop {
@@ -221,7 +227,7 @@ impl Pool {
                 most_members,
             };
             // A job in pieces has been let in, and must not lose its work to a full queue.
-            let (longest, queue) = match order.funding {
+            let (longest, queue) = match submission.funding {
                 Funding::Readmitted(_) => (INLINE, Some(&self.queue)),
                 Funding::Prepaid => (INLINE_PIECE, None),
             };
@@ -233,7 +239,7 @@ impl Pool {
             timing.queue += watch.lap().saturating_sub(outcome.time);
             let reason = match outcome.result {
                 Ok(Run { outputs, kernel_time }) => {
-                    let outputs = order
+                    let outputs = submission
                         .program
                         .outputs
                         .iter()
@@ -257,15 +263,15 @@ impl Pool {
             // Work that never started is placed afresh. Work that failed gets one more try, and
             // only on the CPU, in case it was the work that broke the GPU.
             if outcome.started {
-                if order.device != DeviceChoice::Auto {
+                if submission.device != DeviceChoice::Auto {
                     return Err(error!(DeviceUnavailable, "{reason}"));
                 }
-                order.device = DeviceChoice::Cpu;
+                submission.device = DeviceChoice::Cpu;
             }
             tracing::warn!("running a request elsewhere, as {reason}");
             fallback = Some(reason);
-            placement = self.place(&order).await?;
-            if let Funding::Readmitted(reply_bytes) = order.funding {
+            placement = self.place(&submission).await?;
+            if let Funding::Readmitted(reply_bytes) = submission.funding {
                 account.settle();
                 self.admit(&account, placement.prepared.host_bytes().saturating_add(reply_bytes))
                     .await?;
@@ -284,10 +290,14 @@ impl Pool {
         .at("device"))
     }
 
-    async fn place(&self, order: &Order) -> Result<Placement> {
-        self.check_choice(order.device)?;
-        let (stations, program, keys, choice) =
-            (self.stations.clone(), order.program.clone(), order.keys.clone(), order.device);
+    async fn place(&self, submission: &Submission) -> Result<Placement> {
+        self.check_choice(submission.device)?;
+        let (stations, program, keys, choice) = (
+            self.stations.clone(),
+            submission.program.clone(),
+            submission.keys.clone(),
+            submission.device,
+        );
         offload(effort(&program.steps), move || {
             placement::choose(&stations, &program, &keys, choice)
         })

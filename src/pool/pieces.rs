@@ -12,7 +12,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::sync::oneshot::{self, Receiver, Sender};
 
 use super::{
-    DeviceChoice, Finished, Funding, Input, Order, Pool, Stopwatch, Timing, effort, loading,
+    DeviceChoice, Finished, Funding, Input, Pool, Stopwatch, Submission, Timing, effort, loading,
     placement,
 };
 use crate::cancel::Cancel;
@@ -23,13 +23,16 @@ use crate::offload::offload;
 use crate::program::{Feed, Piece, Pieces, Slot, Use};
 use crate::tensor::Tensor;
 
+/// How much memory an upload may reserve for each byte that it has sent.
+const CREDIT_PER_BYTE: usize = 8;
+
 /// An input that is read as it is needed.
 pub trait Stream: Send {
     /// Fills `buffer` with the next of its little-endian bytes. The last call also checks the whole.
     fn fill(&mut self, buffer: Buffer) -> BoxFuture<'_, Result<Buffer>>;
 
-    /// Waits until its bytes have begun to come.
-    fn started(&mut self) -> BoxFuture<'_, Result<()>> {
+    /// If a client sets the pace, waits until so many bytes have come, and pays for them as they do.
+    fn await_start(&mut self, _bytes: usize) -> BoxFuture<'_, Result<()>> {
         Box::pin(std::future::ready(Ok(())))
     }
 
@@ -92,7 +95,8 @@ impl Pool {
     pub(super) async fn run_pieces(
         &self,
         plan: Box<Pieces>,
-        (inputs, mut streams): (Vec<Input>, Streams),
+        inputs: Vec<Input>,
+        mut streams: Streams,
         (device, reply_bytes): (DeviceChoice, usize),
         account: &Account,
         cancel: &Cancel,
@@ -106,10 +110,10 @@ impl Pool {
         let (plan, at_once, bytes) = self.measure(plan, device, account, cancel).await?;
         timing.compute += watch.lap();
         let needed = loading::bytes(&inputs, account, bytes.saturating_add(reply_bytes))?;
-        account.check_possible(needed)?;
-        // An upload that stalls after its header must not take memory from one that is arriving.
+        // An upload has to earn its memory, or stalled ones would take it from those that are arriving.
+        let earnest = (needed / CREDIT_PER_BYTE).min(account.headroom().saturating_sub(needed));
         for (_, stream) in &mut streams {
-            stream.started().await?;
+            stream.await_start(earnest).await?;
         }
         let is_upload = streams.iter().any(|(_, stream)| stream.is_upload());
         match is_upload {
@@ -259,15 +263,16 @@ impl Pool {
         }
 
         let keys = inputs.iter().map(Tensor::key).collect();
-        let order = Order {
+        let submission = Submission {
             program: Arc::new(program),
             keys,
             device,
             batchable: None,
             funding: Funding::Prepaid,
         };
-        let placement = self.place(&order).await?;
-        let mut finished = self.execute(order, placement, inputs.into(), account, cancel).await?;
+        let placement = self.place(&submission).await?;
+        let mut finished =
+            self.execute(submission, placement, inputs.into(), account, cancel).await?;
         // Pieces that run in place might otherwise never let the deadline be seen.
         tokio::task::coop::consume_budget().await;
         let mut shares = Vec::new();

@@ -96,7 +96,8 @@ def test_under_memory_pressure_work_keeps_finishing(launch):
     server.wait_until_idle()
 
 
-def test_stalled_uploads_starve_nobody(launch):
+@pytest.mark.parametrize("sent", [1000, 100_000])
+def test_stalled_uploads_starve_nobody(launch, sent):
     server = launch("--gpu", "off", "--max-memory", "256MiB")
     content = npy(np.ones(4_000_000))
     with contextlib.ExitStack() as stalled:
@@ -104,9 +105,11 @@ def test_stalled_uploads_starve_nobody(launch):
         for _ in range(100):
             headers = {"Content-Length": len(content)}
             stalled.enter_context(
-                sockets.start_post(server, "/reduce?op=sum", content[:1000], headers)
+                sockets.start_post(server, "/reduce?op=sum", content[:sent], headers)
             )
         assert result_of(server.client.post("/reduce?op=sum", data=content, timeout=10)) == 4e6
+        # Each has paid for what it sent, and for nothing that it only promised.
+        assert server.device()["memory"]["used"] < 100 * (sent + 50_000)
     server.wait_until_idle()
 
 
