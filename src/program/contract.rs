@@ -90,6 +90,16 @@ impl Contract {
         (partial, total)
     }
 
+    /// As [`Contract::in_parts`], with a part for each turn of one axis of the depth.
+    pub fn in_slices(&self, axis: usize, buffer: BufferId) -> (Self, Reduce) {
+        let mut depth = self.depth.to_vec();
+        let Axis { len, strides: [lhs, rhs, _] } = depth.remove(axis);
+        let (partial, total) = self.in_parts(len, buffer);
+        let slices = Axis { len, strides: [lhs, rhs, total.kept.count() as isize] };
+        let batch = Axes::from_iter([slices]).around(&partial.batch);
+        (Self { batch, depth: depth.into_iter().collect(), ..partial }, total)
+    }
+
     pub fn cost(&self) -> Cost {
         let [batch, rows, columns, depth] =
             [&self.batch, &self.rows, &self.columns, &self.depth].map(|axes| axes.count() as f64);

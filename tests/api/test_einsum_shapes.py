@@ -19,10 +19,12 @@ KINDS = {
     "long k": ("ij,jk->ik", (5, 20_011, 7), (5, 2_003, 3)),
     "matrix by vector": ("ij,j->i", (509, 523), (101, 131)),
     "vector by matrix": ("i,ij->j", (509, 523), (101, 131)),
+    "vector by a matrix past the cache": ("i,ij->j", (1_031, 2_203), (103, 67)),
     "dot": ("i,i->", (300_007,), (20_011,)),
     "row dots": ("ij,ij->i", (2_003, 67), (211, 67)),
     "column dots": ("ij,ij->j", (1_009, 131), (101, 131)),
     "dot with a transpose": ("ij,ji->", (331, 337), (67, 71)),
+    "batched dots with a transpose": ("bij,bji->b", (3, 67, 71), (2, 67, 65)),
     "batched": ("bij,bjk->bik", (7, 33, 45, 51), (3, 17, 19, 21)),
     "tiny batched": ("bij,bjk->bik", (5_003, 3, 4, 3), (503, 3, 4, 3)),
     "batched matrix by vector": ("bij,bj->bi", (1_009, 9, 11), (101, 9, 11)),
@@ -67,3 +69,27 @@ def test_matrix_products_around_every_tile_edge(backend, dtype):
         return case | {"operands": [in_any_order(rng, x) for x in case["operands"]]}
 
     backend.check(expect_einsum, (product() for _ in range(4 if backend.emulated else 40)))
+
+
+@pytest.mark.parametrize(
+    "subscripts",
+    [
+        "bij,bjk->bik",
+        "bij,bkj->bki",
+        "bij,bj->bi",
+        "bij,jk->bik",
+        "bi,bi->b",
+        "bi,bj->bij",
+        "bii,bij->bj",
+    ],
+)
+def test_many_tiny_products(backend, subscripts):
+    """Several batches share a register, so the last few make a group of their own."""
+    rng = seeded("tiny", subscripts)
+
+    def product():
+        sizes = {label: int(rng.integers(1, 7)) for label in "ijk"}
+        sizes["b"] = pick(rng, [32, 33, 47] if backend.emulated else [32, 33, 47, 8_209])
+        return contraction(rng, subscripts, sizes, pick(rng, ["float32", "float64"]))
+
+    backend.check(expect_einsum, (product() for _ in range(1 if backend.emulated else 24)))

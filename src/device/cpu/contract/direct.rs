@@ -251,7 +251,8 @@ impl Direct {
         transfer: &mut Transfer,
     ) {
         let (dtype, depth, width) = (self.leaves.dtype, grids[0].rows.len, grids[0].columns.len);
-        let mut ahead = [0; 2];
+        let mut ahead =
+            [0, 0, if self.tuning.prefetch { (TILE * dtype.size()) as isize } else { 0 }];
         let operands = [0, 1].map(|side| {
             let grid = grids[side];
             let next = match self.depth[side].count() > depth {

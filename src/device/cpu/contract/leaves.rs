@@ -5,7 +5,7 @@
 #![expect(clippy::needless_range_loop, reason = "plain indexing keeps these arrays in registers")]
 
 use super::super::Simd;
-use super::super::simd::{CACHE_LINE, Level, opaque, prefetch};
+use super::super::simd::{CACHE_LINE, Level, opaque, prefetch, prefetch_span};
 use super::vector::{Number, Vector};
 use crate::tensor::{C64, C128, DType};
 
@@ -43,7 +43,8 @@ pub struct Dots {
 pub struct Lanewise {
     /// Each operand's first row, and the bytes from one row to the next.
     pub operands: [(*const u8, isize); 2],
-    pub ahead: [isize; 2],
+    /// Of the operands, and of the sums.
+    pub ahead: [isize; 3],
     pub depth: usize,
     pub width: usize,
     pub sums: *mut u8,
@@ -55,6 +56,8 @@ pub struct Row {
     /// Each with the bytes from one step of the depth to the next.
     pub vector: (*const u8, isize),
     pub matrix: (*const u8, isize),
+    /// How far ahead of the matrix to prefetch, or zero.
+    pub ahead: isize,
     pub out: *mut u8,
     pub width: usize,
     pub depth: usize,
@@ -263,6 +266,7 @@ unsafe fn lanewise<V: Vector>(job: &Lanewise) {
                 };
                 (a, b) = (a.wrapping_byte_offset(lhs_pitch), b.wrapping_byte_offset(rhs_pitch));
             }
+            prefetch(job.sums.cast::<V::Number>().add(lane), job.ahead[2]);
             put(sum, job.sums.cast::<V::Number>().add(lane), only, job.accumulate);
             lane += V::LANES;
         }
@@ -296,6 +300,7 @@ unsafe fn columns<V: Vector, const VECTORS: usize>(
         let mut sums = [V::splat(Default::default()); VECTORS];
         for _ in 0..job.depth {
             let scale = V::splat(*factor.cast());
+            prefetch_span(line, VECTORS * size_of::<V>(), job.ahead);
             for v in 0..VECTORS {
                 let from = line.add(v * V::LANES);
                 let numbers =

@@ -4,7 +4,8 @@
 //! |---|---|
 //! | Matrix products, skinny and small ones included | [`blocked`], with [`panels`] or [`library`] |
 //! | Dot products and matrix-vector products along memory | [`direct`], a few outputs at a time |
-//! | A vector times a small matrix, across memory | [`row`] |
+//! | A vector times a matrix, across memory | [`row`] |
+//! | Many tiny products, with AVX-512 | [`tiny`] |
 //! | Elementwise products, and sums across memory | [`direct`], an output to a lane |
 
 mod blocked;
@@ -13,12 +14,14 @@ mod leaves;
 mod library;
 mod panels;
 mod row;
+#[cfg(target_arch = "x86_64")]
+mod tiny;
 mod vector;
 
 use super::cut::Cut;
 use super::{Launch, Tuning, reduce};
 use crate::device::schedule::Lowering;
-use crate::program::{Contract, LHS, OUT, RHS};
+use crate::program::{BufferId, Contract, LHS, OUT, RHS, Reduce};
 use crate::tensor::{Axes, Axis};
 use blocked::Blocked;
 use direct::{Direct, Walk};
@@ -29,30 +32,68 @@ const LONG_DOT: usize = 16;
 /// Enough to fill the lanes with one element of each.
 const MANY_BATCHES: usize = 32;
 
+/// The drivers that can cut the depth into parts.
+#[derive(Clone, Copy)]
+enum Driver {
+    Row,
+    Direct(Walk),
+    Blocked,
+}
+
 pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
-    if let Some(kernel) = RowProduct::new(step, tuning) {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(kernel) = tiny::TinyProducts::new(step, tuning) {
         return lowering.push(Launch::new(kernel, tuning), &step.places, None);
     }
-    let walk = direct_walk(step);
-    let parts = match walk {
-        Some(walk) => Direct::parts(step, walk),
-        None => Blocked::parts(step),
+    if let Some(axis) = crossing_axis(step) {
+        let len = step.depth[axis].len;
+        let (partial, total) = step.in_slices(axis, room_for(len, step, lowering));
+        lower(&partial, tuning, lowering);
+        return add_up(&total, tuning, lowering);
+    }
+    let oriented = RowProduct::oriented(step, tuning);
+    let (step, driver) = match &oriented {
+        Some(step) => (step, Driver::Row),
+        None => (step, direct_walk(step).map_or(Driver::Blocked, Driver::Direct)),
+    };
+    let parts = match driver {
+        Driver::Row => RowProduct::parts(step),
+        Driver::Direct(walk) => Direct::parts(step, walk),
+        Driver::Blocked => Blocked::parts(step),
     };
     let push = |lowering: &mut Lowering<Launch>, step: &Contract| {
-        let launch = match walk {
-            Some(walk) => Launch::new(Direct::new(step, walk, parts, tuning), tuning),
-            None => Launch::new(Blocked::new(step, parts, tuning), tuning),
+        let launch = match driver {
+            Driver::Row => Launch::new(RowProduct::new(step, parts, tuning), tuning),
+            Driver::Direct(walk) => Launch::new(Direct::new(step, walk, parts, tuning), tuning),
+            Driver::Blocked => Launch::new(Blocked::new(step, parts, tuning), tuning),
         };
         lowering.push(launch, &step.places, None);
     };
     if parts.count() == 1 {
         return push(lowering, step);
     }
-    let bytes = parts.count() * step.outputs().count() * step.accumulator().size();
-    let (partial, total) = step.in_parts(parts.count(), lowering.scratch(bytes));
+    let (partial, total) = step.in_parts(parts.count(), room_for(parts.count(), step, lowering));
     push(lowering, &partial);
-    let threads = if bytes > 1 << 19 { tuning.threads } else { 1 };
-    reduce::lower(&total, Tuning { threads, prefetch: false, ..tuning }, lowering);
+    add_up(&total, tuning, lowering);
+}
+
+fn room_for(parts: usize, step: &Contract, lowering: &mut Lowering<Launch>) -> BufferId {
+    lowering.scratch(parts * step.outputs().count() * step.accumulator().size())
+}
+
+fn add_up(total: &Reduce, tuning: Tuning, lowering: &mut Lowering<Launch>) {
+    let threads = if total.cost().bytes > 5e5 { tuning.threads } else { 1 };
+    reduce::lower(total, Tuning { threads, prefetch: false, ..tuning }, lowering);
+}
+
+/// Of a dot product whose operands run along different summed axes, as in `ij,ji->`, the right
+/// operand's. Summing that one last lets the left operand be transposed tile by tile.
+fn crossing_axis(step: &Contract) -> Option<usize> {
+    let along = |operand: usize| {
+        step.depth.iter().position(|axis| axis.strides[operand] == 1 && axis.len >= 64)
+    };
+    let is_dot = step.rows.is_empty() && step.columns.is_empty();
+    along(RHS).filter(|&axis| is_dot && along(LHS).is_some_and(|other| other != axis))
 }
 
 /// How to walk a product in which blocking would find too little to reuse.

@@ -1,56 +1,105 @@
-//! A vector times a matrix that is in cache and has contiguous rows: the step of a recurrent network.
-//! Nothing is packed, and everything is decided beforehand, since such a product takes a microsecond.
+//! A vector times a matrix that has contiguous rows. Nothing is packed, and everything is decided
+//! beforehand, since the step of a recurrent network takes a microsecond.
 
+use super::super::cut::{Cut, chunks, pieces_of};
 use super::super::scratch::Scratch;
+use super::super::simd::STREAM_AHEAD;
 use super::super::{Frame, Kernel, Tuning};
 use super::leaves::{Leaves, Row};
-use crate::program::{Contract, LHS, OUT, Place, RHS};
+use super::parts_for;
+use crate::program::{Contract, LHS, Place, RHS};
 use crate::tensor::Axis;
 
-const MOST_MATRIX_BYTES: usize = 1 << 19;
-/// Bounds how many additions follow each other.
-const BLOCK_DEPTH: usize = 256;
+/// A larger matrix is shared among threads, and read from memory a few rows at a time.
+const CACHED_BYTES: usize = 1 << 19;
+/// Rows that are added up in registers, from cache and from memory.
+const BLOCK_DEPTHS: [usize; 2] = [256, 8];
+const TILE_BYTES: usize = 8192;
 
 pub struct RowProduct {
     places: [Place; 3],
     leaves: Leaves,
-    width: usize,
-    depth: Axis<3>,
+    /// The bytes from one turn of the depth to the next.
+    steps: [isize; 3],
+    /// Parts of the depth, and columns.
+    cuts: [Cut; 2],
+    is_cached: bool,
 }
 
 impl RowProduct {
-    pub fn new(step: &Contract, tuning: Tuning) -> Option<Self> {
+    /// The step with its vector on the left, if it is such a product.
+    pub fn oriented(step: &Contract, tuning: Tuning) -> Option<Contract> {
         if !step.batch.is_empty() || step.rows.is_empty() == step.columns.is_empty() {
             return None;
         }
         let step = if step.rows.is_empty() { step.clone() } else { step.transposed() };
-        let (&[columns], &[depth]) = (&step.columns[..], &step.depth[..]) else { return None };
+        let (&[columns], [_]) = (&step.columns[..], &step.depth[..]) else { return None };
         let leaves = Leaves::new(step.accumulator(), tuning.simd);
+        let least = if is_cached(&step) { leaves.lanes.min(8) } else { 8 * leaves.lanes };
         let suits = step.places.iter().all(|place| place.dtype == leaves.dtype)
             && columns.strides[RHS..] == [1, 1]
-            && columns.len >= leaves.lanes.min(8)
-            && columns.len * depth.len * leaves.dtype.size() <= MOST_MATRIX_BYTES;
-        suits.then_some(Self { places: step.places, leaves, width: columns.len, depth })
+            && columns.len >= least;
+        suits.then_some(step)
     }
+
+    /// Parts also bound how many additions follow each other.
+    pub fn parts(step: &Contract) -> Cut {
+        let depth = step.depth.count();
+        match is_cached(step) {
+            true => Cut::every(depth, depth),
+            false => Cut::every(depth, parts_for(depth, tiles(step).count(), 256).step.min(2048)),
+        }
+    }
+
+    pub fn new(step: &Contract, parts: Cut, tuning: Tuning) -> Self {
+        let (leaves, Axis { strides, .. }) =
+            (Leaves::new(step.accumulator(), tuning.simd), step.depth.inner());
+        let steps = strides.map(|stride| stride * leaves.dtype.size() as isize);
+        Self {
+            places: step.places,
+            leaves,
+            steps,
+            cuts: [parts, tiles(step)],
+            is_cached: is_cached(step),
+        }
+    }
+}
+
+fn is_cached(step: &Contract) -> bool {
+    step.columns.count() * step.depth.count() * step.accumulator().size() <= CACHED_BYTES
+}
+
+fn tiles(step: &Contract) -> Cut {
+    let most = if is_cached(step) { CACHED_BYTES } else { TILE_BYTES };
+    Cut::evenly(step.columns.count(), most / step.accumulator().size(), 128)
 }
 
 impl Kernel for RowProduct {
     fn tasks(&self) -> usize {
-        1
+        self.cuts[0].count() * self.cuts[1].count()
     }
 
-    unsafe fn run(&self, _: usize, frame: &Frame, _: &mut Scratch) {
+    unsafe fn run(&self, task: usize, frame: &Frame, _: &mut Scratch) {
+        let ([depth, columns], size) = (pieces_of(self.cuts, task), self.leaves.dtype.size());
         let [vector, matrix, out] = self.places.map(|place| frame.address(place));
-        let steps =
-            self.depth.strides.map(|stride| stride * self.places[OUT].dtype.size() as isize);
-        for start in (0..self.depth.len).step_by(BLOCK_DEPTH) {
+        let part = if task == 0 { 0 } else { task / self.cuts[1].count() };
+        let block_depth = BLOCK_DEPTHS[usize::from(!self.is_cached)];
+        let rows_ahead = (block_depth as isize).max(STREAM_AHEAD / (columns.len() * size) as isize);
+        for block in chunks(depth.clone(), block_depth) {
+            let along = |base: *mut u8, operand: usize| {
+                (
+                    base.wrapping_offset(block.start as isize * self.steps[operand]).cast_const(),
+                    self.steps[operand],
+                )
+            };
             let job = Row {
-                vector: (vector.wrapping_offset(start as isize * steps[LHS]), steps[LHS]),
-                matrix: (matrix.wrapping_offset(start as isize * steps[RHS]), steps[RHS]),
-                out,
-                width: self.width,
-                depth: BLOCK_DEPTH.min(self.depth.len - start),
-                accumulate: start > 0,
+                vector: along(vector, LHS),
+                matrix: along(matrix.wrapping_add(columns.start * size), RHS),
+                ahead: if self.is_cached { 0 } else { rows_ahead * self.steps[RHS] },
+                out: out.wrapping_add((part * self.cuts[1].total + columns.start) * size),
+                width: columns.len(),
+                depth: block.len(),
+                accumulate: block.start > depth.start,
             };
             // SAFETY: the three views lie in their buffers, and have the leaves' dtype.
             unsafe { (self.leaves.row)(&job) };
