@@ -52,3 +52,16 @@ def test_every_width_up_to_300(backend, axis):
         for op in (pick(rng, ["sum", "max", "argmin", "var"]), pick(rng, OPS))
     )
     backend.check(expect_reduce, cases)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int8", "int16", "complex64"])
+def test_rows_that_end_just_past_a_run(backend, dtype):
+    """A long row is folded in runs of 4 KiB and parts of 1,024, whose last may be a few elements."""
+    rng = seeded("runs", dtype)
+    widths = [1_025] if backend.emulated else [513, 1_025, 2_050, 4_097, 4_160, 131_075]
+    cases = (
+        reduction(rng, op, dtype, (3, width), 1)
+        for width in widths
+        for op in ("sum", "mean", pick(rng, ["argmax", "nanargmin"]), pick(rng, OPS))
+    )
+    backend.check(expect_reduce, cases)

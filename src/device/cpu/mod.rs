@@ -37,7 +37,7 @@ pub use simd::Simd;
 pub use team::Team;
 
 /// Below this, waking another thread costs more than it saves.
-const WORTH_SHARING: f64 = 120e-6;
+const WORTH_SHARING: f64 = 250e-6;
 /// Smaller operands are probably in cache, where prefetching only costs.
 const WORTH_PREFETCHING: f64 = 1e6;
 
@@ -99,7 +99,7 @@ impl Device for Cpu {
         let threads = self.team.threads() as f64;
         let step_time = |step: &Step| {
             let (cost, serial) = (step.cost(), self.serial_time(step.cost()));
-            let shared = WORTH_SHARING + (serial / threads).max(cost.bytes / 100e9);
+            let shared = WORTH_SHARING / 2.0 + (serial / threads).max(cost.bytes / 100e9);
             1e-6 + serial.min(shared)
         };
         seconds(sum_over(&program.steps, &step_time))

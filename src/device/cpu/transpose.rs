@@ -42,8 +42,14 @@ pub unsafe fn transpose(simd: Simd, to: Grid, from: Grid, ahead: isize) {
                     height: rows.len(),
                     width: columns.len(),
                 };
-                // SAFETY: the CPU has AVX2, and the patch lies in both grids.
-                unsafe { kernel(patch, ahead) };
+                // SAFETY: the CPU has each level that is used, and the patch lies in both grids.
+                unsafe {
+                    let rest = match simd.bytes() {
+                        64 => avx512::deal(patch, to.dtype.size(), ahead),
+                        _ => patch,
+                    };
+                    kernel(rest, ahead);
+                }
             }
         }
         return;
@@ -51,6 +57,70 @@ pub unsafe fn transpose(simd: Simd, to: Grid, from: Grid, ahead: isize) {
     let _ = (simd, ahead);
     // SAFETY: as the caller promises.
     unsafe { copy_elements(to, from) }
+}
+
+#[cfg(target_arch = "x86_64")]
+mod avx512 {
+    use std::arch::x86_64::*;
+
+    use super::super::simd::{for_level, prefetch_span};
+    use super::Patch;
+
+    for_level! { Avx512
+        /// Deals out a source of short columns that follow each other, a register of each row at a
+        /// time. Gives what is left to do.
+        pub unsafe fn deal(patch: Patch, size: usize, ahead: isize) -> Patch {
+            if size < 4 || patch.source_pitch != (patch.height * size) as isize {
+                return patch;
+            }
+            // SAFETY: as the caller promises.
+            unsafe {
+                match patch.height {
+                    2 => rows::<2>(patch, size, ahead),
+                    3 => rows::<3>(patch, size, ahead),
+                    4 => rows::<4>(patch, size, ahead),
+                    5 => rows::<5>(patch, size, ahead),
+                    6 => rows::<6>(patch, size, ahead),
+                    8 => rows::<8>(patch, size, ahead),
+                    _ => patch,
+                }
+            }
+        }
+
+        unsafe fn rows<const HEIGHT: usize>(mut patch: Patch, size: usize, ahead: isize) -> Patch {
+            let (words, columns) = (size / 4, 64 / size);
+            // The word of the source that each word of the first row takes.
+            let first: [u32; 16] = std::array::from_fn(|at| match words {
+                1 => (at * HEIGHT) as u32,
+                _ => (at / 2 * 2 * HEIGHT + at % 2) as u32,
+            });
+            // SAFETY: both are 64 plain bytes.
+            let first = unsafe { std::mem::transmute::<[u32; 16], __m512i>(first) };
+            let picks: [__m512i; HEIGHT] = std::array::from_fn(|row| {
+                _mm512_add_epi32(first, _mm512_set1_epi32((row * words) as i32))
+            });
+            while patch.width >= columns {
+                prefetch_span(patch.source, 64 * HEIGHT, ahead);
+                // SAFETY: these columns fill `HEIGHT` registers, and one of each row.
+                unsafe {
+                    let lines = patch.source.cast::<[__m512i; HEIGHT]>().read_unaligned();
+                    let line = |at: usize| lines[at.min(HEIGHT - 1)];
+                    for (row, &pick) in picks.iter().enumerate() {
+                        let mut values = _mm512_permutex2var_epi32(line(0), pick, line(1));
+                        for pair in 1..HEIGHT.div_ceil(2) {
+                            let later = _mm512_cmpge_epi32_mask(pick, _mm512_set1_epi32(32 * pair as i32));
+                            let own = _mm512_permutex2var_epi32(line(2 * pair), pick, line(2 * pair + 1));
+                            values = _mm512_mask_mov_epi32(values, later, own);
+                        }
+                        _mm512_storeu_si512(patch.target.offset(row as isize * patch.target_pitch).cast(), values);
+                    }
+                }
+                (patch.source, patch.target) = (patch.source.wrapping_add(64 * HEIGHT), patch.target.wrapping_add(64));
+                patch.width -= columns;
+            }
+            patch
+        }
+    }
 }
 
 #[cfg(target_arch = "x86_64")]

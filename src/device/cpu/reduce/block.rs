@@ -1,5 +1,8 @@
 //! Items as the vectorised loops get them: contiguous rows, and which of their elements count.
 
+use std::ops::Range;
+
+use super::super::simd::{CACHE_LINE, opaque};
 use super::fold::Fold;
 use crate::tensor::Element;
 
@@ -9,14 +12,33 @@ pub struct Rows {
     pub base: *const u8,
     /// Between rows, in bytes.
     pub pitch: isize,
-    /// How far ahead the bytes lie that are wanted soon, or zero if they are in cache.
-    pub ahead: isize,
+    /// None if all is in cache.
+    pub ahead: Option<Ahead>,
+}
+
+/// The memory that is wanted next, as rows like these. It is asked for as these are folded, since a
+/// core that prefetches only while it fills a stage leaves memory idle for the rest of the time.
+#[derive(Clone, Copy)]
+pub struct Ahead {
+    pub base: *const u8,
+    pub pitch: isize,
+    pub item_size: usize,
+    /// Whether the rows themselves have yet to come from memory.
+    pub is_cold: bool,
 }
 
 impl Rows {
     #[inline(always)]
     pub fn below(self, row: usize) -> Self {
-        Self { base: self.base.wrapping_offset(row as isize * self.pitch), ..self }
+        let down = |base: *const u8, pitch: isize| base.wrapping_offset(row as isize * pitch);
+        let ahead = self.ahead.map(|own| Ahead { base: down(own.base, own.pitch), ..own });
+        Self { base: down(self.base, self.pitch), ahead, ..self }
+    }
+
+    /// With each `count` rows, which follow each other in memory, taken as one.
+    pub fn joined(self, count: usize) -> Self {
+        let ahead = self.ahead.map(|own| Ahead { pitch: own.pitch * count as isize, ..own });
+        Self { pitch: self.pitch * count as isize, ahead, ..self }
     }
 }
 
@@ -38,7 +60,8 @@ pub struct Block<'a> {
 impl Block<'_> {
     /// A row that is reduced along its length, as a block of one column.
     pub fn as_column(&self, row: usize, item_size: usize) -> Self {
-        let turned = |rows: Rows, size| Rows { pitch: size as isize, ahead: 0, ..rows.below(row) };
+        let turned =
+            |rows: Rows, size| Rows { pitch: size as isize, ahead: None, ..rows.below(row) };
         let (items, mask) = (turned(self.items, item_size), self.mask.map(|mask| turned(mask, 1)));
         Self { items, mask, rows: self.width, width: 1, spacing: 1, phases: &[0], ..*self }
     }
@@ -103,7 +126,17 @@ impl Filter for Masked {
     }
 }
 
-/// The items that a vector loop takes at each turn: a cache line, or eight.
+/// The items that a vector loop takes at each turn: a cache line.
 pub const fn turn(item_size: usize) -> usize {
-    if item_size > 8 { 8 } else { 64 / item_size }
+    CACHE_LINE / item_size
+}
+
+/// `0..turn`, for a loop that must become vector instructions. A short loop of known length is
+/// unrolled first, and often stays scalar. Of this one the compiler knows only that it is whole turns.
+#[inline(always)]
+pub fn lanes_of(turn: usize) -> Range<usize> {
+    let lanes = opaque(turn as isize) as usize & (3 * turn);
+    // SAFETY: it is `turn`, which is a power of two.
+    unsafe { std::hint::assert_unchecked(lanes > 0 && lanes <= 2 * turn) };
+    0..lanes
 }

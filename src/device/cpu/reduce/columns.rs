@@ -1,15 +1,18 @@
 //! The loop that reduces a block down its columns, a vector of neighbouring lanes at a time.
 
 use super::super::simd::{CACHE_LINE, opaque, prefetch};
-use super::block::{Block, Filter, Rows, turn};
+use super::block::{Block, Filter, Rows, lanes_of, turn};
 use super::fold::{Fields, Fold};
 use super::folds::pick;
 use super::group::Column;
 use super::lanes::{A, B, C, D, GROUP, Planes, get, set};
 
-/// How far along each row to prefetch. Eight rows that are each a little ahead keep memory busier
-/// than one that is far ahead, and they cannot evict each other.
-const LEAD_BYTES: usize = 512;
+/// How far ahead to prefetch, in all the rows of a group together. Eight rows that are each a little
+/// ahead keep memory busier than one that is far ahead, and they cannot evict each other.
+const LEAD_BYTES: usize = 4096;
+
+/// The rows of a short group, as pairs and points in space have.
+const FEW: usize = 4;
 
 /// # Safety
 /// The block lies in live memory, and each plane has a state for each of its columns.
@@ -24,26 +27,41 @@ pub unsafe fn absorb_columns<F: Fold, K: Filter>(
     filter: K,
 ) {
     let (mut states, block) = ((a, b, c, d), *block);
-    let grouped = block.rows - block.rows % GROUP;
-    // SAFETY: every row named is in the block.
-    unsafe {
-        for group in 0..block.rows / GROUP {
-            absorb_rows::<F, K, GROUP>(fold, &mut states, &block.row(group * GROUP), filter);
-        }
-        for row in grouped..block.rows {
-            absorb_rows::<F, K, 1>(fold, &mut states, &block.row(row), filter);
-        }
+    let is_wide = block.width >= turn(size_of::<F::Item>());
+    let mut row = 0;
+    while row < block.rows {
+        let (left, rest) = (block.rows - row, block.row(row));
+        // SAFETY: every row named is in the block.
+        row += unsafe {
+            if left >= GROUP {
+                absorb_rows::<F, K, GROUP>(
+                    fold,
+                    &mut states,
+                    &Block { rows: GROUP, ..rest },
+                    filter,
+                )
+            } else if const { K::KEEPS_ALL } && left > 1 && is_wide {
+                absorb_rows::<F, K, FEW>(
+                    fold,
+                    &mut states,
+                    &Block { rows: left.min(FEW), ..rest },
+                    filter,
+                )
+            } else {
+                absorb_rows::<F, K, 1>(fold, &mut states, &rest, filter)
+            }
+        };
     }
 }
 
-/// The first `N` rows.
+/// Gives the number of rows, which is `N` or, of [`FEW`], at least two.
 #[inline(always)]
 unsafe fn absorb_rows<F: Fold, K: Filter, const N: usize>(
     fold: F,
     states: &mut Planes<F>,
     block: &Block,
     filter: K,
-) {
+) -> usize {
     let (size, turn) = (size_of::<F::Item>(), const { turn(size_of::<F::Item>()) });
     let mask = block.mask.unwrap_or(block.items);
     let mut done = 0;
@@ -52,13 +70,11 @@ unsafe fn absorb_rows<F: Fold, K: Filter, const N: usize>(
         while block.width >= turn && done < block.width {
             // The last turn overlaps the one before, and leaves its states as they are.
             let start = done.min(block.width - turn);
-            if block.items.ahead != 0 {
-                prefetch_rows::<N>(block.items, start * size, turn * size, block.width * size);
+            prefetch_rows::<N>(block.items, start, block.width, LEAD_BYTES / N / size);
+            if K::READS_MASK && done.is_multiple_of(CACHE_LINE) {
+                prefetch_rows::<N>(mask, start, block.width, LEAD_BYTES / N / size);
             }
-            if K::READS_MASK && mask.ahead != 0 && done.is_multiple_of(CACHE_LINE) {
-                prefetch_rows::<N>(mask, start, 1, block.width);
-            }
-            for i in 0..turn {
+            for i in lanes_of(turn) {
                 let old = get::<F>(states, start + i);
                 let new = fold.absorb(old, &column::<F, K, N>(block, mask, start + i, filter));
                 let (is_new, new, old) =
@@ -74,12 +90,13 @@ unsafe fn absorb_rows<F: Fold, K: Filter, const N: usize>(
             done += turn;
         }
         // A block narrower than a turn is not worth a second vector loop.
-        while done < block.width {
+        while N != FEW && done < block.width {
             let column = column::<F, K, N>(block, mask, done, filter);
             set::<F>(states, done, fold.absorb(get::<F>(states, done), &column));
             done = opaque(done as isize + 1) as usize;
         }
     }
+    block.rows
 }
 
 #[inline(always)]
@@ -93,22 +110,27 @@ unsafe fn column<F: Fold, K: Filter, const N: usize>(
     // SAFETY: the block has this column in these rows, and a phase for it.
     unsafe {
         for i in 0..N {
-            (values[i], counts[i]) =
-                filter.load::<F>(block.items.below(i).base, mask.below(i).base, lane);
+            let is_there = N != FEW || i < 2 || i < block.rows;
+            let row = pick(is_there, i, 0);
+            let (value, counted) =
+                filter.load::<F>(block.items.below(row).base, mask.below(row).base, lane);
+            (values[i], counts[i]) = (value, counted & is_there);
         }
         let position = block.position + *block.phases.as_ptr().add(lane);
         Column { values, counts, position, spacing: block.spacing }
     }
 }
 
-/// Asks for what follows these bytes of the first `N` rows: more of them, and then of the next rows.
+/// Asks for the line `lead` items past `column` in the first `N` rows, or in those that follow them.
 #[inline(always)]
-fn prefetch_rows<const N: usize>(rows: Rows, at: usize, bytes: usize, row_bytes: usize) {
-    let lead = at + LEAD_BYTES.min(row_bytes);
-    let ahead = lead as isize + pick(lead < row_bytes, 0, rows.ahead - row_bytes as isize);
-    for row in 0..N {
-        for line in 0..bytes.div_ceil(CACHE_LINE) {
-            prefetch(rows.below(row).base, ahead + (line * CACHE_LINE) as isize);
-        }
+fn prefetch_rows<const N: usize>(rows: Rows, column: usize, width: usize, lead: usize) {
+    let Some(ahead) = rows.ahead else { return };
+    let column = column + pick(ahead.is_cold, lead.min(width), width);
+    let (base, column) =
+        pick(column < width, (rows.base, column), (ahead.base, column.wrapping_sub(width)));
+    let mut line = base.wrapping_add(column * ahead.item_size);
+    for _ in 0..N {
+        prefetch(line, 0);
+        line = line.wrapping_offset(ahead.pitch);
     }
 }

@@ -18,6 +18,8 @@ pub trait Fold: Copy + Send + Sync + 'static {
 
     /// Whether it has a loop that reads a mask. Those that a wider fold can stand in for do not.
     const TAKES_MASK: bool = true;
+    /// Whether it has a loop that runs along memory. Without one, a long row is wrapped into a matrix.
+    const TAKES_RUNS: bool = !matches!(Self::Item::DTYPE, DType::C64 | DType::C128);
 
     fn identity(self) -> Self::State;
     /// A lane sees its groups in order of position.

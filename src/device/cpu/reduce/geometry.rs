@@ -5,7 +5,8 @@
 
 use super::super::cut::Cut;
 use super::block::turn;
-use super::lanes::{GROUP, LANES};
+use super::lanes::{GROUP, LANES, LaneFold};
+use crate::program::Reduce;
 use crate::tensor::{Axes, Axis};
 
 /// Items in the tile through which elements pass when they cannot be folded where they lie.
@@ -13,7 +14,11 @@ pub const STAGE_ITEMS: usize = 4096;
 /// Fewer lanes than this do not fill the vector loops.
 const WIDE: usize = 64;
 /// Shorter rows are cheaper to transpose than to join across a vector.
-const LONG_ROW: usize = 48;
+const LONG_ROW: usize = 80;
+/// The same, for a row that has to be wrapped into a matrix and merged across.
+const WRAPPED_ROW: usize = 256;
+/// With so many, a state for each column is small beside them.
+const MANY_ROWS: usize = 128;
 /// Elements in a task, unless a single tile has more.
 const TASK_ELEMENTS: usize = 1 << 16;
 /// Reduced axes are cut until there are about this many tasks.
@@ -40,20 +45,23 @@ pub struct Geometry {
 
 impl Geometry {
     /// Reduced axes keep their order if `ordered`.
-    pub fn new(kept: &Axes<3>, reduced: &Axes<2>, ordered: bool, item_size: usize) -> Self {
+    pub fn new(kept: &Axes<3>, reduced: &Axes<2>, ordered: bool, fold: &dyn LaneFold) -> Self {
         let kept = kept.in_order_of(0);
         let reduced = if ordered { reduced.clone() } else { reduced.in_order_of(0) };
         let (outputs, length) = (kept.count(), reduced.count());
         let Axis { len: across, strides: [kept_stride, ..] } = kept.inner();
         let Axis { len: along, strides: [reduced_stride, _] } = reduced.inner();
-        let turn = turn(item_size);
+        let turn = turn(fold.item().size());
 
         let rows_are_finer = outputs == 1 || reduced_stride.abs() < kept_stride.abs();
         let mut bands = 1;
         let (width, phases, strips);
-        let along_rows = rows_are_finer && along >= LONG_ROW.max(turn);
+        let along_rows = rows_are_finer && fold.takes_runs() && along >= LONG_ROW.max(2 * turn);
+        let phases_for = |width| phases_for(width, turn);
         if along_rows {
             (width, phases, strips) = (1, 1, LANES);
+        } else if rows_are_finer && along >= WRAPPED_ROW {
+            (width, phases, strips) = (1, WIDE / 2, 2 * LANES / WIDE);
         } else if kept_stride == 1 && across >= WIDE {
             // Wide columns.
             bands = outputs / across;
@@ -110,8 +118,21 @@ impl Geometry {
     }
 }
 
+/// The step's kept and reduced axes, and a length. Where a short reduced axis is the finest and many
+/// rows lie outside it, it is kept at first, so that the rows can be folded where they lie.
+pub fn with_short_runs_kept(step: &Reduce) -> (Axes<3>, Axes<2>, usize) {
+    let (kept, reduced) = (step.kept.in_order_of(0), step.reduced.in_order_of(0));
+    let Axis { len, strides: [stride, mask_stride] } = reduced.inner();
+    let is_short = stride == 1 && len < LONG_ROW && kept.inner().strides[0] == len as isize;
+    if !is_short || reduced.outer().count() < MANY_ROWS || step.method.fold.gives_position() {
+        return (step.kept.clone(), step.reduced.clone(), 1);
+    }
+    let run = Axes::from_iter([Axis { len, strides: [1, 0, mask_stride] }]);
+    (kept.map(|[input, _, mask]| [input, 0, mask]).around(&run), reduced.outer(), len)
+}
+
 /// The least power of two that makes `width` columns a whole number of vectors, and wide.
-fn phases_for(width: usize) -> usize {
-    let whole = 16 >> width.trailing_zeros().min(4);
-    WIDE.div_ceil(width).next_power_of_two().max(whole)
+fn phases_for(width: usize, turn: usize) -> usize {
+    let whole = turn >> width.trailing_zeros().min(turn.ilog2());
+    WIDE.div_ceil(width).next_power_of_two().max(whole).min(1 << (LANES / width).ilog2())
 }

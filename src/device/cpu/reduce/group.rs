@@ -1,5 +1,7 @@
 //! The elements that a fold takes in one go, and the few ways in which it may look at them.
 
+use std::ops::Add;
+
 use super::fold::{Field, Fields};
 use super::folds::{add_compensated, pick};
 use crate::tensor::{DType, Element};
@@ -41,6 +43,13 @@ pub trait Group<T: Element> {
         self.join(0.0, term, |a, b| a + b)
     }
 
+    /// A sum of which each few terms are added in their own precision, and widened only once.
+    #[inline(always)]
+    fn narrow_sum<U: Element + Add<Output = U>>(&self, term: impl Fn(T) -> U) -> f64 {
+        let all = ((0.0,), |few: U| (few.cast(),), |a: (f64,), b: (f64,)| (a.0 + b.0,));
+        self.join_in_tiers((U::zeroed(), term, U::add), all).0
+    }
+
     /// A sum, and what rounding took from it. Items narrower than the sum leave it room enough.
     #[inline(always)]
     fn compensated_sum(&self, term: impl Fn(T) -> f64) -> (f64, f64) {
@@ -71,7 +80,7 @@ pub trait Group<T: Element> {
     }
 }
 
-/// Eight elements or one, from as many rows. The compiler vectorises across neighbouring columns.
+/// Eight elements, four or one, from as many rows. The compiler vectorises across neighbouring columns.
 #[derive(Clone, Copy)]
 pub struct Column<T, const N: usize> {
     pub values: [T; N],
@@ -111,6 +120,9 @@ impl<T: Element, const N: usize> Group<T> for Column<T, N> {
         }
         let join = &few.2;
         let low = join(self.pair(0, &few), self.pair(2, &few));
+        if const { N == 4 } {
+            return widen(low);
+        }
         widen(join(low, join(self.pair(4, &few), self.pair(6, &few))))
     }
 

@@ -48,6 +48,7 @@ impl States {
 pub trait LaneFold: Send + Sync {
     fn item(&self) -> DType;
     fn output(&self) -> DType;
+    fn takes_runs(&self) -> bool;
     /// The dtype of each field of the state.
     fn fields(&self) -> [Option<DType>; 4];
 
@@ -114,6 +115,10 @@ impl<F: Fold> LaneFold for Vectorised<F> {
         F::Output::DTYPE
     }
 
+    fn takes_runs(&self) -> bool {
+        F::TAKES_RUNS
+    }
+
     fn fields(&self) -> [Option<DType>; 4] {
         [A::<F>::KIND, B::<F>::KIND, C::<F>::KIND, D::<F>::KIND]
     }
@@ -129,7 +134,7 @@ impl<F: Fold> LaneFold for Vectorised<F> {
     }
 
     unsafe fn absorb_along(&self, states: States, at: usize, block: &Block) {
-        if block.width >= turn(size_of::<F::Item>()) {
+        if const { F::TAKES_RUNS } && block.width >= turn(size_of::<F::Item>()) {
             return unsafe { filtered!(along, self, planes::<F>(states, at, block.rows), block) };
         }
         // What is left of a row at the end of a part.

@@ -7,6 +7,8 @@ mod fold;
 mod folds;
 mod geometry;
 mod group;
+#[cfg(target_arch = "x86_64")]
+mod halves;
 mod lanes;
 pub mod prefix;
 mod runs;
@@ -21,8 +23,8 @@ use super::scratch::Scratch;
 use super::transfer::Transfer;
 use super::{Frame, Kernel, Launch, Tuning};
 use crate::device::schedule::Lowering;
-use crate::program::{BufferId, Reduce};
-use crate::tensor::Axes;
+use crate::program::{BufferId, Fold, Method, Place, Reduce};
+use crate::tensor::{Axes, Axis};
 use folds::Needs;
 use geometry::Geometry;
 use lanes::{LANES, LaneFold, STATES_BYTES, States};
@@ -30,23 +32,23 @@ use states::Planes;
 pub use totals::Totals;
 
 pub fn lower(step: &Reduce, tuning: Tuning, lowering: &mut Lowering<Launch>) {
+    if let Some(real) = part_by_part(step) {
+        return lower(&real, tuning, lowering);
+    }
     let needs = Needs { mask: step.mask.is_some(), portable_states: step.gives_states };
     let fold = folds::choose(&step.method, needs, tuning.simd);
-    let geometry = Geometry::new(
-        &step.kept,
-        &step.reduced,
-        step.method.fold.gives_position(),
-        fold.item().size(),
-    );
+    let (kept, reduced, pieces) = geometry::with_short_runs_kept(step);
+    let geometry = Geometry::new(&kept, &reduced, step.method.fold.gives_position(), &*fold);
     let (outputs, parts) = (geometry.kept.count(), geometry.parts.count());
     let state_bytes: usize = fold.field_sizes().iter().sum();
-    let partials = (parts > 1).then(|| lowering.scratch(parts * outputs * state_bytes));
+    let partials = (parts * pieces > 1).then(|| lowering.scratch(parts * outputs * state_bytes));
     let lanes = 0..geometry.width * geometry.phases;
     let reduction = Arc::new(Reduction {
         step: step.clone(),
         tuning,
         fold,
-        kept: [0, 1, 2].map(|operand| geometry.kept.of(operand)),
+        kept: [geometry.kept.of(0), step.kept.in_order_of(0).of(1), geometry.kept.of(2)],
+        pieces,
         reduced: [0, 1].map(|operand| geometry.reduced.of(operand)),
         phases: lanes.map(|lane| (lane / geometry.width) as i64).collect(),
         geometry,
@@ -63,6 +65,24 @@ pub fn lower(step: &Reduce, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     }
 }
 
+/// A plain complex sum as the sums of real numbers, which need no shuffling apart.
+fn part_by_part(step: &Reduce) -> Option<Reduce> {
+    let Method { fold, input, output, skip_nan, magnitude } = step.method;
+    let is_plain = !(skip_nan || magnitude || step.gives_states || step.mask.is_some());
+    let is_sum =
+        matches!(fold, Fold::Sum | Fold::Mean) && input.is_complex() && output.is_complex();
+    let parts = |own: Place| Place { dtype: own.dtype.real(), offset: 2 * own.offset, ..own };
+    let pair = Axes::from_iter([Axis { len: 2, strides: [1, 1, 0] }]);
+    (is_plain && is_sum).then(|| Reduce {
+        method: Method::new(fold, input.real(), output.real()),
+        input: parts(step.input),
+        output: parts(step.output),
+        kept: step.kept.map(|strides| strides.map(|stride| 2 * stride)).around(&pair),
+        reduced: step.reduced.map(|strides| strides.map(|stride| 2 * stride)),
+        ..*step
+    })
+}
+
 struct Reduction {
     step: Reduce,
     tuning: Tuning,
@@ -71,9 +91,11 @@ struct Reduction {
     /// The geometry's axes as each operand sees them.
     kept: [Axes<1>; 3],
     reduced: [Axes<1>; 2],
+    /// How many neighbouring outputs of the geometry make one of the step.
+    pieces: usize,
     /// The phase of each lane of a strip.
     phases: Vec<i64>,
-    /// Unfinished states, as `[part][field][output]`.
+    /// Unfinished states, as `[field][part][output]`.
     partials: Option<BufferId>,
 }
 
@@ -105,15 +127,14 @@ impl Kernel for Folding {
                 );
                 self.0.merge_phases(states, others, outputs.len());
                 if self.0.partials.is_some() {
-                    self.0.for_each_partial(
-                        frame,
-                        part,
-                        &outputs,
-                        states,
-                        |partial, lanes, bytes| {
-                            partial.copy_from_nonoverlapping(lanes, bytes);
-                        },
-                    );
+                    let cells = Line::strided(outputs.len(), 1);
+                    let mut transfer =
+                        Transfer { simd: self.0.tuning.simd, spare: &mut scratch.spare };
+                    for [partial, lanes] in
+                        self.0.partial(frame, part, outputs.start, cells, states)
+                    {
+                        transfer.copy(partial, lanes, 0);
+                    }
                 } else {
                     self.0.finish(states, outputs, frame, scratch);
                 }
@@ -126,21 +147,24 @@ struct Merging(Arc<Reduction>);
 
 impl Kernel for Merging {
     fn tasks(&self) -> usize {
-        self.0.geometry.kept.count().div_ceil(LANES)
+        self.0.step.kept.count().div_ceil(LANES)
     }
 
     unsafe fn run(&self, task: usize, frame: &Frame, scratch: &mut Scratch) {
-        let Reduction { geometry, fold, .. } = &*self.0;
-        let outputs = task * LANES..geometry.kept.count().min((task + 1) * LANES);
+        let Reduction { step, geometry, fold, pieces, tuning, .. } = &*self.0;
+        let outputs = task * LANES..step.kept.count().min((task + 1) * LANES);
         let [states, others] = [0, 1].map(|tile| States(scratch.tiles[tile].get(STATES_BYTES)));
         // SAFETY: the first pass wrote every partial state, and only this task has these outputs.
         unsafe {
-            for part in 0..geometry.parts.count() {
-                let into = if part == 0 { states } else { others };
-                self.0.for_each_partial(frame, part, &outputs, into, |partial, lanes, bytes| {
-                    lanes.copy_from_nonoverlapping(partial, bytes);
-                });
-                if part > 0 {
+            for turn in 0..geometry.parts.count() * pieces {
+                let into = if turn == 0 { states } else { others };
+                let first = outputs.start * pieces + turn % pieces;
+                let cells = Line::strided(outputs.len(), *pieces as isize);
+                let mut transfer = Transfer { simd: tuning.simd, spare: &mut scratch.spare };
+                for [partial, lanes] in self.0.partial(frame, turn / pieces, first, cells, into) {
+                    transfer.copy(lanes, partial, 0);
+                }
+                if turn > 0 {
                     fold.merge(states, others, outputs.len());
                 }
             }
@@ -166,26 +190,23 @@ impl Reduction {
         }
     }
 
-    /// Gives `visit` each field's place among the partial states, its place in `states`, and its bytes.
-    fn for_each_partial(
+    /// Each field of one part's `cells` from `first` on, beside the same field of as many lanes.
+    fn partial<'a>(
         &self,
         frame: &Frame,
         part: usize,
-        outputs: &Range<usize>,
-        states: States,
-        visit: impl Fn(*mut u8, *mut u8, usize),
-    ) {
-        let (sizes, total) = (self.fold.field_sizes(), self.geometry.kept.count());
-        let buffer = frame.addresses[self.partials.expect("there are several parts")];
-        let mut plane = buffer.wrapping_add(part * total * sizes.iter().sum::<usize>());
-        for (field, size) in sizes.into_iter().enumerate() {
-            visit(
-                plane.wrapping_add(outputs.start * size),
-                states.plane(field),
-                outputs.len() * size,
-            );
-            plane = plane.wrapping_add(total * size);
-        }
+        first: usize,
+        cells: Line<'a>,
+        lanes: States,
+    ) -> impl Iterator<Item = [Grid<'a>; 2]> {
+        let (outputs, parts) = (self.geometry.kept.count(), self.geometry.parts.count());
+        let mut plane = frame.addresses[self.partials.expect("there are several parts")];
+        self.fold.fields().into_iter().flatten().enumerate().map(move |(field, dtype)| {
+            let partial =
+                Grid::single_row(plane, dtype, cells).shifted((part * outputs + first) as isize);
+            plane = plane.wrapping_add(parts * outputs * dtype.size());
+            [partial, Grid::dense(lanes.plane(field), dtype, 1, cells.len, cells.len)]
+        })
     }
 
     unsafe fn finish(
@@ -202,7 +223,7 @@ impl Reduction {
         );
         let mut transfer = Transfer { simd: self.tuning.simd, spare: &mut scratch.spare };
         if self.step.gives_states {
-            let planes = Planes { base, count: self.geometry.kept.count(), first: 0 };
+            let planes = Planes { base, count: self.step.kept.count(), first: 0 };
             // SAFETY: the output has a state for every cell.
             return unsafe { planes.save(cells, &*self.fold, states, &mut transfer) };
         }
@@ -245,6 +266,7 @@ unsafe fn unzip(simd: super::Simd, [evens, odds]: [*mut u8; 2], pairs: usize, by
             2 => typed::<u16>(simd, evens, odds, pairs),
             4 => typed::<u32>(simd, evens, odds, pairs),
             8 => typed::<u64>(simd, evens, odds, pairs),
+            16 => typed::<[u64; 2]>(simd, evens, odds, pairs),
             _ => (0..pairs).for_each(|pair| {
                 odds.add(pair * bytes)
                     .copy_from_nonoverlapping(evens.add((2 * pair + 1) * bytes), bytes);

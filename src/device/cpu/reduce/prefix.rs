@@ -144,7 +144,7 @@ impl Kernel for Pass {
                     });
                     let (rows, pitch) = (slab.len(), (width * item.size()) as isize);
                     transfer.copy(Grid::dense(items, item, rows, width, width), source, 0);
-                    let items = Rows { base: items, pitch, ahead: 0 };
+                    let items = Rows { base: items, pitch, ahead: None };
                     let block = Block {
                         items,
                         mask: None,

@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::marker::PhantomData;
 
 use super::super::simd::{CACHE_LINE, prefetch};
-use super::block::{Block, Filter, Rows, turn};
+use super::block::{Ahead, Block, Filter, Rows, lanes_of, turn};
 use super::fold::{Fields, Fold};
 use super::folds::pick;
 use super::group::Group;
@@ -37,8 +37,7 @@ pub unsafe fn absorb_runs<F: Fold, K: Filter>(
             while start < block.width {
                 let (left, most) = (block.width - start, RUN_BYTES / size);
                 let len = if left > most { most.min(left - turn) } else { left };
-                let items = Rows { base: items.base.add(start * size), ..items };
-                let mask = Rows { base: mask.base.wrapping_add(start), ..mask };
+                let (items, mask) = (Stretch::of(items, start, size), Stretch::of(mask, start, 1));
                 let position = block.position + start as i64;
                 let run = Run::<F, K> { items, mask, len, position, filter, fold: PhantomData };
                 state = fold.absorb(state, &run);
@@ -51,12 +50,34 @@ pub unsafe fn absorb_runs<F: Fold, K: Filter>(
 
 /// Contiguous elements, at least a [`turn`] of them.
 pub struct Run<F, K> {
-    items: Rows,
-    mask: Rows,
+    items: Stretch,
+    mask: Stretch,
     len: usize,
     position: i64,
     filter: K,
     fold: PhantomData<F>,
+}
+
+/// Where a run starts, and where its prefetching does, with the size of an item there.
+struct Stretch {
+    base: *const u8,
+    ahead: (*const u8, usize),
+}
+
+impl Stretch {
+    #[inline(always)]
+    fn of(row: Rows, start: usize, size: usize) -> Self {
+        let base = row.base.wrapping_add(start * size);
+        let there =
+            |ahead: Ahead| (ahead.base.wrapping_add(start * ahead.item_size), ahead.item_size);
+        // Asking for a line that is in cache costs less than a branch.
+        Self { base, ahead: row.ahead.map_or((base, 0), there) }
+    }
+
+    #[inline(always)]
+    fn prefetch(&self, at: usize) {
+        prefetch(self.ahead.0, (at * self.ahead.1) as isize);
+    }
 }
 
 /// A value for each lane of a turn, with each field in an array of its own.
@@ -68,9 +89,41 @@ impl<S: Fields, const V: usize> Lanes<S, V> {
         S::join((self.0[lane], self.1[lane], self.2[lane], self.3[lane]))
     }
 
+    /// # Safety
+    /// `lane` is below `V`. A check would stop the caller's loop vectorising.
     #[inline(always)]
-    fn set(&mut self, lane: usize, value: S) {
-        (self.0[lane], self.1[lane], self.2[lane], self.3[lane]) = value.split();
+    unsafe fn join(&mut self, lane: usize, other: S, join: &impl Fn(S, S) -> S) {
+        // SAFETY: as the caller promises.
+        unsafe { std::hint::assert_unchecked(lane < V) };
+        (self.0[lane], self.1[lane], self.2[lane], self.3[lane]) =
+            join(self.get(lane), other).split();
+    }
+
+    /// Joins each lane with its `term`.
+    #[inline(always)]
+    fn join_each<U: Copy>(
+        &mut self,
+        nothing: U,
+        (widen, join): (&impl Fn(U) -> S, &impl Fn(S, S) -> S),
+        term: impl Fn(usize) -> U,
+    ) {
+        // SAFETY: a turn has `V` lanes.
+        unsafe {
+            if const { size_of::<U>() >= size_of::<S::A>() } {
+                for lane in lanes_of(V) {
+                    self.join(lane, widen(term(lane)), join);
+                }
+                return;
+            }
+            // A loop has as many lanes as its widest type allows, so narrow terms get their own.
+            let mut terms = [nothing; V];
+            for lane in lanes_of(V) {
+                *terms.get_unchecked_mut(lane) = term(lane);
+            }
+            for lane in lanes_of(V) {
+                self.join(lane, widen(*terms.get_unchecked(lane)), join);
+            }
+        }
     }
 
     /// Joins the upper half of the first `2 * half` lanes to the lower, if there are so many.
@@ -82,7 +135,8 @@ impl<S: Fields, const V: usize> Lanes<S, V> {
                 black_box(&mut *self);
             }
             for lane in 0..half {
-                self.set(lane, join(self.get(lane), self.get(lane + half)));
+                // SAFETY: there are twice as many.
+                unsafe { self.join(lane, self.get(lane + half), join) };
             }
         }
     }
@@ -101,51 +155,58 @@ impl<F: Fold, K: Filter> Run<F, K> {
         pick(counts & is_new, term(value), nothing)
     }
 
+    #[inline(always)]
+    fn pair<U: Copy>(
+        &self,
+        at: usize,
+        apart: usize,
+        (nothing, term, join): &(U, impl Fn(F::Item) -> U, impl Fn(U, U) -> U),
+    ) -> U {
+        join(self.term(at, true, *nothing, term), self.term(at + apart, true, *nothing, term))
+    }
+
     /// Asks for what lies ahead of `count` elements.
     #[inline(always)]
     fn prefetch(&self, at: usize, count: usize) {
-        let size = size_of::<F::Item>();
-        for line in 0..count * size / CACHE_LINE {
-            prefetch(self.items.base, (at * size + line * CACHE_LINE) as isize + self.items.ahead);
+        let turn = const { turn(size_of::<F::Item>()) };
+        for line in 0..count / turn {
+            self.items.prefetch(at + line * turn);
         }
         for line in 0..if K::READS_MASK { count.div_ceil(CACHE_LINE) } else { 0 } {
-            prefetch(self.mask.base, (at + line * CACHE_LINE) as isize + self.mask.ahead);
+            self.mask.prefetch(at + line * CACHE_LINE);
         }
     }
 
     #[inline(always)]
     fn join_by<const V: usize, U: Copy, S: Fields>(
         &self,
-        (nothing, term, join): (U, impl Fn(F::Item) -> U, impl Fn(U, U) -> U),
+        few: (U, impl Fn(F::Item) -> U, impl Fn(U, U) -> U),
         (empty, widen, join_wide): (S, impl Fn(U) -> S, impl Fn(S, S) -> S),
     ) -> S {
-        let (a, b, c, d) = empty.split();
+        let (&(nothing, ref term, ref join), (a, b, c, d)) = (&few, empty.split());
         let (mut lanes, mut done) = (Lanes::<S, V>([a; V], [b; V], [c; V], [d; V]), 0);
         while done + 4 * V <= self.len {
             self.prefetch(done, 4 * V);
-            for lane in 0..V {
-                let at = done + lane;
-                let low = join(
-                    self.term(at, true, nothing, &term),
-                    self.term(at + V, true, nothing, &term),
-                );
-                let high = join(
-                    self.term(at + 2 * V, true, nothing, &term),
-                    self.term(at + 3 * V, true, nothing, &term),
-                );
-                lanes.set(lane, join_wide(lanes.get(lane), widen(join(low, high))));
-            }
+            lanes.join_each(
+                nothing,
+                (&widen, &join_wide),
+                #[inline(always)]
+                |lane| {
+                    join(self.pair(done + lane, V, &few), self.pair(done + 2 * V + lane, V, &few))
+                },
+            );
             done += 4 * V;
         }
         while done < self.len {
             // The last turn overlaps the one before.
             let start = done.min(self.len - V);
             self.prefetch(done, V);
-            for lane in 0..V {
-                let own =
-                    self.term(start + lane, lane as u8 >= (done - start) as u8, nothing, &term);
-                lanes.set(lane, join_wide(lanes.get(lane), widen(own)));
-            }
+            lanes.join_each(
+                nothing,
+                (&widen, &join_wide),
+                #[inline(always)]
+                |lane| self.term(start + lane, lane as u8 >= (done - start) as u8, nothing, term),
+            );
             done += V;
         }
         lanes.halve(32, &join_wide);
@@ -182,7 +243,7 @@ impl<F: Fold, K: Filter> Group<F::Item> for Run<F, K> {
         let (turn, mut at) = (const { turn(size_of::<F::Item>()) }, 0);
         while wanted && at + turn <= self.len {
             let mut found = false;
-            for lane in 0..turn {
+            for lane in lanes_of(turn) {
                 found |= self.term(at + lane, true, false, &test);
             }
             if found {

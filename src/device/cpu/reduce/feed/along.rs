@@ -30,8 +30,10 @@ pub unsafe fn absorb(
     let Axis { len: along, strides } = geometry.reduced.inner();
     let items = Line::new(&kept[0], outputs.clone(), item_table);
     let masks = Line::new(&kept[2], outputs, mask_table);
+    let shortcut = shortcut(reduction).filter(|_| strides[0] == 1);
+    let is_item = same_bits(step.input.dtype, fold.item()) && !step.method.magnitude;
     let in_place = [
-        strides[0] == 1 && same_bits(step.input.dtype, fold.item()) && !step.method.magnitude,
+        strides[0] == 1 && (is_item || shortcut.is_some()),
         strides[1] == 1 || step.mask.is_none(),
     ];
     let most = if in_place == [true; 2] { STRETCH } else { STAGE_ITEMS };
@@ -49,23 +51,42 @@ pub unsafe fn absorb(
             };
             let source = grid(frame.address(step.input), step.input.dtype, items, 0);
             let mask = step.mask.map(|place| grid(frame.address(place), DType::Bool, masks, 1));
-            let ahead = |grid| if tuning.prefetch { distance_ahead(grid) } else { 0 };
+            let ahead = |grid, in_place| match in_place {
+                _ if !tuning.prefetch => 0,
+                true => distance_ahead(grid),
+                false => {
+                    Grid::bytes(&grid, (slab.len() * width) as isize).max(distance_ahead(grid))
+                }
+            };
             // SAFETY: the grids lie in their buffers, and have at most `most` elements.
             unsafe {
                 let block = Block {
-                    items: stages.items(source, ahead(source)),
-                    mask: mask.map(|mask| stages.mask(mask, ahead(mask))),
+                    items: stages.items(source, ahead(source, in_place[0])),
+                    mask: mask.map(|mask| stages.mask(mask, ahead(mask, in_place[1]))),
                     rows: slab.len(),
                     width,
                     position: start as i64,
                     spacing: 0,
                     phases: &[],
                 };
-                fold.absorb_along(states, slab.start, &block);
+                match shortcut {
+                    Some(absorb) => absorb(states, slab.start, &block),
+                    None => fold.absorb_along(states, slab.start, &block),
+                }
             }
         }
         start += width;
     }
+}
+
+/// A loop that takes the input as it is, where the fold would need it converted.
+fn shortcut(reduction: &Reduction) -> Option<unsafe fn(States, usize, &Block)> {
+    #[cfg(target_arch = "x86_64")]
+    if reduction.tuning.simd.bytes() > 16 && super::super::halves::suits(&reduction.step) {
+        return Some(super::super::halves::absorb);
+    }
+    let _ = reduction;
+    None
 }
 
 /// Further along the row, unless rows are short and lie apart.

@@ -74,7 +74,7 @@ pub unsafe fn absorb(
             let source =
                 Grid { base: frame.address(step.input), dtype: step.input.dtype, rows, columns };
             let ahead = if reduction.tuning.prefetch {
-                distance_ahead(source, in_runs, &reduced[0])
+                distance_ahead(source, in_runs, &reduced[0], if in_place { GROUP } else { most })
             } else {
                 0
             };
@@ -94,8 +94,8 @@ pub unsafe fn absorb(
     }
 }
 
-/// How far ahead of `source` the elements lie that will be wanted soon.
-fn distance_ahead(source: Grid, in_runs: bool, reduced: &Axes<1>) -> isize {
+/// How far ahead of `source` the elements lie that are wanted next, when so many rows are read `at_once`.
+fn distance_ahead(source: Grid, in_runs: bool, reduced: &Axes<1>, at_once: usize) -> isize {
     let Grid { rows, columns, .. } = source;
     if in_runs {
         let row_bytes = source.bytes(columns.len as isize);
@@ -103,14 +103,13 @@ fn distance_ahead(source: Grid, in_runs: bool, reduced: &Axes<1>) -> isize {
             // With so few rows, what comes next is their next tile.
             return row_bytes;
         }
-        source.bytes(rows.stride) * (STREAM_AHEAD / row_bytes).max(GROUP as isize)
+        source.bytes(rows.stride) * (STREAM_AHEAD / row_bytes).max(at_once as isize)
     } else if let [.., outer, _] = reduced[..] {
         // The same columns of the next run.
         source.bytes(outer.strides[0])
     } else if rows.stride.abs() < columns.stride.abs() {
-        // The same rows of later columns.
-        let apart = source.bytes(columns.stride);
-        apart * (STREAM_AHEAD / apart.abs()).max(GROUP as isize)
+        // The same rows of the next tile.
+        source.bytes(columns.stride * columns.len as isize)
     } else {
         source.bytes(rows.stride * rows.len as isize)
     }
@@ -129,7 +128,7 @@ impl Lanes<'_> {
     unsafe fn absorb(&self, items: Rows, mask: Option<Rows>, rows: usize, position: usize) {
         let Reduction { fold, geometry, phases, .. } = self.reduction;
         let (whole, left) = (rows / geometry.phases, rows % geometry.phases);
-        let joined = |rows: Rows| Rows { pitch: rows.pitch * geometry.phases as isize, ..rows };
+        let joined = |rows: Rows| rows.joined(geometry.phases);
         let block = Block {
             items: joined(items),
             mask: mask.map(joined),

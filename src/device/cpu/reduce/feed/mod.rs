@@ -12,7 +12,7 @@ use super::super::grid::{Grid, Line};
 use super::super::scratch::{Scratch, Tile};
 use super::super::transfer::Transfer;
 use super::Reduction;
-use super::block::Rows;
+use super::block::{Ahead, Rows};
 use super::lanes::States;
 use crate::tensor::DType;
 
@@ -69,14 +69,21 @@ impl<'a> Stages<'a> {
     #[inline]
     unsafe fn items(&mut self, grid: Grid, ahead: isize) -> Rows {
         let Some(stage) = self.tiles[0] else { return where_they_lie(grid, ahead) };
+        let pitch = match grid.columns.is_contiguous() && grid.rows.is_strided() {
+            true => Some(grid.rows.stride),
+            // Any rows will do that cover the same memory.
+            false => grid.transposed().is_dense().then_some(grid.columns.len as isize),
+        };
+        let later = pitch.and_then(|pitch| look_ahead(grid, pitch, ahead, false));
         // SAFETY: as the caller promises.
         unsafe {
-            self.copy(stage, self.signed.unwrap_or(self.item), grid, ahead);
+            let now = if later.is_some() { 0 } else { ahead };
+            self.copy(stage, self.signed.unwrap_or(self.item), grid, now);
             if let Some(signed) = self.signed {
                 take_magnitudes(stage, signed, grid.rows.len * grid.columns.len);
             }
         }
-        Rows { base: stage, pitch: (grid.columns.len * self.item.size()) as isize, ahead: 0 }
+        Rows { base: stage, pitch: (grid.columns.len * self.item.size()) as isize, ahead: later }
     }
 
     /// # Safety
@@ -86,7 +93,7 @@ impl<'a> Stages<'a> {
         let Some(stage) = self.tiles[1] else { return where_they_lie(grid, ahead) };
         // SAFETY: as the caller promises.
         unsafe { self.copy(stage, DType::Bool, grid, ahead) };
-        Rows { base: stage, pitch: grid.columns.len as isize, ahead: 0 }
+        Rows { base: stage, pitch: grid.columns.len as isize, ahead: None }
     }
 
     unsafe fn copy(&mut self, stage: *mut u8, dtype: DType, mut from: Grid, ahead: isize) {
@@ -105,5 +112,13 @@ impl<'a> Stages<'a> {
 
 #[inline]
 fn where_they_lie(grid: Grid, ahead: isize) -> Rows {
+    let ahead = look_ahead(grid, grid.rows.stride, ahead, true);
     Rows { base: grid.at(0, 0), pitch: grid.bytes(grid.rows.stride), ahead }
+}
+
+/// What lies `distance` bytes past `grid`, unless that is zero.
+#[inline]
+fn look_ahead(grid: Grid, pitch: isize, distance: isize, is_cold: bool) -> Option<Ahead> {
+    let (base, item_size) = (grid.at(0, 0).wrapping_offset(distance), grid.dtype.size());
+    (distance != 0).then_some(Ahead { base, pitch: grid.bytes(pitch), item_size, is_cold })
 }

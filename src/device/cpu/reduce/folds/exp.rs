@@ -1,11 +1,11 @@
 //! The exponential of a non-positive number, in plain arithmetic that vectorises.
 
-use std::ops::Sub;
+use std::ops::{Add, Sub};
 
 use super::extreme::Ordered;
 use super::pick;
 
-pub trait Exp: Ordered + Sub<Output = Self> {
+pub trait Exp: Ordered + Add<Output = Self> + Sub<Output = Self> {
     /// Within two units in the last place. NaN gives NaN, and subnormal results are zero.
     fn exp_of_non_positive(self) -> Self;
 }
@@ -28,14 +28,18 @@ macro_rules! exp {
                 const SHIFT: u32 = <$float>::MANTISSA_DIGITS - 1;
                 // Adding this leaves the nearest integer in the low bits.
                 const ROUNDER: $float = (3u64 << (SHIFT - 1)) as $float;
-                let x = pick(self < $floor, 0.0, self);
+                let x = pick(self < $floor, $floor, self);
                 let rounded = x * std::f64::consts::LOG2_E as $float + ROUNDER;
                 let k = rounded - ROUNDER;
                 let r = (x - k * $ln2_high) - k * $ln2_low;
-                let mut series = INVERSE_FACTORIALS[$terms - 1];
-                for i in (0..$terms - 1).rev() {
-                    series = series * r + INVERSE_FACTORIALS[i];
+                // Two short chains, of the even and the odd terms, in place of one long one.
+                let (square, last) = (r * r, $terms - 2);
+                let (mut even, mut odd) = (INVERSE_FACTORIALS[last], INVERSE_FACTORIALS[last + 1]);
+                for i in (1..last / 2).rev() {
+                    even = even * square + INVERSE_FACTORIALS[2 * i];
+                    odd = odd * square + INVERSE_FACTORIALS[2 * i + 1];
                 }
+                let series = 1.0 + (r + square * (even + odd * r));
                 let power = (rounded.to_bits() << SHIFT).wrapping_add((1.0 as $float).to_bits());
                 pick(self < $floor, 0.0, series * <$float>::from_bits(power))
             }

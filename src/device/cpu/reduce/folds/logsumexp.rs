@@ -43,9 +43,9 @@ impl<T: Exp> Fold for LogSumExp<T> {
         let peak = higher(state.0, group.join(T::LEAST, |x| x, higher));
         let (ties, rest) = relative_to(peak, state);
         let new_ties = group.count_if(|x| x == peak);
-        let new_rest = group.sum(
+        let new_rest = group.narrow_sum(
             #[inline(always)]
-            |x| wide(pick(x == peak, T::zeroed(), (x - peak).exp_of_non_positive())),
+            |x| pick(x == peak, T::zeroed(), (x - peak).exp_of_non_positive()),
         );
         (peak, ties + f64::from(new_ties), rest + new_rest)
     }

@@ -44,9 +44,17 @@ pub fn choose(method: &Method, needs: Needs, simd: Simd) -> Box<dyn LaneFold> {
             }
         };
     }
-    let complex = item.is_complex();
+    let (complex, mean) = (item.is_complex(), method.fold == Fold::Mean);
+    let counts = mean || needs.portable_states;
     match method.fold {
         Fold::Count => erase(Count(Tally::Number), simd, false),
+        // The extremes stay in bytes, where a count has to widen.
+        Fold::Any | Fold::All
+            if method.input == DType::Bool && !needs.mask && !needs.portable_states =>
+        {
+            let fold = if method.fold == Fold::Any { Fold::Max } else { Fold::Min };
+            ordering::<u8>(&Method { fold, ..*method }, simd)
+        }
         Fold::Any => erase(Count(Tally::Any), simd, false),
         Fold::All => erase(Count(Tally::All), simd, false),
         Fold::Min | Fold::Max | Fold::ArgMin | Fold::ArgMax => match item {
@@ -83,7 +91,7 @@ pub fn choose(method: &Method, needs: Needs, simd: Simd) -> Box<dyn LaneFold> {
         Fold::Squares { .. } if method.is_exact() => erase(WrappingSquares, simd, false),
 
         Fold::Sum | Fold::Mean if complex => {
-            let parts = Sum::new(method.fold == Fold::Mean);
+            let parts = Sum::new(mean, counts);
             match item {
                 DType::C64 => erase(ComplexSum(parts, PhantomData::<C64>), simd, skip_nan),
                 _ => erase(ComplexSum(parts, PhantomData::<C128>), simd, skip_nan),
@@ -96,9 +104,9 @@ pub fn choose(method: &Method, needs: Needs, simd: Simd) -> Box<dyn LaneFold> {
         Fold::LogSumExp if complex => erase(ComplexLogSumExp, simd, false),
 
         Fold::Sum | Fold::Mean if method.input == DType::F16 && method.output == DType::F16 => {
-            erase(Sum::<f32, true>::new(method.fold == Fold::Mean), simd, skip_nan)
+            erase(Sum::<f32, true>::new(mean, counts), simd, skip_nan)
         }
-        Fold::Sum | Fold::Mean => float!(T => Sum::<T>::new(method.fold == Fold::Mean)),
+        Fold::Sum | Fold::Mean => float!(T => Sum::<T>::new(mean, counts)),
         Fold::Product => erase(Product::<f64>(PhantomData), simd, skip_nan),
         Fold::Variance { ddof, root } => float!(T => Variance::<T>::new(ddof, root, skip_nan)),
         Fold::Squares { root } => float!(T => Squares::<T> { root, item: PhantomData }),

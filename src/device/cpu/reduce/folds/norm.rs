@@ -82,6 +82,7 @@ impl Fold for PowerNorm {
     type State = (f64, f64, f64);
     type Output = f64;
     const SEES_NAN: bool = false;
+    const TAKES_RUNS: bool = false;
 
     fn identity(self) -> Self::State {
         (pick(self.power > 0.0, 0.0, f64::INFINITY), 0.0, 0.0)

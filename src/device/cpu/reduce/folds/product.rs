@@ -42,6 +42,7 @@ impl<T: Factor> Fold for Product<T> {
     type Item = T;
     type State = (T, i64);
     type Output = T;
+    const TAKES_RUNS: bool = false;
 
     #[inline(always)]
     fn identity(self) -> (T, i64) {

@@ -24,12 +24,14 @@ pub fn settle(sum: f64, lost: f64) -> f64 {
 #[derive(Clone, Copy)]
 pub struct Sum<T, const OF_HALVES: bool = false> {
     mean: bool,
+    /// Whether the number of terms is wanted, which under a mask takes a pass of its own.
+    counts: bool,
     item: PhantomData<T>,
 }
 
 impl<T, const OF_HALVES: bool> Sum<T, OF_HALVES> {
-    pub fn new(mean: bool) -> Self {
-        Self { mean, item: PhantomData }
+    pub fn new(mean: bool, counts: bool) -> Self {
+        Self { mean, counts, item: PhantomData }
     }
 
     #[inline(always)]
@@ -40,14 +42,13 @@ impl<T, const OF_HALVES: bool> Sum<T, OF_HALVES> {
         part: impl Fn(I) -> f64,
     ) -> (f64, f64, f64) {
         let terms = if OF_HALVES {
-            // A few `float16` add up in `float32` with 13 bits to spare, and are widened only once.
-            let all = ((0.0,), |few| (wide(few),), |a: (f64,), b: (f64,)| (a.0 + b.0,));
-            (group.join_in_tiers((0f32, I::cast, |a, b| a + b), all).0, -0.0)
+            // A few `float16` add up in `float32` with 13 bits to spare.
+            (group.narrow_sum(I::cast::<f32>), -0.0)
         } else {
             group.compensated_sum(part)
         };
         let (sum, lost) = add_compensated((sum, lost), terms);
-        (sum, lost, count + f64::from(group.count()))
+        (sum, lost, if self.counts { count + f64::from(group.count()) } else { count })
     }
 }
 
