@@ -32,6 +32,7 @@ KINDS = {
     "attention": ("bqhd,bkhd->bhqk", (2, 24, 3, 53, 47), (2, 8, 3, 13, 11)),
     "two summed axes apart": ("aibj,jcia->cb", (7, 37, 41, 11, 5), (3, 13, 17, 7, 5)),
     "permuted output": ("abk,kcd->cadb", (11, 13, 17, 19, 37), (5, 7, 3, 9, 11)),
+    "tensor times matrix": ("aebd,ce->dcba", (28, 5, 7, 45, 19), (5, 3, 7, 9, 11)),
     "an axis summed on one side": ("ijk,kl->il", (67, 13, 71, 37), (17, 5, 19, 13)),
     "Hadamard": ("ij,ij->ij", (331, 337), (67, 71)),
     "Hadamard with a transpose": ("ij,ji->ij", (331, 337), (67, 71)),

@@ -81,3 +81,29 @@ def test_an_integer_dtype_truncates_as_numpy_does(backend):
         for source, axis in [("int8", 0), ("int64", 1), ("float32", None)]
     )
     AllOutputs(backend).check(expect_outputs, cases)
+
+
+@pytest.mark.parametrize("axis", [1, 2], ids=["down rows", "along rows"])
+def test_a_mask_of_whole_rows(backend, axis):
+    rng = seeded("masked rows", axis)
+    shape = (3, 19, 97) if backend.emulated else (5, 301, 211)
+    mask = rng.random((*shape[:2], 1)) < 0.7
+    mask[1], mask[2, 1:] = False, False
+    ops = ["var"] if backend.emulated else ["mean", "nanvar", "argmax", "min", "logsumexp", "all"]
+    dtypes = ["float32", "float64", "float16", "int16"]
+    cases = (masked(rng, reduction(rng, op, pick(rng, dtypes), shape, axis), mask) for op in ops)
+    AllOutputs(backend).check(expect_outputs, cases)
+
+
+@pytest.mark.parametrize("axis", [1, 0], ids=["rows", "columns"])
+def test_nan_is_skipped_under_a_mask(backend, axis):
+    rng = seeded("masked NaN", axis)
+    shapes = [(19, 97)] if backend.emulated else [(61, 1_031), (1_031, 3)]
+    dtypes = ["float32"] if backend.emulated else ["float16", "float32", "float64", "complex64"]
+    cases = (
+        masked(rng, reduction(rng, op, dtype, shape, axis), rng.random(shape) < 0.7)
+        for shape in shapes
+        for dtype in dtypes
+        for op in ("nanmean", "nanvar")
+    )
+    AllOutputs(backend).check(expect_outputs, cases)

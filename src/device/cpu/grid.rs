@@ -23,6 +23,11 @@ impl<'a> Line<'a> {
         Self { len, stride, first: 0, run: len, lead: 0, table: &[] }
     }
 
+    /// Any offsets, which are `stride` apart where they are neighbours.
+    pub fn listed(table: &'a [isize], stride: isize) -> Self {
+        Self { len: table.len(), stride, first: 0, run: 1, lead: 0, table }
+    }
+
     /// The turns `range` of `axes`. `table` is only room to work in.
     #[inline]
     pub fn new(axes: &Axes<1>, range: Range<usize>, table: &'a mut Vec<isize>) -> Self {
@@ -73,6 +78,14 @@ impl<'a> Line<'a> {
 
     pub fn is_contiguous(&self) -> bool {
         self.is_strided() && (self.stride == 1 || self.len == 1)
+    }
+
+    /// Whether memory is contiguous from each run to the next, and not along them.
+    pub fn crosses_runs(&self) -> bool {
+        let second = self.run_end(0);
+        self.run >= 4
+            && second + self.run < self.len
+            && self.at(second + self.run) == self.at(second) + 1
     }
 
     /// The usual length of the line's runs.

@@ -42,6 +42,8 @@ impl Transfer<'_> {
                 transpose(self.simd, to, from, ahead);
             } else if can_transpose(to.transposed(), from.transposed()) {
                 transpose(self.simd, to.transposed(), from.transposed(), ahead);
+            } else if to.columns.crosses_runs() && from.columns.is_contiguous() {
+                self.transpose_within_rows(to, from);
             } else if to.columns.len >= to.rows.len.min(16) {
                 copy_elements(to, from);
             } else {
@@ -67,6 +69,31 @@ impl Transfer<'_> {
                     }
                 }
             }
+        }
+    }
+
+    /// Each row is a matrix of its own, whose rows are the target's runs.
+    unsafe fn transpose_within_rows(&mut self, to: Grid, from: Grid) {
+        let mut start = 0;
+        while start < to.columns.len {
+            let (first, width) = (to.columns.at(start), to.columns.run_end(start) - start);
+            let follows = |&run: &usize| {
+                let at = start + run * width;
+                at < to.columns.len
+                    && to.columns.run_end(at) == at + width
+                    && to.columns.at(at) == first + run as isize
+            };
+            let height = 1 + (1..).take_while(follows).count();
+            let (rows, columns) =
+                (Line::strided(height, 1), Line::strided(width, to.columns.stride));
+            for row in 0..to.rows.len {
+                let source = Grid::dense(from.at(row, start), from.dtype, height, width, width);
+                // SAFETY: these are the same elements of both grids.
+                unsafe {
+                    self.copy(Grid { base: to.at(row, start), rows, columns, ..to }, source, 0)
+                };
+            }
+            start += height * width;
         }
     }
 

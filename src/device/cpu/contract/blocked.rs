@@ -7,7 +7,7 @@ use super::super::scratch::Scratch;
 use super::super::transfer::Transfer;
 use super::super::{Frame, Kernel, Tuning};
 use super::leaves::{Leaves, ROWS};
-use super::{library, panels, parts_for, woven};
+use super::{library, panels, parts_for, woven, woven_in_runs};
 use crate::program::{Contract, LHS, OUT, Place, RHS};
 use crate::tensor::Axes;
 
@@ -56,10 +56,21 @@ impl Blocked {
         let size = leaves.dtype.size();
 
         // Whichever of two operands moves more bytes decides the order of the axes that they share.
-        let by_out = step.columns.finest_stride(OUT) == 1 && k <= 8 * m;
-        let columns =
-            if by_out { woven(&step.columns, OUT, RHS) } else { step.columns.in_order_of(RHS) };
-        let rows = if n > k { woven(&step.rows, OUT, LHS) } else { step.rows.in_order_of(LHS) };
+        // Gathering the right operand costs several times as much as transposing the result.
+        let most_depth = if step.columns.finest_stride(RHS) == 1 { m / 4 } else { 8 * m };
+        let by_out = step.columns.finest_stride(OUT) == 1 && k <= most_depth;
+        let columns = if by_out {
+            woven(&step.columns, OUT, RHS)
+        } else {
+            woven_in_runs(&step.columns, RHS, OUT, if m <= FEW_ROWS { 128 } else { 64 })
+        };
+        let rows_lie_apart =
+            step.rows.finest_stride(LHS) >= 16 && step.rows.finest_stride(OUT) == 1;
+        let rows = if n > k || rows_lie_apart {
+            woven(&step.rows, OUT, LHS)
+        } else {
+            step.rows.in_order_of(LHS)
+        };
         let depth =
             if 4 * m >= n { woven(&step.depth, LHS, RHS) } else { woven(&step.depth, RHS, LHS) };
         let batch = step.batch.in_order_of(OUT);
@@ -82,6 +93,12 @@ impl Blocked {
         };
         let unit = if out_run.len < n && out_run.len <= most_columns && in_place {
             out_run.len
+        } else if columns.of(RHS).inner().strides == [1]
+            && out_run.len < n
+            && 8 * out_run.len <= most_columns
+        {
+            // Whole runs, and enough of them to be transposed together.
+            8 * out_run.len
         } else {
             leaves.panel_width()
         };

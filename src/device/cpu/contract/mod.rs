@@ -122,12 +122,16 @@ fn direct_walk(step: &Contract) -> Option<Walk> {
 /// `axes` in `first`'s order, but cut and interleaved so that a few hundred consecutive turns use
 /// whole cache lines of `second` too, if that runs another way.
 fn woven(axes: &Axes<3>, first: usize, second: usize) -> Axes<3> {
+    woven_in_runs(axes, first, second, 32)
+}
+
+fn woven_in_runs(axes: &Axes<3>, first: usize, second: usize, longest_run: usize) -> Axes<3> {
     let mut axes = axes.in_order_of(first).to_vec();
     let other = axes.iter().position(|axis| axis.strides[second] == 1);
     if let Some(other) = other.filter(|&other| other + 1 < axes.len()) {
         let (own, other) = (axes.pop().expect("there are two"), axes.remove(other));
         let ([own_outer, own_inner], [other_outer, other_inner]) =
-            (split(own, 32), split(other, 24));
+            (split(own, longest_run), split(other, 24));
         axes.extend([other_outer, own_outer, other_inner, own_inner]);
     }
     axes.into_iter().collect()

@@ -40,9 +40,10 @@ pub unsafe fn multiply(
     let lhs_in_place = same_bits(lhs.dtype, dtype)
         && lhs.columns.is_strided()
         && (compact(lhs, lhs.columns.stride) || rows * depth <= 1024);
+    let least_run = if rows <= FEW_ROWS { leaves.lanes } else { leaves.panel_width() };
     let rhs_in_place = same_bits(rhs.dtype, dtype)
         && rhs.rows.is_strided()
-        && rhs.columns.contiguous_run() >= columns.min(leaves.panel_width())
+        && rhs.columns.contiguous_run() >= columns.min(least_run)
         && (rows <= FEW_ROWS || compact(rhs, rhs.rows.stride));
 
     let mut strips = SmallVec::<[Strip; 16]>::new();
@@ -76,14 +77,14 @@ pub unsafe fn multiply(
         }
         let next_batch = [LHS, RHS].map(|i| block.grids[i].bytes(block.batches[i].stride));
         let small = block.batches[OUT].len > 1;
+        let next_rows = match small && lhs_in_place {
+            true => 2 * next_batch[0],
+            false => lhs.bytes(lhs.rows.stride * ROWS as isize),
+        };
         let mut job = Panel {
             lhs: [std::ptr::null(); ROWS],
             lhs_step: lhs.bytes(lhs.columns.stride),
-            lhs_ahead: if small && lhs_in_place {
-                2 * next_batch[0]
-            } else {
-                lhs.bytes(lhs.rows.stride * ROWS as isize)
-            },
+            lhs_ahead: 0,
             rhs: std::ptr::null(),
             rhs_step: 0,
             rhs_ahead: 0,
@@ -121,7 +122,9 @@ pub unsafe fn multiply(
                     job.lhs[i] = lhs.at(row, 0);
                     *out_row = out.base.wrapping_offset(out.rows.at(row) * size as isize);
                 }
-                for strip in strips {
+                for (index, strip) in strips.iter().enumerate() {
+                    // Asked for any sooner, the next rows would push these out of the cache.
+                    job.lhs_ahead = if index + 1 == strips.len() { next_rows } else { 0 };
                     let column = out.columns.at(strip.start) * size as isize;
                     job.out = out_rows.map(|row| row.wrapping_offset(column));
                     job.width = strip.width;

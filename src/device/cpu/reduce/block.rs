@@ -46,9 +46,11 @@ impl Rows {
 #[derive(Clone, Copy)]
 pub struct Block<'a> {
     pub items: Rows,
-    /// A byte for each item, which is 0 if it does not count.
+    /// A byte for each item, which is 1 if it counts and 0 if not.
     pub mask: Option<Rows>,
     pub rows: usize,
+    /// Where each row starts, in items from the base, if they are not a pitch apart. Only down columns.
+    pub picked: &'a [isize],
     pub width: usize,
     /// An item's position among the reduced axes is `position + row * spacing + phases[column]` down
     /// columns, and `position + column` along rows.
@@ -76,9 +78,8 @@ impl Block<'_> {
 /// Which elements count.
 pub trait Filter: Copy {
     const READS_MASK: bool = false;
-    const KEEPS_ALL: bool = false;
-
-    fn keeps_nan(self) -> bool;
+    const SKIPS_NAN: bool = false;
+    const KEEPS_ALL: bool = !Self::READS_MASK && !Self::SKIPS_NAN;
 
     /// An item, and whether it counts.
     ///
@@ -87,9 +88,10 @@ pub trait Filter: Copy {
     #[inline(always)]
     unsafe fn load<F: Fold>(self, items: *const u8, mask: *const u8, at: usize) -> (F::Item, bool) {
         // SAFETY: as the caller promises.
-        let (value, unmasked) =
-            unsafe { (*items.cast::<F::Item>().add(at), !Self::READS_MASK || *mask.add(at) != 0) };
-        (value, unmasked & !(F::SEES_NAN && (!self.keeps_nan() & value.is_nan())))
+        let (value, unmasked) = unsafe {
+            (*items.cast::<F::Item>().add(at), !Self::READS_MASK || *mask.add(at) & 1 == 1)
+        };
+        (value, unmasked & !(Self::SKIPS_NAN && value.is_nan()))
     }
 }
 
@@ -97,33 +99,18 @@ pub trait Filter: Copy {
 pub struct Everything;
 #[derive(Clone, Copy)]
 pub struct SkipNan;
-/// With whether NaN is skipped too.
+/// If NaN is skipped too, the mask says so.
 #[derive(Clone, Copy)]
-pub struct Masked(pub bool);
+pub struct Masked;
 
-impl Filter for Everything {
-    const KEEPS_ALL: bool = true;
-
-    #[inline(always)]
-    fn keeps_nan(self) -> bool {
-        true
-    }
-}
+impl Filter for Everything {}
 
 impl Filter for SkipNan {
-    #[inline(always)]
-    fn keeps_nan(self) -> bool {
-        false
-    }
+    const SKIPS_NAN: bool = true;
 }
 
 impl Filter for Masked {
     const READS_MASK: bool = true;
-
-    #[inline(always)]
-    fn keeps_nan(self) -> bool {
-        !self.0
-    }
 }
 
 /// The items that a vector loop takes at each turn: a cache line.

@@ -1,10 +1,12 @@
 //! The loop that reduces a block down its columns, a vector of neighbouring lanes at a time.
 
+use std::marker::PhantomData;
+
 use super::super::simd::{CACHE_LINE, opaque, prefetch};
 use super::block::{Block, Filter, Rows, lanes_of, turn};
 use super::fold::{Fields, Fold};
 use super::folds::pick;
-use super::group::Column;
+use super::group::Group;
 use super::lanes::{A, B, C, D, GROUP, Planes, get, set};
 
 /// How far ahead to prefetch, in all the rows of a group together. Eight rows that are each a little
@@ -30,107 +32,199 @@ pub unsafe fn absorb_columns<F: Fold, K: Filter>(
     let is_wide = block.width >= turn(size_of::<F::Item>());
     let mut row = 0;
     while row < block.rows {
-        let (left, rest) = (block.rows - row, block.row(row));
+        let left = block.rows - row;
         // SAFETY: every row named is in the block.
         row += unsafe {
             if left >= GROUP {
-                absorb_rows::<F, K, GROUP>(
-                    fold,
-                    &mut states,
-                    &Block { rows: GROUP, ..rest },
-                    filter,
-                )
+                Band::<F, K, GROUP>::new(&block, row, GROUP, filter).absorb(fold, &mut states)
             } else if const { K::KEEPS_ALL } && left > 1 && is_wide {
-                absorb_rows::<F, K, FEW>(
-                    fold,
-                    &mut states,
-                    &Block { rows: left.min(FEW), ..rest },
-                    filter,
-                )
+                Band::<F, K, FEW>::new(&block, row, left.min(FEW), filter).absorb(fold, &mut states)
             } else {
-                absorb_rows::<F, K, 1>(fold, &mut states, &rest, filter)
+                Band::<F, K, 1>::new(&block, row, 1, filter).absorb(fold, &mut states)
             }
         };
     }
 }
 
-/// Gives the number of rows, which is `N` or, of [`FEW`], at least two.
-#[inline(always)]
-unsafe fn absorb_rows<F: Fold, K: Filter, const N: usize>(
-    fold: F,
-    states: &mut Planes<F>,
-    block: &Block,
-    filter: K,
-) -> usize {
-    let (size, turn) = (size_of::<F::Item>(), const { turn(size_of::<F::Item>()) });
-    let mask = block.mask.unwrap_or(block.items);
-    let mut done = 0;
-    // SAFETY: every lane named is below the width.
-    unsafe {
-        while block.width >= turn && done < block.width {
-            // The last turn overlaps the one before, and leaves its states as they are.
-            let start = done.min(block.width - turn);
-            prefetch_rows::<N>(block.items, start, block.width, LEAD_BYTES / N / size);
-            if K::READS_MASK && done.is_multiple_of(CACHE_LINE) {
-                prefetch_rows::<N>(mask, start, block.width, LEAD_BYTES / N / size);
-            }
-            for i in lanes_of(turn) {
-                let old = get::<F>(states, start + i);
-                let new = fold.absorb(old, &column::<F, K, N>(block, mask, start + i, filter));
-                let (is_new, new, old) =
-                    (i as u8 >= (done - start) as u8, new.split(), old.split());
-                let fields = (
-                    pick(is_new, new.0, old.0),
-                    pick(is_new, new.1, old.1),
-                    pick(is_new, new.2, old.2),
-                    pick(is_new, new.3, old.3),
-                );
-                set::<F>(states, start + i, Fields::join(fields));
-            }
-            done += turn;
-        }
-        // A block narrower than a turn is not worth a second vector loop.
-        while N != FEW && done < block.width {
-            let column = column::<F, K, N>(block, mask, done, filter);
-            set::<F>(states, done, fold.absorb(get::<F>(states, done), &column));
-            done = opaque(done as isize + 1) as usize;
-        }
-    }
-    block.rows
-}
-
-#[inline(always)]
-unsafe fn column<F: Fold, K: Filter, const N: usize>(
-    block: &Block,
+/// `N` rows of a block or, of [`FEW`], at least two.
+struct Band<'a, F, K, const N: usize> {
+    block: &'a Block<'a>,
+    /// Those past `rows` repeat the last.
+    items: [*const u8; N],
+    rows: usize,
+    /// The rows that are wanted next, and the size of an item there.
+    ahead: Option<([*const u8; N], usize)>,
+    /// How many items ahead to prefetch.
+    lead: usize,
     mask: Rows,
-    lane: usize,
+    position: i64,
     filter: K,
-) -> Column<F::Item, N> {
-    let (mut values, mut counts) = ([bytemuck::Zeroable::zeroed(); N], [true; N]);
-    // SAFETY: the block has this column in these rows, and a phase for it.
-    unsafe {
+    fold: PhantomData<F>,
+}
+
+impl<'a, F: Fold, K: Filter, const N: usize> Band<'a, F, K, N> {
+    /// # Safety
+    /// The block lies in live memory, has these rows, and has a phase for each column.
+    #[inline(always)]
+    unsafe fn new(block: &'a Block, first: usize, rows: usize, filter: K) -> Self {
+        let size = size_of::<F::Item>();
+        let start = |row: usize| match block.picked {
+            [] => block.items.below(row).base,
+            picked => {
+                block.items.base.wrapping_offset(picked[row.min(picked.len() - 1)] * size as isize)
+            }
+        };
+        let (mut items, mut next) = ([block.items.base; N], [block.items.base; N]);
         for i in 0..N {
-            let is_there = N != FEW || i < 2 || i < block.rows;
-            let row = pick(is_there, i, 0);
-            let (value, counted) =
-                filter.load::<F>(block.items.below(row).base, mask.below(row).base, lane);
-            (values[i], counts[i]) = (value, counted & is_there);
+            let row = first + i.min(rows - 1);
+            items[i] = start(row);
+            next[i] = match block.items.below(row).ahead {
+                Some(ahead) if block.picked.is_empty() => ahead.base,
+                _ => start(row + rows),
+            };
         }
-        let position = block.position + *block.phases.as_ptr().add(lane);
-        Column { values, counts, position, spacing: block.spacing }
+        let is_cold = block.items.ahead.is_some_and(|ahead| ahead.is_cold);
+        Self {
+            block,
+            items,
+            rows,
+            ahead: block.items.ahead.map(|ahead| (next, ahead.item_size)),
+            lead: block.width.min(pick(is_cold, LEAD_BYTES / N / size, usize::MAX)),
+            mask: block.mask.unwrap_or(block.items).below(first),
+            position: block.position + first as i64 * block.spacing,
+            filter,
+            fold: PhantomData,
+        }
+    }
+
+    /// Gives the number of rows.
+    ///
+    /// # Safety
+    /// Each plane has a state for each column.
+    #[inline(always)]
+    unsafe fn absorb(&self, fold: F, states: &mut Planes<F>) -> usize {
+        let (width, turn) = (self.block.width, const { turn(size_of::<F::Item>()) });
+        let mut done = 0;
+        // SAFETY: every lane named is below the width.
+        unsafe {
+            while width >= turn && done < width {
+                // The last turn overlaps the one before, and leaves its states as they are.
+                let start = done.min(width - turn);
+                self.prefetch(done);
+                for i in lanes_of(turn) {
+                    let old = get::<F>(states, start + i);
+                    let new = fold.absorb(old, &Column { band: self, lane: start + i }).split();
+                    let (is_new, old) = (i as u8 >= (done - start) as u8, old.split());
+                    let fields = (
+                        pick(is_new, new.0, old.0),
+                        pick(is_new, new.1, old.1),
+                        pick(is_new, new.2, old.2),
+                        pick(is_new, new.3, old.3),
+                    );
+                    set::<F>(states, start + i, Fields::join(fields));
+                }
+                done += turn;
+            }
+            // A block narrower than a turn is not worth a second vector loop.
+            while N != FEW && done < width {
+                let column = Column { band: self, lane: done };
+                set::<F>(states, done, fold.absorb(get::<F>(states, done), &column));
+                done = opaque(done as isize + 1) as usize;
+            }
+        }
+        self.rows
+    }
+
+    /// Asks for a line further along each row, or near the start of each of the next.
+    #[inline(always)]
+    fn prefetch(&self, column: usize) {
+        if let Some((next, item_size)) = &self.ahead {
+            let (lead, width) = (column + self.lead, self.block.width);
+            for i in 0..N {
+                let row =
+                    pick(lead < width, self.items[i], next[i].wrapping_sub(width * item_size));
+                prefetch(row, (lead * item_size) as isize);
+            }
+        }
+        if K::READS_MASK && column.is_multiple_of(CACHE_LINE) {
+            for row in 0..N {
+                let Some(ahead) = self.mask.below(row).ahead else { return };
+                prefetch(ahead.base, column as isize);
+            }
+        }
     }
 }
 
-/// Asks for the line `lead` items past `column` in the first `N` rows, or in those that follow them.
-#[inline(always)]
-fn prefetch_rows<const N: usize>(rows: Rows, column: usize, width: usize, lead: usize) {
-    let Some(ahead) = rows.ahead else { return };
-    let column = column + pick(ahead.is_cold, lead.min(width), width);
-    let (base, column) =
-        pick(column < width, (rows.base, column), (ahead.base, column.wrapping_sub(width)));
-    let mut line = base.wrapping_add(column * ahead.item_size);
-    for _ in 0..N {
-        prefetch(line, 0);
-        line = line.wrapping_offset(ahead.pitch);
+/// One element from each of a block's rows. The compiler vectorises across neighbouring columns.
+struct Column<'a, F, K, const N: usize> {
+    band: &'a Band<'a, F, K, N>,
+    /// Below the block's width.
+    lane: usize,
+}
+
+impl<F: Fold, K: Filter, const N: usize> Column<'_, F, K, N> {
+    #[inline(always)]
+    fn load(&self, row: usize) -> (F::Item, bool) {
+        let Band { items, mask, filter, rows, .. } = self.band;
+        // SAFETY: the band's rows have this column. Only an unmasked band repeats any.
+        let (value, counts) =
+            unsafe { filter.load::<F>(items[row], mask.below(row).base, self.lane) };
+        (value, counts & (N != FEW || row < 2 || row < *rows))
+    }
+
+    #[inline(always)]
+    fn term<U>(&self, row: usize, nothing: U, term: &impl Fn(F::Item) -> U) -> U {
+        let (value, counts) = self.load(row);
+        pick(counts, term(value), nothing)
+    }
+
+    #[inline(always)]
+    fn pair<U: Copy>(
+        &self,
+        row: usize,
+        (nothing, term, join): &(U, impl Fn(F::Item) -> U, impl Fn(U, U) -> U),
+    ) -> U {
+        join(self.term(row, *nothing, term), self.term(row + 1, *nothing, term))
+    }
+}
+
+impl<F: Fold, K: Filter, const N: usize> Group<F::Item> for Column<'_, F, K, N> {
+    /// Pairwise, which is both accurate and short in latency. A loop here would be vectorised in
+    /// place of the one across columns.
+    #[inline(always)]
+    fn join_in_tiers<U: Copy, S: Fields>(
+        &self,
+        few: (U, impl Fn(F::Item) -> U, impl Fn(U, U) -> U),
+        (_, widen, _): (S, impl Fn(U) -> S, impl Fn(S, S) -> S),
+    ) -> S {
+        if const { N == 1 } {
+            return widen(self.term(0, few.0, &few.1));
+        }
+        let join = &few.2;
+        let low = join(self.pair(0, &few), self.pair(2, &few));
+        if const { N == FEW } {
+            return widen(low);
+        }
+        widen(join(low, join(self.pair(4, &few), self.pair(6, &few))))
+    }
+
+    #[inline(always)]
+    fn find(&self, _: bool, test: impl Fn(F::Item) -> bool) -> (F::Item, i64) {
+        // The row is tracked in 32 bits, and widened once.
+        let (mut value, mut row) = (bytemuck::Zeroable::zeroed(), 0);
+        for i in (0..N).rev() {
+            let (own, counts) = self.load(i);
+            let found = counts & test(own);
+            (value, row) = (pick(found, own, value), pick(found, i as u32, row));
+        }
+        let Band { block, position, .. } = self.band;
+        // SAFETY: the block has a phase for each column.
+        let phase = unsafe { *block.phases.as_ptr().add(self.lane) };
+        (value, position + phase + i64::from(row * block.spacing as u32))
+    }
+
+    #[inline(always)]
+    fn whole_count(&self) -> Option<i32> {
+        K::KEEPS_ALL.then_some(pick(N == FEW, self.band.rows, N) as i32)
     }
 }

@@ -19,6 +19,8 @@ const LONG_ROW: usize = 80;
 const WRAPPED_ROW: usize = 256;
 /// With so many, a state for each column is small beside them.
 const MANY_ROWS: usize = 128;
+/// The bytes of states that stay in the first-level cache while rows go by.
+const CACHED_STATES: usize = 12 << 10;
 /// Elements in a task, unless a single tile has more.
 const TASK_ELEMENTS: usize = 1 << 16;
 /// Reduced axes are cut until there are about this many tasks.
@@ -65,7 +67,8 @@ impl Geometry {
         } else if kept_stride == 1 && across >= WIDE {
             // Wide columns.
             bands = outputs / across;
-            (width, phases, strips) = (Cut::evenly(across, LANES, WIDE).step, 1, 1);
+            let most = LANES.min(CACHED_STATES / fold.field_sizes().iter().sum::<usize>());
+            (width, phases, strips) = (Cut::evenly(across, most, WIDE).step, 1, 1);
         } else if kept_stride == 1
             && reduced_stride == across as isize
             && along >= 2 * GROUP * phases_for(across)

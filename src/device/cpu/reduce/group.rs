@@ -3,13 +3,13 @@
 use std::ops::Add;
 
 use super::fold::{Field, Fields};
-use super::folds::{add_compensated, pick};
+use super::folds::add_compensated;
 use crate::tensor::{DType, Element};
 
 /// Consecutive elements of one output. Taking many at once lets a fold pay for a division, a
 /// rescaling or a compensated addition once a group instead of once an element.
 ///
-/// A group is a [`Column`] or a [`Run`](super::runs::Run), and has at most 4,096 elements. Those
+/// A group is a few rows of a column or a run of a row, and has at most 4,096 elements. Those
 /// that do not count may hold anything, and leave no trace.
 pub trait Group<T: Element> {
     /// Joins the terms of up to eight elements by the first tier, and what that gives by the second.
@@ -77,68 +77,5 @@ pub trait Group<T: Element> {
             Some(count) => count,
             None => self.count_if(|_| true),
         }
-    }
-}
-
-/// Eight elements, four or one, from as many rows. The compiler vectorises across neighbouring columns.
-#[derive(Clone, Copy)]
-pub struct Column<T, const N: usize> {
-    pub values: [T; N],
-    pub counts: [bool; N],
-    /// The position of the first, and the distance to each next one.
-    pub position: i64,
-    pub spacing: i64,
-}
-
-impl<T: Copy, const N: usize> Column<T, N> {
-    #[inline(always)]
-    fn term<U>(&self, row: usize, nothing: U, term: &impl Fn(T) -> U) -> U {
-        pick(self.counts[row], term(self.values[row]), nothing)
-    }
-
-    #[inline(always)]
-    fn pair<U: Copy>(
-        &self,
-        row: usize,
-        (nothing, term, join): &(U, impl Fn(T) -> U, impl Fn(U, U) -> U),
-    ) -> U {
-        join(self.term(row, *nothing, term), self.term(row + 1, *nothing, term))
-    }
-}
-
-impl<T: Element, const N: usize> Group<T> for Column<T, N> {
-    /// Pairwise, which is both accurate and short in latency. A loop here would be vectorised in
-    /// place of the one across columns.
-    #[inline(always)]
-    fn join_in_tiers<U: Copy, A: Fields>(
-        &self,
-        few: (U, impl Fn(T) -> U, impl Fn(U, U) -> U),
-        (_, widen, _): (A, impl Fn(U) -> A, impl Fn(A, A) -> A),
-    ) -> A {
-        if const { N == 1 } {
-            return widen(self.term(0, few.0, &few.1));
-        }
-        let join = &few.2;
-        let low = join(self.pair(0, &few), self.pair(2, &few));
-        if const { N == 4 } {
-            return widen(low);
-        }
-        widen(join(low, join(self.pair(4, &few), self.pair(6, &few))))
-    }
-
-    #[inline(always)]
-    fn find(&self, _: bool, test: impl Fn(T) -> bool) -> (T, i64) {
-        // The row is tracked in 32 bits, and widened once.
-        let (mut value, mut row) = (T::zeroed(), 0);
-        for i in (0..N).rev() {
-            let found = self.counts[i] & test(self.values[i]);
-            (value, row) = (pick(found, self.values[i], value), pick(found, i as u32, row));
-        }
-        (value, self.position + i64::from(row * self.spacing as u32))
-    }
-
-    #[inline(always)]
-    fn whole_count(&self) -> Option<i32> {
-        None
     }
 }

@@ -20,7 +20,7 @@ pub fn suits(step: &Reduce) -> bool {
 }
 
 for_level! { Avx2
-    /// As `LaneFold::absorb_along`, for the states of a `Sum`. They need no compensation, since
+    /// As `LaneFold::absorb_along`, for the states of a `PlainSum` or a `Sum`. They need no compensation, since
     /// `float64` adds these exactly far beyond their own range.
     pub unsafe fn absorb(states: States, at: usize, block: &Block) {
         for row in 0..block.rows {
@@ -37,7 +37,7 @@ for_level! { Avx2
                 sums = add_line(sums, line);
             }
             let [a, b, c, d]: [f64; 4] = bytemuck::cast(_mm256_add_pd(sums[0], sums[1]));
-            // SAFETY: the row has a state, of which these are the sum and the count.
+            // SAFETY: the row has a state, of which these are the sum and any count.
             unsafe {
                 *states.plane(0).cast::<f64>().add(at + row) += (a + b) + (c + d);
                 *states.plane(2).cast::<f64>().add(at + row) += block.width as f64;

@@ -95,7 +95,7 @@ macro_rules! filtered {
     ($leaf:ident, $this:ident, $planes:expr, $block:ident) => {{
         let ((a, b, c, d), Vectorised { fold, simd, skip_nan }) = ($planes, *$this);
         if const { F::TAKES_MASK } && $block.mask.is_some() {
-            $leaf(simd, fold, a, b, c, d, $block, Masked(skip_nan))
+            $leaf(simd, fold, a, b, c, d, $block, Masked)
         } else if const { F::SEES_NAN } && skip_nan {
             $leaf(simd, fold, a, b, c, d, $block, SkipNan)
         } else {

@@ -15,6 +15,7 @@ mod runs;
 mod states;
 mod totals;
 
+use std::iter::repeat_n;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -35,14 +36,12 @@ pub fn lower(step: &Reduce, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     if let Some(real) = part_by_part(step) {
         return lower(&real, tuning, lowering);
     }
-    let needs = Needs { mask: step.mask.is_some(), portable_states: step.gives_states };
-    let fold = folds::choose(&step.method, needs, tuning.simd);
+    let fold = folds::choose(&step.method, Needs::of(step), tuning.simd);
     let (kept, reduced, pieces) = geometry::with_short_runs_kept(step);
     let geometry = Geometry::new(&kept, &reduced, step.method.fold.gives_position(), &*fold);
     let (outputs, parts) = (geometry.kept.count(), geometry.parts.count());
     let state_bytes: usize = fold.field_sizes().iter().sum();
     let partials = (parts * pieces > 1).then(|| lowering.scratch(parts * outputs * state_bytes));
-    let lanes = 0..geometry.width * geometry.phases;
     let reduction = Arc::new(Reduction {
         step: step.clone(),
         tuning,
@@ -50,7 +49,9 @@ pub fn lower(step: &Reduce, tuning: Tuning, lowering: &mut Lowering<Launch>) {
         kept: [geometry.kept.of(0), step.kept.in_order_of(0).of(1), geometry.kept.of(2)],
         pieces,
         reduced: [0, 1].map(|operand| geometry.reduced.of(operand)),
-        phases: lanes.map(|lane| (lane / geometry.width) as i64).collect(),
+        phases: (0..geometry.phases as i64)
+            .flat_map(|phase| repeat_n(phase, geometry.width))
+            .collect(),
         geometry,
         partials,
     });

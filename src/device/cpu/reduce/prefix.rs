@@ -24,8 +24,7 @@ const STAGE_ITEMS: usize = 4096;
 static NO_PHASES: [i64; LANES] = [0; LANES];
 
 pub fn lower(step: &Prefix, tuning: Tuning, lowering: &mut Lowering<Launch>) {
-    let needs = Needs { mask: false, portable_states: true };
-    let fold: Arc<dyn LaneFold> = folds::choose(&step.method, needs, tuning.simd).into();
+    let fold: Arc<dyn LaneFold> = folds::choose(&step.method, Needs::STATES, tuning.simd).into();
     let (kept, places) = (step.kept.in_order_of(0), [step.input, step.output]);
     let pass = |lanes: Axes<2>, skipped: usize, len: usize, duty| {
         let moved = |side: usize| Place {
@@ -150,6 +149,7 @@ impl Kernel for Pass {
                         mask: None,
                         rows,
                         width,
+                        picked: &[],
                         position: 0,
                         spacing: 1,
                         phases: &NO_PHASES,

@@ -80,7 +80,12 @@ impl Stretch {
     }
 }
 
+/// A vector that straddles two cache lines cannot be forwarded from its store to its load.
+#[repr(align(64))]
+struct Aligned<T>(T);
+
 /// A value for each lane of a turn, with each field in an array of its own.
+#[repr(C, align(64))]
 struct Lanes<S: Fields, const V: usize>([S::A; V], [S::B; V], [S::C; V], [S::D; V]);
 
 impl<S: Fields, const V: usize> Lanes<S, V> {
@@ -116,7 +121,7 @@ impl<S: Fields, const V: usize> Lanes<S, V> {
                 return;
             }
             // A loop has as many lanes as its widest type allows, so narrow terms get their own.
-            let mut terms = [nothing; V];
+            let Aligned(terms) = &mut Aligned([nothing; V]);
             for lane in lanes_of(V) {
                 *terms.get_unchecked_mut(lane) = term(lane);
             }

@@ -35,7 +35,7 @@ impl Totals {
         let (count, results) = (ty.elements(), Buffer::new(account, ty.bytes())?);
         let mut totals = Self { ty, simd, results, merging: None };
         let Some(method) = total.method else { return Ok(totals) };
-        let fold = folds::choose(&method, Needs { mask: false, portable_states: true }, simd);
+        let fold = folds::choose(&method, Needs::STATES, simd);
         let mut states = Buffer::new(account, count * 8 * method.state_words())?;
         let planes = Planes { base: states.as_mut_ptr(), count, first: 0 };
         each_tile(count, simd, cancel, |cells, [lanes, ..], transfer, _| {

@@ -32,9 +32,12 @@ pub unsafe fn absorb(
     let masks = Line::new(&kept[2], outputs, mask_table);
     let shortcut = shortcut(reduction).filter(|_| strides[0] == 1);
     let is_item = same_bits(step.input.dtype, fold.item()) && !step.method.magnitude;
+    // A mask that is constant along a row is applied by leaving the row out.
+    let (picks_rows, mask) =
+        (step.mask.filter(|_| strides[1] == 0), step.mask.filter(|_| strides[1] != 0));
     let in_place = [
         strides[0] == 1 && (is_item || shortcut.is_some()),
-        strides[1] == 1 || step.mask.is_none(),
+        mask.is_none() || (strides[1] == 1 && !step.method.skip_nan),
     ];
     let most = if in_place == [true; 2] { STRETCH } else { STAGE_ITEMS };
     let mut stages = Stages::new(reduction, in_place, most, tiles, spare);
@@ -43,14 +46,21 @@ pub unsafe fn absorb(
     while start < positions.end && !frame.cancel.is_set() {
         let left = positions.end.min((start / along + 1) * along) - start;
         let (width, offsets) = (Cut::evenly(left, most, 64).step, geometry.reduced.offsets(start));
-        for slab in items.common_runs(masks).flat_map(|run| chunks(run, most / width)) {
+        let counts = |slab: &Range<usize>| {
+            let flag =
+                |place| frame.address(place).wrapping_offset(masks.at(slab.start) + offsets[1]);
+            // SAFETY: the mask lies in its buffer.
+            picks_rows.is_none_or(|place| unsafe { *flag(place) } != 0)
+        };
+        let at_once = if picks_rows.is_some() { 1 } else { most / width };
+        for slab in items.common_runs(masks).flat_map(|run| chunks(run, at_once)).filter(counts) {
             let grid = |base, dtype, rows: Line<'_>, operand: usize| {
                 let (first, rows) = (rows.at(slab.start), Line::strided(slab.len(), rows.stride));
                 let columns = Line::strided(width, strides[operand]);
                 Grid { base, dtype, rows, columns }.shifted(first + offsets[operand])
             };
             let source = grid(frame.address(step.input), step.input.dtype, items, 0);
-            let mask = step.mask.map(|place| grid(frame.address(place), DType::Bool, masks, 1));
+            let mask = mask.map(|place| grid(frame.address(place), DType::Bool, masks, 1));
             let ahead = |grid, in_place| match in_place {
                 _ if !tuning.prefetch => 0,
                 true => distance_ahead(grid),
@@ -60,11 +70,13 @@ pub unsafe fn absorb(
             };
             // SAFETY: the grids lie in their buffers, and have at most `most` elements.
             unsafe {
+                let items = stages.items(source, ahead(source, in_place[0]));
                 let block = Block {
-                    items: stages.items(source, ahead(source, in_place[0])),
-                    mask: mask.map(|mask| stages.mask(mask, ahead(mask, in_place[1]))),
+                    items,
+                    mask: mask.map(|mask| stages.mask(mask, ahead(mask, in_place[1]), items)),
                     rows: slab.len(),
                     width,
+                    picked: &[],
                     position: start as i64,
                     spacing: 0,
                     phases: &[],

@@ -15,6 +15,9 @@ use super::super::lanes::{GROUP, States};
 use super::{STRETCH, Stages};
 use crate::tensor::{Axes, DType};
 
+/// Narrower rows are cheaper to mask than to copy one by one.
+const WORTH_PICKING: usize = 32;
+
 /// # Safety
 /// As [`absorb_tile`](super::absorb_tile).
 pub unsafe fn absorb(
@@ -30,7 +33,7 @@ pub unsafe fn absorb(
     } = reduction;
     let Scratch {
         tiles,
-        tables: [output_table, position_table, mask_outputs, mask_positions, ..],
+        tables: [output_table, position_table, mask_outputs, mask_positions, picked, ..],
         spare,
     } = scratch;
     let all_columns = Line::new(&reduction.kept[0], outputs.clone(), output_table);
@@ -48,8 +51,18 @@ pub unsafe fn absorb(
             && inner.len >= 2 * phases
     };
     let in_runs = is_matrix(all_columns, stride);
+    // A mask that lets whole rows through is applied by leaving the others out.
+    let picks_rows = mask.is_some_and(|(_, columns)| columns.is_strided() && columns.stride == 0)
+        && *phases == 1
+        && width == all_columns.len
+        && width >= WORTH_PICKING
+        && in_runs
+        && !step.method.fold.gives_position();
     let in_place = in_runs && same_bits(step.input.dtype, item) && !step.method.magnitude;
-    let mask_in_place = mask.is_none_or(|(_, columns)| in_runs && is_matrix(columns, mask_stride));
+    let mask_in_place = picks_rows
+        || mask.is_none_or(|(_, columns)| {
+            in_runs && is_matrix(columns, mask_stride) && !step.method.skip_nan
+        });
     let group = GROUP * phases;
     let most =
         if in_place && mask_in_place { STRETCH / all_columns.len } else { STAGE_ITEMS / width };
@@ -62,11 +75,18 @@ pub unsafe fn absorb(
         let length = if in_runs { most.max(STRETCH / all_columns.len) } else { most };
         let stretch = start..positions.end.min(run_end).min(start + length);
         start = stretch.end;
-        let rows = Line::new(&reduced[0], stretch.clone(), position_table);
-        let all_masks = mask.map(|(place, columns)| {
+        let mut rows = Line::new(&reduced[0], stretch.clone(), position_table);
+        let mut all_masks = mask.map(|(place, columns)| {
             let rows = Line::new(&reduced[1], stretch.clone(), mask_positions);
             Grid { base: frame.address(place), dtype: DType::Bool, rows, columns }
         });
+        if let Some(masks) = all_masks.take_if(|_| picks_rows) {
+            // SAFETY: the mask lies in its buffer.
+            let counted = (0..rows.len).filter(|&row| unsafe { *masks.at(row, 0) } != 0);
+            picked.clear();
+            picked.extend(counted.map(|row| rows.at(row)));
+            rows = Line::listed(picked, rows.stride);
+        }
         for (strip, columns) in chunks(0..all_columns.len, width).enumerate() {
             let masks =
                 all_masks.map(|all| Grid { columns: all.columns.slice(columns.clone()), ..all });
@@ -79,6 +99,12 @@ pub unsafe fn absorb(
                 0
             };
             let lanes = Lanes { reduction, states, at: strip * lanes, width };
+            if picks_rows && in_place {
+                let base = Grid { rows: Line::strided(1, rows.stride), ..source };
+                // SAFETY: each row that was picked is contiguous, and lies in its buffer.
+                unsafe { lanes.absorb(stages.items(base, ahead), None, (rows.len, picked), 0) };
+                continue;
+            }
             for slab in chunks(0..rows.len, most) {
                 let cut = |grid| Grid::with_rows(grid, slab.clone());
                 let mask_ahead = ahead / source.dtype.size() as isize;
@@ -86,8 +112,8 @@ pub unsafe fn absorb(
                 // are read in place are contiguous, and follow each other if there are phases.
                 unsafe {
                     let items = stages.items(cut(source), ahead);
-                    let counted = masks.map(|masks| stages.mask(cut(masks), mask_ahead));
-                    lanes.absorb(items, counted, slab.len(), stretch.start + slab.start);
+                    let counted = masks.map(|masks| stages.mask(cut(masks), mask_ahead, items));
+                    lanes.absorb(items, counted, (slab.len(), &[]), stretch.start + slab.start);
                 }
             }
         }
@@ -125,7 +151,13 @@ struct Lanes<'a> {
 
 impl Lanes<'_> {
     /// Absorbs `rows` rows of `width` items, the first being at `position`.
-    unsafe fn absorb(&self, items: Rows, mask: Option<Rows>, rows: usize, position: usize) {
+    unsafe fn absorb(
+        &self,
+        items: Rows,
+        mask: Option<Rows>,
+        (rows, picked): (usize, &[isize]),
+        position: usize,
+    ) {
         let Reduction { fold, geometry, phases, .. } = self.reduction;
         let (whole, left) = (rows / geometry.phases, rows % geometry.phases);
         let joined = |rows: Rows| rows.joined(geometry.phases);
@@ -133,6 +165,7 @@ impl Lanes<'_> {
             items: joined(items),
             mask: mask.map(joined),
             rows: whole,
+            picked,
             width: self.width * geometry.phases,
             position: position as i64,
             spacing: geometry.phases as i64,

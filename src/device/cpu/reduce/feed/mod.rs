@@ -5,16 +5,18 @@ mod along;
 mod down;
 
 use std::ops::Range;
+use std::slice;
 
 use super::super::Frame;
 use super::super::cast::take_magnitudes;
 use super::super::grid::{Grid, Line};
 use super::super::scratch::{Scratch, Tile};
+use super::super::simd::{Simd, multiversion};
 use super::super::transfer::Transfer;
 use super::Reduction;
 use super::block::{Ahead, Rows};
 use super::lanes::States;
-use crate::tensor::DType;
+use crate::tensor::{C64, C128, DType, Element};
 
 /// Elements between looks at the cancel token.
 const STRETCH: usize = 1 << 18;
@@ -43,6 +45,7 @@ struct Stages<'a> {
     item: DType,
     /// What items are loaded as, if their magnitudes are then taken.
     signed: Option<DType>,
+    skip_nan: bool,
     transfer: Transfer<'a>,
 }
 
@@ -61,7 +64,13 @@ impl<'a> Stages<'a> {
         let sizes = [signed.unwrap_or(item).size(), 1];
         let tiles =
             [0, 1].map(|own| (!in_place[own]).then(|| tiles[2 + own].get(most * sizes[own])));
-        Self { tiles, item, signed, transfer: Transfer { simd: reduction.tuning.simd, spare } }
+        Self {
+            tiles,
+            item,
+            signed,
+            skip_nan: method.skip_nan,
+            transfer: Transfer { simd: reduction.tuning.simd, spare },
+        }
     }
 
     /// # Safety
@@ -86,13 +95,28 @@ impl<'a> Stages<'a> {
         Rows { base: stage, pitch: (grid.columns.len * self.item.size()) as isize, ahead: later }
     }
 
+    /// Which of `items` count. If NaN does not, the mask has to be staged.
+    ///
     /// # Safety
     /// As [`Stages::items`].
     #[inline]
-    unsafe fn mask(&mut self, grid: Grid, ahead: isize) -> Rows {
+    unsafe fn mask(&mut self, grid: Grid, ahead: isize, items: Rows) -> Rows {
         let Some(stage) = self.tiles[1] else { return where_they_lie(grid, ahead) };
         // SAFETY: as the caller promises.
-        unsafe { self.copy(stage, DType::Bool, grid, ahead) };
+        unsafe {
+            self.copy(stage, DType::Bool, grid, ahead);
+            let clear = match self.item {
+                _ if !self.skip_nan => None,
+                DType::F32 => Some(clear_nan::<f32> as unsafe fn(_, _, _, _)),
+                DType::F64 => Some(clear_nan::<f64> as _),
+                DType::C64 => Some(clear_nan::<C64> as _),
+                DType::C128 => Some(clear_nan::<C128> as _),
+                _ => None,
+            };
+            clear.inspect(|clear| {
+                clear(self.transfer.simd, stage, items, [grid.rows.len, grid.columns.len])
+            });
+        }
         Rows { base: stage, pitch: grid.columns.len as isize, ahead: None }
     }
 
@@ -107,6 +131,29 @@ impl<'a> Stages<'a> {
         let to = Grid::dense(stage, dtype, from.rows.len, from.columns.len, from.columns.len);
         // SAFETY: as the caller promises.
         unsafe { self.transfer.copy(to, from, ahead) };
+    }
+}
+
+/// Clears the byte of `counts` for each of so many rows and columns of `items` that is NaN.
+unsafe fn clear_nan<T: Element>(
+    simd: Simd,
+    counts: *mut u8,
+    items: Rows,
+    [rows, width]: [usize; 2],
+) {
+    #[inline(always)]
+    fn scalars<T: Element>(counts: &mut [u8], items: &[T]) {
+        counts.iter_mut().zip(items).for_each(|(own, item)| *own &= u8::from(!item.is_nan()));
+    }
+    multiversion!(vectors<T: Element>(counts: &mut [u8], items: &[T]) = scalars);
+    let is_dense = items.pitch == (width * size_of::<T>()) as isize;
+    let (rows, width) = if is_dense { (1, rows * width) } else { (rows, width) };
+    for row in 0..rows {
+        // SAFETY: both have this row.
+        unsafe {
+            let counts = slice::from_raw_parts_mut(counts.add(row * width), width);
+            vectors::<T>(simd, counts, slice::from_raw_parts(items.below(row).base.cast(), width));
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! The folds, and the choice of one for a method. `kernels/folds.cuh` has their CUDA twins.
 
+mod complex;
 mod exact;
 mod exp;
 mod extreme;
@@ -7,26 +8,41 @@ mod logsumexp;
 mod norm;
 mod product;
 mod sum;
+mod variance;
 
 use std::marker::PhantomData;
 
 use super::super::Simd;
 use super::lanes::{LaneFold, erase};
-use crate::program::{Fold, Method};
+use crate::program::{Fold, Method, Reduce};
 use crate::tensor::{C64, C128, DType, Element};
+use complex::{ComplexSum, ComplexVariance};
 use exact::{Count, Tally, WrappingProduct, WrappingSquares, WrappingSum};
 use extreme::{ArgExtreme, Extreme, Ordered};
 use logsumexp::{ComplexLogSumExp, LogSumExp};
 use norm::{PowerNorm, Squares};
 use product::Product;
 pub use sum::add_compensated;
-use sum::{ComplexSum, ComplexVariance, Sum, Variance};
+use sum::{PlainSum, Sum};
+use variance::Variance;
 
 #[derive(Clone, Copy)]
 pub struct Needs {
-    pub mask: bool,
+    mask: bool,
     /// Rules out the shortcuts that have states of their own.
-    pub portable_states: bool,
+    portable_states: bool,
+    /// The elements of each output, if there is neither.
+    terms: Option<usize>,
+}
+
+impl Needs {
+    pub const STATES: Self = Self { mask: false, portable_states: true, terms: None };
+
+    pub fn of(step: &Reduce) -> Self {
+        let (mask, portable_states) = (step.mask.is_some(), step.gives_states);
+        let terms = (!mask && !portable_states).then(|| step.reduced.count());
+        Self { mask, portable_states, terms }
+    }
 }
 
 /// Items are read as the fold's own type, so a few types serve all fifteen dtypes.
@@ -45,13 +61,13 @@ pub fn choose(method: &Method, needs: Needs, simd: Simd) -> Box<dyn LaneFold> {
         };
     }
     let (complex, mean) = (item.is_complex(), method.fold == Fold::Mean);
+    // `float64` adds small integers exactly, and has 29 bits to spare for a `float32` result.
+    let has_room = !method.input.is_inexact() || method.output.size() <= 4;
     let counts = mean || needs.portable_states;
     match method.fold {
         Fold::Count => erase(Count(Tally::Number), simd, false),
         // The extremes stay in bytes, where a count has to widen.
-        Fold::Any | Fold::All
-            if method.input == DType::Bool && !needs.mask && !needs.portable_states =>
-        {
+        Fold::Any | Fold::All if method.input == DType::Bool && needs.terms.is_some() => {
             let fold = if method.fold == Fold::Any { Fold::Max } else { Fold::Min };
             ordering::<u8>(&Method { fold, ..*method }, simd)
         }
@@ -103,11 +119,17 @@ pub fn choose(method: &Method, needs: Needs, simd: Simd) -> Box<dyn LaneFold> {
         }
         Fold::LogSumExp if complex => erase(ComplexLogSumExp, simd, false),
 
-        Fold::Sum | Fold::Mean if method.input == DType::F16 && method.output == DType::F16 => {
-            erase(Sum::<f32, true>::new(mean, counts), simd, skip_nan)
+        Fold::Sum | Fold::Mean
+            if needs.terms.is_some() && !skip_nan && (item == DType::F64 || has_room) =>
+        {
+            let divisor = needs.terms.filter(|_| mean).map(|terms| terms as f64);
+            float!(T => PlainSum::<T> { divisor, item: PhantomData })
         }
         Fold::Sum | Fold::Mean => float!(T => Sum::<T>::new(mean, counts)),
         Fold::Product => erase(Product::<f64>(PhantomData), simd, skip_nan),
+        Fold::Variance { ddof, root } if !has_room => {
+            erase(Variance::<f64>::new(ddof, root, skip_nan), simd, skip_nan)
+        }
         Fold::Variance { ddof, root } => float!(T => Variance::<T>::new(ddof, root, skip_nan)),
         Fold::Squares { root } => float!(T => Squares::<T> { root, item: PhantomData }),
         Fold::PowerNorm { power } => erase(PowerNorm { power }, simd, false),

@@ -1,11 +1,11 @@
-//! Sums, means and variances, in `float64` whatever the items.
+//! Sums and means, in `float64` whatever the items.
 
 use std::marker::PhantomData;
 
 use super::super::fold::Fold;
 use super::super::group::Group;
 use super::{pick, wide};
-use crate::tensor::{C128, Element};
+use crate::tensor::Element;
 
 /// Adds two sums, each with what rounding took from it, and keeps exactly what it takes now.
 #[inline(always)]
@@ -22,37 +22,31 @@ pub fn settle(sum: f64, lost: f64) -> f64 {
 }
 
 #[derive(Clone, Copy)]
-pub struct Sum<T, const OF_HALVES: bool = false> {
+pub struct Sum<T> {
     mean: bool,
     /// Whether the number of terms is wanted, which under a mask takes a pass of its own.
     counts: bool,
     item: PhantomData<T>,
 }
 
-impl<T, const OF_HALVES: bool> Sum<T, OF_HALVES> {
+impl<T> Sum<T> {
     pub fn new(mean: bool, counts: bool) -> Self {
         Self { mean, counts, item: PhantomData }
     }
 
     #[inline(always)]
-    fn absorb_part<I: Element>(
+    pub fn absorb_part<I: Element>(
         self,
         (sum, lost, count): (f64, f64, f64),
         group: &impl Group<I>,
         part: impl Fn(I) -> f64,
     ) -> (f64, f64, f64) {
-        let terms = if OF_HALVES {
-            // A few `float16` add up in `float32` with 13 bits to spare.
-            (group.narrow_sum(I::cast::<f32>), -0.0)
-        } else {
-            group.compensated_sum(part)
-        };
-        let (sum, lost) = add_compensated((sum, lost), terms);
+        let (sum, lost) = add_compensated((sum, lost), group.compensated_sum(part));
         (sum, lost, if self.counts { count + f64::from(group.count()) } else { count })
     }
 }
 
-impl<T: Element, const OF_HALVES: bool> Fold for Sum<T, OF_HALVES> {
+impl<T: Element> Fold for Sum<T> {
     type Item = T;
     /// The sum, what it lost, and the number of terms.
     type State = (f64, f64, f64);
@@ -80,129 +74,75 @@ impl<T: Element, const OF_HALVES: bool> Fold for Sum<T, OF_HALVES> {
     }
 }
 
+/// A sum in which every element counts, and whose state stays on this device. Its fewer fields
+/// let it keep up with memory. `float32` items must have a result no wider, as they get no compensation.
 #[derive(Clone, Copy)]
-pub struct Variance<T> {
-    ddof: f64,
-    root: bool,
-    /// NumPy's `nanvar` gives NaN with no degrees of freedom, where its `var` divides by zero.
-    no_freedom: f64,
-    item: PhantomData<T>,
+pub struct PlainSum<T> {
+    /// The number of terms, for a mean.
+    pub divisor: Option<f64>,
+    pub item: PhantomData<T>,
 }
 
-impl<T> Variance<T> {
-    pub fn new(ddof: f64, root: bool, skips_nan: bool) -> Self {
-        Self { ddof, root, no_freedom: if skips_nan { f64::NAN } else { 0.0 }, item: PhantomData }
-    }
-
+impl<T> PlainSum<T> {
     #[inline(always)]
-    fn absorb_part<I: Element>(
-        self,
-        state: (f64, f64, f64, f64),
-        group: &impl Group<I>,
-        part: impl Fn(I) -> f64,
-    ) -> (f64, f64, f64, f64) {
-        let is_first = state.0 == 0.0;
-        let origin = pick(is_first, part(group.find(is_first, |_| true).0), state.1);
-        let count = f64::from(group.count());
-        let mean = group.sum(|x| part(x) - origin) / pick(count == 0.0, 1.0, count);
-        let squares = group.sum(|x| {
-            let deviation = (part(x) - origin) - mean;
-            deviation * deviation
-        });
-        chan((state.0, origin, state.2, state.3), count, mean, squares)
-    }
-
-    #[inline(always)]
-    fn of(self, count: f64, squares: f64) -> f64 {
-        let variance = squares / pick(count > self.ddof, count - self.ddof, self.no_freedom);
-        if self.root { variance.sqrt() } else { variance }
+    fn of(self, sum: f64) -> f64 {
+        self.divisor.map_or(sum, |count| sum / count)
     }
 }
 
-/// Two passes over each group, then Chan's update. Values are taken relative to the first one seen,
-/// so that a large offset costs no digits.
-impl<T: Element> Fold for Variance<T> {
-    type Item = T;
-    /// The count, that origin, the mean relative to it, and the sum of squared deviations.
-    type State = (f64, f64, f64, f64);
+impl Fold for PlainSum<f32> {
+    type Item = f32;
+    type State = (f64,);
     type Output = f64;
+    const SEES_NAN: bool = false;
+    const TAKES_MASK: bool = false;
+
+    #[inline(always)]
+    fn identity(self) -> (f64,) {
+        (0.0,)
+    }
+
+    #[inline(always)]
+    fn absorb(self, state: (f64,), group: &impl Group<f32>) -> (f64,) {
+        self.merge(state, (group.sum(wide),))
+    }
+
+    #[inline(always)]
+    fn merge(self, a: (f64,), b: (f64,)) -> (f64,) {
+        (a.0 + b.0,)
+    }
+
+    #[inline(always)]
+    fn finish(self, (sum,): (f64,)) -> f64 {
+        self.of(sum)
+    }
+}
+
+impl Fold for PlainSum<f64> {
+    type Item = f64;
+    /// The sum, and what it lost.
+    type State = (f64, f64);
+    type Output = f64;
+    const SEES_NAN: bool = false;
+    const TAKES_MASK: bool = false;
 
     #[inline(always)]
     fn identity(self) -> Self::State {
-        (0.0, 0.0, 0.0, 0.0)
+        (0.0, 0.0)
     }
 
     #[inline(always)]
-    fn absorb(self, state: Self::State, group: &impl Group<T>) -> Self::State {
-        self.absorb_part(state, group, wide)
+    fn absorb(self, state: Self::State, group: &impl Group<f64>) -> Self::State {
+        add_compensated(state, group.compensated_sum(wide))
     }
 
     #[inline(always)]
     fn merge(self, a: Self::State, b: Self::State) -> Self::State {
-        let origin = pick(a.0 == 0.0, b.1, a.1);
-        chan((a.0, origin, a.2, a.3), b.0, pick(b.0 == 0.0, 0.0, (b.1 - origin) + b.2), b.3)
+        add_compensated(a, b)
     }
 
     #[inline(always)]
-    fn finish(self, state: Self::State) -> f64 {
-        self.of(state.0, state.3)
+    fn finish(self, (sum, lost): Self::State) -> f64 {
+        self.of(settle(sum, lost))
     }
-}
-
-#[inline(always)]
-fn chan(
-    state: (f64, f64, f64, f64),
-    more: f64,
-    their_mean: f64,
-    their_squares: f64,
-) -> (f64, f64, f64, f64) {
-    let (count, origin, mean, squares) = state;
-    let total = count + more;
-    let gap = their_mean - mean;
-    let step = gap * (more / pick(total == 0.0, 1.0, total));
-    (total, origin, mean + step, squares + (their_squares + step * count * gap))
-}
-
-/// Defines a complex fold that runs a real one on each part.
-macro_rules! by_parts {
-    ($([$($generics:tt)*] $name:ty: $item:ty, $real:ty => $output:ty,
-       |$fold:ident, $re:ident, $im:ident| $finish:expr;)+) => {$(
-        impl<$($generics)*> Fold for $name {
-            type Item = $item;
-            type State = [<$real as Fold>::State; 2];
-            type Output = $output;
-
-            #[inline(always)]
-            fn identity(self) -> Self::State {
-                [self.0.identity(); 2]
-            }
-
-            #[inline(always)]
-            fn absorb(self, [re, im]: Self::State, group: &impl Group<$item>) -> Self::State {
-                let re = self.0.absorb_part(re, group, |z| z.cast::<C128>().re);
-                [re, self.0.absorb_part(im, group, |z| z.cast::<C128>().im)]
-            }
-
-            #[inline(always)]
-            fn merge(self, a: Self::State, b: Self::State) -> Self::State {
-                [self.0.merge(a[0], b[0]), self.0.merge(a[1], b[1])]
-            }
-
-            #[inline(always)]
-            fn finish(self, [$re, $im]: Self::State) -> $output {
-                let $fold = self.0;
-                $finish
-            }
-        }
-    )+};
-}
-
-#[derive(Clone, Copy)]
-pub struct ComplexSum<T>(pub Sum<f64>, pub PhantomData<T>);
-#[derive(Clone, Copy)]
-pub struct ComplexVariance(pub Variance<f64>);
-
-by_parts! {
-    [T: Element] ComplexSum<T>: T, Sum<f64> => C128, |sum, re, im| C128::new(sum.finish(re), sum.finish(im));
-    [] ComplexVariance: C128, Variance<f64> => f64, |variance, re, im| variance.of(re.0, re.3 + im.3);
 }

@@ -1,0 +1,103 @@
+//! Variances, in `float64` whatever the items.
+
+use std::marker::PhantomData;
+
+use super::super::fold::Fold;
+use super::super::group::Group;
+use super::{pick, wide};
+use crate::tensor::{DType, Element};
+
+#[derive(Clone, Copy)]
+pub struct Variance<T> {
+    ddof: f64,
+    root: bool,
+    /// NumPy's `nanvar` gives NaN with no degrees of freedom, where its `var` divides by zero.
+    no_freedom: f64,
+    item: PhantomData<T>,
+}
+
+impl<T> Variance<T> {
+    pub fn new(ddof: f64, root: bool, skips_nan: bool) -> Self {
+        Self { ddof, root, no_freedom: if skips_nan { f64::NAN } else { 0.0 }, item: PhantomData }
+    }
+
+    /// In two passes over the group.
+    #[inline(always)]
+    pub fn absorb_part<I: Element>(
+        self,
+        state: (f64, f64, f64, f64),
+        group: &impl Group<I>,
+        part: impl Fn(I) -> f64,
+    ) -> (f64, f64, f64, f64) {
+        let is_first = state.0 == 0.0;
+        let origin = pick(is_first, part(group.find(is_first, |_| true).0), state.1);
+        let count = f64::from(group.count());
+        let mean = group.sum(|x| part(x) - origin) / pick(count == 0.0, 1.0, count);
+        let squares = group.sum(|x| {
+            let deviation = (part(x) - origin) - mean;
+            deviation * deviation
+        });
+        chan((state.0, origin, state.2, state.3), count, mean, squares)
+    }
+
+    #[inline(always)]
+    pub fn of(self, count: f64, squares: f64) -> f64 {
+        let variance = squares / pick(count > self.ddof, count - self.ddof, self.no_freedom);
+        if self.root { variance.sqrt() } else { variance }
+    }
+}
+
+/// Each group's own mean and squares, then Chan's update. Means are relative to the first value seen,
+/// so that a large offset costs no digits. `float32` items must have a result no wider.
+impl<T: Element> Fold for Variance<T> {
+    type Item = T;
+    /// The count, that origin, the mean relative to it, and the sum of squared deviations.
+    type State = (f64, f64, f64, f64);
+    type Output = f64;
+
+    #[inline(always)]
+    fn identity(self) -> Self::State {
+        (0.0, 0.0, 0.0, 0.0)
+    }
+
+    #[inline(always)]
+    fn absorb(self, state: Self::State, group: &impl Group<T>) -> Self::State {
+        if const { matches!(T::DTYPE, DType::F64) } {
+            return self.absorb_part(state, group, wide);
+        }
+        // One pass over the distances from the group's first, which are exact. Their squares exceed those
+        // from the mean by at most the count, which costs 10 of the 29 bits that there are to spare.
+        let (first, count) = (wide(group.find(true, |_| true).0), f64::from(group.count()));
+        let add = |a: (f64, f64), b: (f64, f64)| (a.0 + b.0, a.1 + b.1);
+        let moments = |x| (wide(x) - first, (wide(x) - first) * (wide(x) - first));
+        let (sum, squares) =
+            group.join_in_tiers(((0.0, 0.0), moments, add), ((0.0, 0.0), |few| few, add));
+        let share = 1.0 / pick(count == 0.0, 1.0, count);
+        self.merge(state, (count, first, sum * share, (count * squares - sum * sum) * share))
+    }
+
+    #[inline(always)]
+    fn merge(self, a: Self::State, b: Self::State) -> Self::State {
+        let origin = pick(a.0 == 0.0, b.1, a.1);
+        chan((a.0, origin, a.2, a.3), b.0, pick(b.0 == 0.0, 0.0, (b.1 - origin) + b.2), b.3)
+    }
+
+    #[inline(always)]
+    fn finish(self, state: Self::State) -> f64 {
+        self.of(state.0, state.3)
+    }
+}
+
+#[inline(always)]
+fn chan(
+    state: (f64, f64, f64, f64),
+    more: f64,
+    their_mean: f64,
+    their_squares: f64,
+) -> (f64, f64, f64, f64) {
+    let (count, origin, mean, squares) = state;
+    let total = count + more;
+    let gap = their_mean - mean;
+    let step = gap * (more / pick(total == 0.0, 1.0, total));
+    (total, origin, mean + step, squares + (their_squares + step * count * gap))
+}
