@@ -54,9 +54,17 @@ def test_every_width_up_to_300(backend, axis):
     backend.check(expect_reduce, cases)
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "float32", "float64"])
+def test_many_short_rows_of_each_length(backend, dtype):
+    rng = seeded("short rows", dtype)
+    lengths = [3] if backend.emulated else [*range(2, 10), 16]
+    cases = (reduction(rng, op, dtype, (1_109, n), 1) for n in lengths for op in ("sum", "argmax"))
+    backend.check(expect_reduce, cases)
+
+
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int8", "int16", "complex64"])
 def test_rows_that_end_just_past_a_run(backend, dtype):
-    """A long row is folded in runs of 4 KiB and parts of 1,024, whose last may be a few elements."""
+    """A long row is folded in runs of 4 KiB, and in parts whose last may be a few elements."""
     rng = seeded("runs", dtype)
     widths = [1_025] if backend.emulated else [513, 1_025, 2_050, 4_097, 4_160, 131_075]
     cases = (

@@ -140,9 +140,8 @@ impl<'a, F: Fold, K: Filter, const N: usize> Band<'a, F, K, N> {
     fn prefetch(&self, column: usize) {
         if let Some((next, item_size)) = &self.ahead {
             let (lead, width) = (column + self.lead, self.block.width);
-            for i in 0..N {
-                let row =
-                    pick(lead < width, self.items[i], next[i].wrapping_sub(width * item_size));
+            for (own, next) in self.items.iter().zip(next) {
+                let row = pick(lead < width, *own, next.wrapping_sub(width * item_size));
                 prefetch(row, (lead * item_size) as isize);
             }
         }

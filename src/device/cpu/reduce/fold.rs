@@ -7,7 +7,7 @@ use crate::tensor::{DType, Element};
 
 /// One `merge` joins SIMD lanes, tasks and threads, so a state can stand for any part of a tensor.
 ///
-/// Every method is `#[inline(always)]` and free of branches, and none uses a fused multiply-add, so
+/// Every method is `#[inline(always)]` and does not branch on data, and none uses a fused multiply-add, so
 /// that all SIMD widths give the same bits.
 pub trait Fold: Copy + Send + Sync + 'static {
     type Item: Element;

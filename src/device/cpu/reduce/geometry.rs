@@ -7,10 +7,8 @@ use super::super::cut::Cut;
 use super::block::turn;
 use super::lanes::{GROUP, LANES, LaneFold};
 use crate::program::Reduce;
-use crate::tensor::{Axes, Axis};
+use crate::tensor::{Axes, Axis, DType};
 
-/// Items in the tile through which elements pass when they cannot be folded where they lie.
-pub const STAGE_ITEMS: usize = 4096;
 /// Fewer lanes than this do not fill the vector loops.
 const WIDE: usize = 64;
 /// Shorter rows are cheaper to transpose than to join across a vector.
@@ -56,6 +54,8 @@ impl Geometry {
         let turn = turn(fold.item().size());
 
         let rows_are_finer = outputs == 1 || reduced_stride.abs() < kept_stride.abs();
+        let state_bytes: usize = fold.field_sizes().iter().sum();
+        let cached_lanes = LANES.min((CACHED_STATES / state_bytes).next_multiple_of(WIDE));
         let mut bands = 1;
         let (width, phases, strips);
         let along_rows = rows_are_finer && fold.takes_runs() && along >= LONG_ROW.max(2 * turn);
@@ -63,12 +63,12 @@ impl Geometry {
         if along_rows {
             (width, phases, strips) = (1, 1, LANES);
         } else if rows_are_finer && along >= WRAPPED_ROW {
+            // Long rows, each wrapped into a matrix.
             (width, phases, strips) = (1, WIDE / 2, 2 * LANES / WIDE);
         } else if kept_stride == 1 && across >= WIDE {
             // Wide columns.
             bands = outputs / across;
-            let most = LANES.min(CACHED_STATES / fold.field_sizes().iter().sum::<usize>());
-            (width, phases, strips) = (Cut::evenly(across, most, WIDE).step, 1, 1);
+            (width, phases, strips) = (Cut::evenly(across, cached_lanes, WIDE).step, 1, 1);
         } else if kept_stride == 1
             && reduced_stride == across as isize
             && along >= 2 * GROUP * phases_for(across)
@@ -79,9 +79,9 @@ impl Geometry {
         } else {
             // Short rows and separated axes, which are gathered so that outputs lie side by side.
             let span = if rows_are_finer { along } else { length.min(16) };
-            width = (STAGE_ITEMS / span)
+            width = (stage_items(fold.item()) / span)
                 .next_multiple_of(turn.max(32))
-                .clamp(32, LANES / 2)
+                .clamp(32, cached_lanes)
                 .min(outputs);
             let phased =
                 width == outputs && width < WIDE && length >= 2 * GROUP * phases_for(width);
@@ -132,6 +132,11 @@ pub fn with_short_runs_kept(step: &Reduce) -> (Axes<3>, Axes<2>, usize) {
     }
     let run = Axes::from_iter([Axis { len, strides: [1, 0, mask_stride] }]);
     (kept.map(|[input, _, mask]| [input, 0, mask]).around(&run), reduced.outer(), len)
+}
+
+/// Items in the tile through which elements pass when they cannot be folded where they lie.
+pub fn stage_items(item: DType) -> usize {
+    (16 << 10) / item.size().min(4)
 }
 
 /// The least power of two that makes `width` columns a whole number of vectors, and wide.

@@ -10,7 +10,7 @@ use super::super::super::scratch::Scratch;
 use super::super::super::simd::STREAM_AHEAD;
 use super::super::Reduction;
 use super::super::block::Block;
-use super::super::geometry::STAGE_ITEMS;
+use super::super::geometry::stage_items;
 use super::super::lanes::States;
 use super::{STRETCH, Stages};
 use crate::tensor::{Axis, DType};
@@ -39,7 +39,7 @@ pub unsafe fn absorb(
         strides[0] == 1 && (is_item || shortcut.is_some()),
         mask.is_none() || (strides[1] == 1 && !step.method.skip_nan),
     ];
-    let most = if in_place == [true; 2] { STRETCH } else { STAGE_ITEMS };
+    let most = if in_place == [true; 2] { STRETCH } else { stage_items(fold.item()) };
     let mut stages = Stages::new(reduction, in_place, most, tiles, spare);
 
     let mut start = positions.start;

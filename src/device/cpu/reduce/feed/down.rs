@@ -10,7 +10,7 @@ use super::super::super::scratch::Scratch;
 use super::super::super::simd::STREAM_AHEAD;
 use super::super::Reduction;
 use super::super::block::{Block, Rows};
-use super::super::geometry::{Geometry, STAGE_ITEMS};
+use super::super::geometry::{Geometry, stage_items};
 use super::super::lanes::{GROUP, States};
 use super::{STRETCH, Stages};
 use crate::tensor::{Axes, DType};
@@ -64,8 +64,11 @@ pub unsafe fn absorb(
             in_runs && is_matrix(columns, mask_stride) && !step.method.skip_nan
         });
     let group = GROUP * phases;
-    let most =
-        if in_place && mask_in_place { STRETCH / all_columns.len } else { STAGE_ITEMS / width };
+    let most = if in_place && mask_in_place {
+        STRETCH / all_columns.len
+    } else {
+        stage_items(item) / width
+    };
     let most = most.next_multiple_of(group).max(group);
     let mut stages = Stages::new(reduction, [in_place, mask_in_place], most * width, tiles, spare);
 
