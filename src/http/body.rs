@@ -98,7 +98,7 @@ pub async fn receive(
     while let Some(frame) = frames.next().await? {
         spool.append(&frame).await?;
     }
-    let bytes = spool.finish();
+    let bytes = spool.finish().freeze();
     Ok(Content::Whole(format_of(headers, &bytes), bytes))
 }
 
@@ -141,7 +141,7 @@ async fn receive_parts(
         }
         spans.push((name, start..spool.len()));
     }
-    let bytes = spool.finish();
+    let bytes = spool.finish().freeze();
     Ok(spans.into_iter().map(|(name, span)| (name, bytes.slice(span))).collect())
 }
 

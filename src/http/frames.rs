@@ -59,12 +59,6 @@ impl Frames {
         self.peeked.advance(count);
     }
 
-    /// The rest of the frame that was taken last.
-    pub fn put_back(&mut self, rest: Bytes) {
-        // An empty remainder would still keep the connection's buffer from being used again.
-        self.peeked = if rest.is_empty() { Bytes::new() } else { rest };
-    }
-
     pub async fn next(&mut self) -> Result<Option<Bytes>> {
         if self.peeked.is_empty() {
             self.receive().await

@@ -36,6 +36,8 @@ pub struct Upload {
     /// Received, and not yet given out.
     ready: Bytes,
     given: usize,
+    /// Read before the job was admitted.
+    first_block: Option<Buffer>,
     /// Dropped when the last byte has come.
     pub ending: Option<oneshot::Sender<()>>,
 }
@@ -51,13 +53,19 @@ impl Upload {
             account: account.clone(),
             ready: Bytes::new(),
             given: 0,
+            first_block: None,
             ending: None,
         })
     }
 
     /// Fills `target` with whole, little-endian elements. With the last, checks that the body ends.
     pub async fn read(&mut self, target: &mut [u8]) -> Result<()> {
-        let (mut filled, is_last) = (0, self.given + target.len() == self.header.ty.bytes());
+        self.complete(target, 0).await
+    }
+
+    /// As [`Upload::read`], when so many bytes are `filled` already.
+    async fn complete(&mut self, target: &mut [u8], mut filled: usize) -> Result<()> {
+        let is_last = self.given + target.len() == self.header.ty.bytes();
         while filled < target.len() || (is_last && self.ready.is_empty()) {
             if self.ready.is_empty() {
                 // Letting the last frame go lets the connection read the next into the same memory.
@@ -98,22 +106,38 @@ fn check_length(header: &npy::Header, length: usize) -> Result<()> {
 }
 
 impl Stream for Upload {
-    fn fill(&mut self, mut buffer: Buffer) -> BoxFuture<'_, Result<Buffer>> {
-        async move { self.read(&mut buffer).await.map(|()| buffer) }.boxed()
+    fn next_block<'a>(
+        &'a mut self,
+        bytes: usize,
+        account: &'a Account,
+    ) -> BoxFuture<'a, Result<Buffer>> {
+        async move {
+            if let Some(block) = self.first_block.take() {
+                return Ok(block);
+            }
+            let mut block = Buffer::new(account, bytes)?;
+            self.read(&mut block).await.map(|()| block)
+        }
+        .boxed()
     }
 
-    fn await_start(&mut self, bytes: usize) -> BoxFuture<'_, Result<()>> {
+    fn start(&mut self, bytes: usize) -> BoxFuture<'_, Result<usize>> {
         async move {
-            let bytes = bytes.min(self.header.ty.bytes());
             let mut spool = Spool::new(&self.account, bytes)?;
-            while spool.len() < bytes
-                && let Some(mut frame) = self.frames.next().await?
-            {
+            while spool.len() < bytes {
+                let Some(mut frame) = self.frames.next().await? else {
+                    // It has ended short, which this says.
+                    return check_length(&self.header, self.header.length + spool.len())
+                        .map(|()| 0);
+                };
                 spool.append(&frame.split_to(frame.len().min(bytes - spool.len()))).await?;
-                self.frames.put_back(frame);
+                // An empty remainder would keep the connection from using that memory again.
+                self.ready = if frame.is_empty() { Bytes::new() } else { frame };
             }
-            self.ready = spool.finish();
-            Ok(())
+            let mut block = spool.finish();
+            self.complete(&mut block, bytes).await?;
+            self.first_block = Some(block);
+            Ok(bytes)
         }
         .boxed()
     }
@@ -138,8 +162,13 @@ impl Download {
 }
 
 impl Stream for Download {
-    fn fill(&mut self, mut buffer: Buffer) -> BoxFuture<'_, Result<Buffer>> {
+    fn next_block<'a>(
+        &'a mut self,
+        bytes: usize,
+        account: &'a Account,
+    ) -> BoxFuture<'a, Result<Buffer>> {
         async move {
+            let mut buffer = Buffer::new(account, bytes)?;
             let mut reader = match self.reader.take() {
                 Some(reader) => reader,
                 None => self.store.open(&self.name).await?,

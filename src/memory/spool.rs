@@ -2,8 +2,6 @@
 //!
 //! Paying for the declared length at once would let idle clients hold the whole budget.
 
-use bytes::Bytes;
-
 use super::buffer::{HEAP_LIMIT, Storage};
 use super::pages::{self, HUGE_PAGE};
 use super::{ALIGNMENT, Account, Buffer};
@@ -57,9 +55,9 @@ impl Spool {
         self.extend(self.len().next_multiple_of(ALIGNMENT) - self.len()).await
     }
 
-    pub fn finish(self) -> Bytes {
+    pub fn finish(self) -> Buffer {
         self.buffer.account.received();
-        self.buffer.freeze()
+        self.buffer
     }
 
     async fn extend(&mut self, bytes: usize) -> Result<()> {

@@ -23,17 +23,18 @@ use crate::offload::offload;
 use crate::program::{Feed, Piece, Pieces, Slot, Use};
 use crate::tensor::Tensor;
 
-/// How much memory an upload may reserve for each byte that it has sent.
-const CREDIT_PER_BYTE: usize = 8;
-
 /// An input that is read as it is needed.
 pub trait Stream: Send {
-    /// Fills `buffer` with the next of its little-endian bytes. The last call also checks the whole.
-    fn fill(&mut self, buffer: Buffer) -> BoxFuture<'_, Result<Buffer>>;
+    /// The next of its little-endian bytes. The last call also checks the whole.
+    fn next_block<'a>(
+        &'a mut self,
+        bytes: usize,
+        account: &'a Account,
+    ) -> BoxFuture<'a, Result<Buffer>>;
 
-    /// If a client sets the pace, waits until so many bytes have come, and pays for them as they do.
-    fn await_start(&mut self, _bytes: usize) -> BoxFuture<'_, Result<()>> {
-        Box::pin(std::future::ready(Ok(())))
+    /// If a client sets the pace, receives the first block and pays for it as it comes. Gives what was paid.
+    fn start(&mut self, _bytes: usize) -> BoxFuture<'_, Result<usize>> {
+        Box::pin(std::future::ready(Ok(0)))
     }
 
     /// Whether a client sets the pace. The job can then be evicted, as any upload can.
@@ -109,11 +110,14 @@ impl Pool {
         }
         let (plan, at_once, bytes) = self.measure(plan, device, account, cancel).await?;
         timing.compute += watch.lap();
-        let needed = loading::bytes(&inputs, account, bytes.saturating_add(reply_bytes))?;
+        let mut needed = loading::bytes(&inputs, account, bytes.saturating_add(reply_bytes))?;
         // An upload has to earn its memory, or stalled ones would take it from those that are arriving.
-        let earnest = (needed / CREDIT_PER_BYTE).min(account.headroom().saturating_sub(needed));
-        for (_, stream) in &mut streams {
-            stream.await_start(earnest).await?;
+        for (input, stream) in &mut streams {
+            let mut reads = plan.pieces.iter().flat_map(|piece| &piece.reads);
+            if let Some(first) = reads.find(|read| read.input == *input) {
+                let paid = stream.start(first.ty.bytes()).await;
+                needed -= paid.map_err(|error| error.under(&inputs[*input].pointer))?;
+            }
         }
         let is_upload = streams.iter().any(|(_, stream)| stream.is_upload());
         match is_upload {
@@ -237,7 +241,7 @@ impl Pool {
         };
         for (read, Baton { taken, passed }) in reads.into_iter().zip(readers) {
             let mut reader = arrival(taken).await;
-            let filled = reader.fill(Buffer::new(account, read.ty.bytes())?).await;
+            let filled = reader.next_block(read.ty.bytes(), account).await;
             send(
                 read.slot,
                 Tensor::new(

@@ -12,6 +12,7 @@ from harness import sockets
 from harness.client import Client
 from harness.files import NPY, load, npy, npz
 from harness.replies import assert_computed, assert_problem, result_of
+from harness.server import wait_until
 from sampling.values import seeded
 
 MIB = 1 << 20
@@ -111,6 +112,15 @@ def test_stalled_uploads_starve_nobody(launch, sent):
         # Each has paid for what it sent, and for nothing that it only promised.
         assert server.device()["memory"]["used"] < 100 * (sent + 50_000)
     server.wait_until_idle()
+
+
+def test_an_upload_reserves_nothing_before_its_first_block(launch):
+    server = launch("--gpu", "off", "--max-memory", "16MiB")
+    content = npy(np.ones((64, 290_000), "float32"))
+    headers = {"Content-Length": len(content), "Accept": "application/x-npy"}
+    with sockets.start_post(server, "/reduce?op=sum&axis=0", content[:1000], headers):
+        used = wait_until(lambda: server.device()["memory"]["used"], 10, "the upload to be charged")
+        assert used < 1 << 20
 
 
 def unfinished_head(server):

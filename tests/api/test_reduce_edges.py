@@ -117,3 +117,9 @@ def test_logsumexp_neither_overflows_nor_underflows(backend, dtype):
     x = np.stack([ramp, -ramp, np.full(301, -2e4), np.full(301, 2e4)]).astype(dtype)
     layouts = [(x, 1), (x.T.copy(), 0)]
     backend.check(expect_reduce, [{"op": "logsumexp", "input": x, "axis": a} for x, a in layouts])
+
+
+def test_a_small_float16_survives_beside_large_ones_that_cancel(backend):
+    x = np.zeros(128, "float16")
+    x[[0, 8, 16]] = 32768, 0.0009, -32768
+    assert_identical(backend.compute(op="sum", input=x), x[8])

@@ -1,5 +1,6 @@
 """Stored tensors and chunks that do not fit in memory are reduced as they are read."""
 
+import io
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from harness.chunks import chunk, chunked, in_slabs
 from harness.files import npy
 from harness.outputs import assert_outputs, outputs_of
-from harness.replies import assert_problem, result_of
+from harness.replies import assert_computed, assert_problem, result_of
 from harness.store_format import file_of
 from harness.stored import cache_of, counting, ref
 
@@ -139,3 +140,12 @@ def test_a_name_that_is_being_replaced_gives_one_whole_version(launch, small, fo
                 assert_problem(reply, 503)
         replacing.result()
     assert_outputs(outputs_of(send(small, "sum", twice)), 2 * x.sum())
+
+
+def test_an_upload_that_only_just_fits_beside_its_stored_mask(small, folder):
+    mask, x = np.ones((76, 50_000), "bool"), np.ones((76, 50_000), "float32")
+    keep(folder, "mask", mask)
+    path, headers = "/reduce?op=sum&axis=0&where=ref:mask", {"Accept": "application/x-npz"}
+    reply = small.client.post(path, data=npy(x), headers=headers)
+    assert_computed(reply, "cpu")
+    assert_outputs(dict(np.load(io.BytesIO(reply.content))), x.sum(0), mask.any(0))

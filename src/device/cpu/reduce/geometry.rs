@@ -28,7 +28,7 @@ const ENOUGH_TASKS: usize = 64;
 /// its lanes take `phases` consecutive positions of the reduced axes at a time.
 #[derive(Clone, Debug)]
 pub struct Geometry {
-    /// As in the step, but in the order of memory.
+    /// In the order of memory.
     pub kept: Axes<3>,
     pub reduced: Axes<2>,
     /// Whether each output has one lane, which takes whole runs of the innermost reduced axis.

@@ -31,12 +31,13 @@ for_level! { Avx2
             let (lines, rest) = row_items.as_chunks::<32>();
             let mut last = [f16::ZERO; 32];
             last[..rest.len()].copy_from_slice(rest);
-            let mut sums = add_line([_mm256_setzero_pd(); 2], last);
+            let mut sums = add_line([_mm256_setzero_pd(); 4], last);
             for (index, &line) in lines.iter().enumerate() {
                 prefetch(ahead, (index * size_of_val(&line)) as isize);
                 sums = add_line(sums, line);
             }
-            let [a, b, c, d]: [f64; 4] = bytemuck::cast(_mm256_add_pd(sums[0], sums[1]));
+            let total = _mm256_add_pd(_mm256_add_pd(sums[0], sums[1]), _mm256_add_pd(sums[2], sums[3]));
+            let [a, b, c, d]: [f64; 4] = bytemuck::cast(total);
             // SAFETY: the row has a state, of which these are the sum and any count.
             unsafe {
                 *states.plane(0).cast::<f64>().add(at + row) += (a + b) + (c + d);
@@ -45,12 +46,13 @@ for_level! { Avx2
         }
     }
 
-    /// Four `float16` add up in `float32` with 13 bits to spare.
     #[inline]
-    fn add_line([low, high]: [__m256d; 2], line: [f16; 32]) -> [__m256d; 2] {
-        let [a, b, c, d]: [__m128i; 4] = bytemuck::cast(line);
-        let pair = |a, b| _mm256_add_ps(_mm256_cvtph_ps(a), _mm256_cvtph_ps(b));
-        let [first, second]: [__m128; 2] = bytemuck::cast(_mm256_add_ps(pair(a, b), pair(c, d)));
-        [_mm256_add_pd(low, _mm256_cvtps_pd(first)), _mm256_add_pd(high, _mm256_cvtps_pd(second))]
+    fn add_line(mut sums: [__m256d; 4], line: [f16; 32]) -> [__m256d; 4] {
+        let eights: [__m128i; 4] = bytemuck::cast(line);
+        for (sum, eight) in sums.iter_mut().zip(eights) {
+            let [low, high]: [__m128; 2] = bytemuck::cast(_mm256_cvtph_ps(eight));
+            *sum = _mm256_add_pd(*sum, _mm256_add_pd(_mm256_cvtps_pd(low), _mm256_cvtps_pd(high)));
+        }
+        sums
     }
 }

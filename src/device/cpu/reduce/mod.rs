@@ -101,7 +101,7 @@ struct Reduction {
     partials: Option<BufferId>,
 }
 
-/// The first pass, and with one part the only one.
+/// The first pass, and the only one unless it leaves partial states.
 struct Folding(Arc<Reduction>);
 
 impl Kernel for Folding {
@@ -186,7 +186,7 @@ impl Reduction {
         lanes: States,
     ) -> impl Iterator<Item = [Grid<'a>; 2]> {
         let (outputs, parts) = (self.geometry.kept.count(), self.geometry.parts.count());
-        let mut plane = frame.addresses[self.partials.expect("there are several parts")];
+        let mut plane = frame.addresses[self.partials.expect("there are partial states")];
         self.fold.fields().into_iter().flatten().enumerate().map(move |(field, dtype)| {
             let partial =
                 Grid::single_row(plane, dtype, cells).shifted((part * outputs + first) as isize);

@@ -75,7 +75,8 @@ impl<T: Element> Fold for Sum<T> {
 }
 
 /// A sum in which every element counts, and whose state stays on this device. Its fewer fields
-/// let it keep up with memory. `float32` items must have a result no wider, as they get no compensation.
+/// let it keep up with memory. `float32` items get no compensation, so they must be small
+/// integers or have a result no wider.
 #[derive(Clone, Copy)]
 pub struct PlainSum<T> {
     /// The number of terms, for a mean.

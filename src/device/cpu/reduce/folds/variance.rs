@@ -48,7 +48,7 @@ impl<T> Variance<T> {
 }
 
 /// Each group's own mean and squares, then Chan's update. Means are relative to the first value seen,
-/// so that a large offset costs no digits. `float32` items must have a result no wider.
+/// so that a large offset costs no digits. `float32` items must be small integers, or have a result no wider.
 impl<T: Element> Fold for Variance<T> {
     type Item = T;
     /// The count, that origin, the mean relative to it, and the sum of squared deviations.
@@ -65,7 +65,7 @@ impl<T: Element> Fold for Variance<T> {
         if const { matches!(T::DTYPE, DType::F64) } {
             return self.absorb_part(state, group, wide);
         }
-        // One pass over the distances from the group's first, which are exact. Their squares exceed those
+        // One pass over the distances from the group's first. Their squares exceed those
         // from the mean by at most the count, which costs 10 of the 29 bits that there are to spare.
         let (first, count) = (wide(group.find(true, |_| true).0), f64::from(group.count()));
         let add = |a: (f64, f64), b: (f64, f64)| (a.0 + b.0, a.1 + b.1);
