@@ -5,6 +5,8 @@ import pytest
 from numpy import inf, nan
 from numpy.testing import assert_array_equal
 
+from harness.files import npy
+from harness.replies import result_of
 from harness.tensors import FLOATS, assert_identical, f32
 from oracle.reduce import expect_reduce
 
@@ -123,3 +125,10 @@ def test_a_small_float16_survives_beside_large_ones_that_cancel(backend):
     x = np.zeros(128, "float16")
     x[[0, 8, 16]] = 32768, 0.0009, -32768
     assert_identical(backend.compute(op="sum", input=x), x[8])
+
+
+@pytest.mark.parametrize("count", [2**32 // 255, 2**32 // 255 + 1])
+def test_the_mean_of_bytes_whose_sum_nears_32_bits(client, count):
+    x = np.full(count, 255, "uint8")
+    reply = client.post("/reduce?device=cpu", files={"op": (None, "mean"), "input": npy(x)})
+    assert_identical(result_of(reply), np.float64(255))

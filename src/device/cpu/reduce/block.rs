@@ -56,7 +56,7 @@ pub struct Block<'a> {
     /// columns, and `position + column` along rows.
     pub position: i64,
     pub spacing: i64,
-    pub phases: &'a [i64],
+    pub phases: &'a [u16],
 }
 
 impl Block<'_> {

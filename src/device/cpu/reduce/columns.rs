@@ -1,10 +1,11 @@
 //! The loop that reduces a block down its columns, a vector of neighbouring lanes at a time.
 
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 
 use super::super::simd::{CACHE_LINE, opaque, prefetch};
 use super::block::{Block, Filter, Rows, lanes_of, turn};
-use super::fold::{Fields, Fold};
+use super::fold::{FIELD_BYTES, Fields, Fold};
 use super::folds::pick;
 use super::group::Group;
 use super::lanes::{A, B, C, D, GROUP, Planes, get, set};
@@ -108,20 +109,27 @@ impl<'a, F: Fold, K: Filter, const N: usize> Band<'a, F, K, N> {
         // SAFETY: every lane named is below the width.
         unsafe {
             while width >= turn && done < width {
-                // The last turn overlaps the one before, and leaves its states as they are.
-                let start = done.min(width - turn);
+                // The last turn overlaps the one before, whose states are then put back. A choice for each
+                // lane would become a branch, and stop the loop vectorising.
+                let (start, mut held) = (done.min(width - turn), MaybeUninit::<Held>::uninit());
+                if start < done {
+                    for_each_field::<F>(states, done - turn, &mut held, |own, held, bytes| {
+                        held.copy_from_nonoverlapping(own, bytes)
+                    });
+                }
                 self.prefetch(done);
-                for i in lanes_of(turn) {
-                    let old = get::<F>(states, start + i);
-                    let new = fold.absorb(old, &Column { band: self, lane: start + i }).split();
-                    let (is_new, old) = (i as u8 >= (done - start) as u8, old.split());
-                    let fields = (
-                        pick(is_new, new.0, old.0),
-                        pick(is_new, new.1, old.1),
-                        pick(is_new, new.2, old.2),
-                        pick(is_new, new.3, old.3),
+                for lane in lanes_of(turn) {
+                    let column = Column { band: self, lane: start + lane };
+                    set::<F>(
+                        states,
+                        start + lane,
+                        fold.absorb(get::<F>(states, start + lane), &column),
                     );
-                    set::<F>(states, start + i, Fields::join(fields));
+                }
+                if start < done {
+                    for_each_field::<F>(states, done - turn, &mut held, |own, held, bytes| {
+                        own.copy_from_nonoverlapping(held, bytes)
+                    });
                 }
                 done += turn;
             }
@@ -152,6 +160,31 @@ impl<'a, F: Fold, K: Filter, const N: usize> Band<'a, F, K, N> {
             }
         }
     }
+}
+
+/// Room for each field of a turn's states.
+type Held = [[u8; CACHE_LINE * FIELD_BYTES]; 4];
+
+/// Gives `copy` each field of a turn's states from `first` on, its place in `held`, and its bytes.
+#[inline(always)]
+fn for_each_field<F: Fold>(
+    (a, b, c, d): &mut Planes<F>,
+    first: usize,
+    held: &mut MaybeUninit<Held>,
+    copy: impl Fn(*mut u8, *mut u8, usize),
+) {
+    let (turn, held) = (const { turn(size_of::<F::Item>()) }, held.as_mut_ptr().cast::<u8>());
+    let own = |field: usize, plane: *mut u8, size: usize| {
+        copy(
+            plane.wrapping_add(first * size),
+            held.wrapping_add(field * size_of::<Held>() / 4),
+            turn * size,
+        );
+    };
+    own(0, a.as_mut_ptr().cast(), size_of::<A<F>>());
+    own(1, b.as_mut_ptr().cast(), size_of::<B<F>>());
+    own(2, c.as_mut_ptr().cast(), size_of::<C<F>>());
+    own(3, d.as_mut_ptr().cast(), size_of::<D<F>>());
 }
 
 /// One element from each of a block's rows. The compiler vectorises across neighbouring columns.
@@ -219,7 +252,7 @@ impl<F: Fold, K: Filter, const N: usize> Group<F::Item> for Column<'_, F, K, N> 
         let Band { block, position, .. } = self.band;
         // SAFETY: the block has a phase for each column.
         let phase = unsafe { *block.phases.as_ptr().add(self.lane) };
-        (value, position + phase + i64::from(row * block.spacing as u32))
+        (value, position + i64::from(phase) + i64::from(row * block.spacing as u32))
     }
 
     #[inline(always)]

@@ -50,7 +50,7 @@ pub fn lower(step: &Reduce, tuning: Tuning, lowering: &mut Lowering<Launch>) {
         kept: [geometry.kept.of(0), step.kept.in_order_of(0).of(1), geometry.kept.of(2)],
         pieces,
         reduced: [0, 1].map(|operand| geometry.reduced.of(operand)),
-        phases: (0..geometry.phases as i64)
+        phases: (0..geometry.phases as u16)
             .flat_map(|phase| repeat_n(phase, geometry.width))
             .collect(),
         geometry,
@@ -96,7 +96,7 @@ struct Reduction {
     /// How many neighbouring outputs of the geometry make one of the step.
     pieces: usize,
     /// The phase of each lane of a strip.
-    phases: Vec<i64>,
+    phases: Vec<u16>,
     /// Unfinished states, as `[field][part][output]`.
     partials: Option<BufferId>,
 }

@@ -21,7 +21,7 @@ use crate::tensor::{Axes, Axis};
 /// With this many, the axis is not cut.
 const ENOUGH_LANES: usize = 128;
 const STAGE_ITEMS: usize = 4096;
-static NO_PHASES: [i64; LANES] = [0; LANES];
+static NO_PHASES: [u16; LANES] = [0; LANES];
 
 pub fn lower(step: &Prefix, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     let fold: Arc<dyn LaneFold> = folds::choose(&step.method, Needs::STATES, tuning.simd).into();

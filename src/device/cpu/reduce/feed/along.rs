@@ -30,7 +30,11 @@ pub unsafe fn absorb(
     let Axis { len: along, strides } = geometry.reduced.inner();
     let items = Line::new(&kept[0], outputs.clone(), item_table);
     let masks = Line::new(&kept[2], outputs, mask_table);
-    let shortcut = shortcut(reduction).filter(|_| strides[0] == 1);
+    // A loop that takes the input as it is, where the fold would need it converted.
+    #[cfg(target_arch = "x86_64")]
+    let shortcut = super::super::halves::choose(step, tuning.simd).filter(|_| strides[0] == 1);
+    #[cfg(not(target_arch = "x86_64"))]
+    let shortcut: Option<unsafe fn(States, usize, &Block)> = None;
     let is_item = same_bits(step.input.dtype, fold.item()) && !step.method.magnitude;
     // A mask that is constant along a row is applied by leaving the row out.
     let (picks_rows, mask) =
@@ -89,16 +93,6 @@ pub unsafe fn absorb(
         }
         start += width;
     }
-}
-
-/// A loop that takes the input as it is, where the fold would need it converted.
-fn shortcut(reduction: &Reduction) -> Option<unsafe fn(States, usize, &Block)> {
-    #[cfg(target_arch = "x86_64")]
-    if reduction.tuning.simd.bytes() > 16 && super::super::halves::suits(&reduction.step) {
-        return Some(super::super::halves::absorb);
-    }
-    let _ = reduction;
-    None
 }
 
 /// Further along the row, unless rows are short and lie apart.

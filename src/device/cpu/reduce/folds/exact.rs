@@ -119,3 +119,34 @@ tallied! {
     };
     ByteMean: u8 => f64, |_, sum, count| sum as f64 / count as f64;
 }
+
+/// Of so many bytes, which all count and whose sum fits 32 bits. Twice as many lanes share a vector.
+#[derive(Clone, Copy)]
+pub struct ShortByteMean(pub f64);
+
+impl Fold for ShortByteMean {
+    type Item = u8;
+    type State = (u32,);
+    type Output = f64;
+    const TAKES_MASK: bool = false;
+
+    #[inline(always)]
+    fn identity(self) -> (u32,) {
+        (0,)
+    }
+
+    #[inline(always)]
+    fn absorb(self, state: (u32,), group: &impl Group<u8>) -> (u32,) {
+        self.merge(state, (integer_sum(group) as u32,))
+    }
+
+    #[inline(always)]
+    fn merge(self, a: (u32,), b: (u32,)) -> (u32,) {
+        (a.0.wrapping_add(b.0),)
+    }
+
+    #[inline(always)]
+    fn finish(self, (sum,): (u32,)) -> f64 {
+        f64::from(sum) / self.0
+    }
+}

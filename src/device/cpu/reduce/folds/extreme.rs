@@ -74,38 +74,46 @@ impl<T: Ordered, const MAX: bool> Fold for Extreme<T, MAX> {
     }
 }
 
-#[derive(Clone, Copy)]
-pub struct ArgExtreme<T, const MAX: bool>(pub PhantomData<T>);
+/// A position among the reduced axes. One of 32 bits lets twice as many lanes share a vector.
+pub trait Position: Element + PartialOrd {}
 
-impl<T: Ordered, const MAX: bool> Fold for ArgExtreme<T, MAX> {
+impl Position for i32 {}
+impl Position for i64 {}
+
+#[derive(Clone, Copy)]
+pub struct ArgExtreme<T, const MAX: bool, P = i64>(pub PhantomData<(T, P)>);
+
+impl<T: Ordered, const MAX: bool, P: Position> Fold for ArgExtreme<T, MAX, P> {
     type Item = T;
     /// The extreme and its position, which is -1 until an element counts.
-    type State = (T, i64);
+    type State = (T, P);
     type Output = i64;
-    const TAKES_MASK: bool = size_of::<T>() >= 4;
+    const SEES_NAN: bool = T::DTYPE.is_inexact() && size_of::<P>() == 8;
+    const TAKES_MASK: bool = size_of::<T>() >= 4 && size_of::<P>() == 8;
 
     #[inline(always)]
-    fn identity(self) -> (T, i64) {
-        (T::NONE, -1)
+    fn identity(self) -> (T, P) {
+        (T::NONE, (-1).cast())
     }
 
     #[inline(always)]
-    fn absorb(self, state: (T, i64), group: &impl Group<T>) -> (T, i64) {
+    fn absorb(self, state: (T, P), group: &impl Group<T>) -> (T, P) {
         let best = best_of::<T, MAX>(group);
-        let wins = (group.count() > 0) & ((state.1 < 0) | beats::<T, MAX>(best, state.0));
+        let wins = (group.count() > 0) & ((state.1 < P::zeroed()) | beats::<T, MAX>(best, state.0));
         let (_, position) = group.find(wins, |x| (x == best) | x.is_nan());
-        (pick(wins, best, state.0), pick(wins, position, state.1))
+        (pick(wins, best, state.0), pick(wins, position.cast(), state.1))
     }
 
     #[inline(always)]
-    fn merge(self, a: (T, i64), b: (T, i64)) -> (T, i64) {
+    fn merge(self, a: (T, P), b: (T, P)) -> (T, P) {
         let earlier_tie = !beats::<T, MAX>(a.0, b.0) & (b.1 < a.1);
-        let wins = (b.1 >= 0) & ((a.1 < 0) | beats::<T, MAX>(b.0, a.0) | earlier_tie);
+        let wins =
+            (b.1 >= P::zeroed()) & ((a.1 < P::zeroed()) | beats::<T, MAX>(b.0, a.0) | earlier_tie);
         (pick(wins, b.0, a.0), pick(wins, b.1, a.1))
     }
 
     #[inline(always)]
-    fn finish(self, state: (T, i64)) -> i64 {
-        state.1
+    fn finish(self, state: (T, P)) -> i64 {
+        state.1.cast()
     }
 }

@@ -64,6 +64,8 @@ pub fn choose(method: &Method, needs: Needs, simd: Simd) -> Box<dyn LaneFold> {
     // `float64` adds small integers exactly, and has 29 bits to spare for a `float32` result.
     let has_room = !method.input.is_inexact() || method.output.size() <= 4;
     let counts = mean || needs.portable_states;
+    let at_most = |most: u32| needs.terms.filter(|&terms| terms <= most as usize);
+    let has_short_positions = item == DType::F32 && !skip_nan && at_most(i32::MAX as u32).is_some();
     match method.fold {
         Fold::Count => erase(Count(Tally::Number), simd, false),
         // The extremes stay in bytes, where a count has to widen.
@@ -73,6 +75,12 @@ pub fn choose(method: &Method, needs: Needs, simd: Simd) -> Box<dyn LaneFold> {
         }
         Fold::Any => erase(Count(Tally::Any), simd, false),
         Fold::All => erase(Count(Tally::All), simd, false),
+        Fold::ArgMin if has_short_positions => {
+            erase(ArgExtreme::<f32, false, i32>(PhantomData), simd, false)
+        }
+        Fold::ArgMax if has_short_positions => {
+            erase(ArgExtreme::<f32, true, i32>(PhantomData), simd, false)
+        }
         Fold::Min | Fold::Max | Fold::ArgMin | Fold::ArgMax => match item {
             _ if needs.mask && item.size() < 4 => ordering::<i32>(method, simd),
             DType::I8 => ordering::<i8>(method, simd),
@@ -91,8 +99,9 @@ pub fn choose(method: &Method, needs: Needs, simd: Simd) -> Box<dyn LaneFold> {
                 && !needs.portable_states
                 && matches!(method.input, DType::U8 | DType::Bool) =>
         {
-            match method.fold {
-                Fold::Mean => erase(exact::ByteMean, simd, false),
+            match (method.fold, at_most(u32::MAX / 255)) {
+                (Fold::Mean, Some(terms)) => erase(exact::ShortByteMean(terms as f64), simd, false),
+                (Fold::Mean, None) => erase(exact::ByteMean, simd, false),
                 _ => erase(WrappingSum::<u8>(PhantomData), simd, false),
             }
         }
