@@ -132,3 +132,11 @@ def test_the_mean_of_bytes_whose_sum_nears_32_bits(client, count):
     x = np.full(count, 255, "uint8")
     reply = client.post("/reduce?device=cpu", files={"op": (None, "mean"), "input": npy(x)})
     assert_identical(result_of(reply), np.float64(255))
+
+
+def test_logsumexp_of_short_rows_is_within_a_unit(client):
+    x = np.random.default_rng(0).standard_normal((20_000, 9)).astype("float32")
+    reply = client.post("/reduce?device=cpu&op=logsumexp&axis=1", data=npy(x))
+    exact = np.log(np.exp(x.astype("float64")).sum(1))
+    units = abs(result_of(reply) - exact) / np.spacing(np.maximum(exact, 1).astype("float32"))
+    assert units.max() < 0.8

@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
+use std::ops::Add;
 
 use super::super::simd::{CACHE_LINE, opaque, prefetch};
 use super::block::{Block, Filter, Rows, lanes_of, turn};
@@ -9,6 +10,7 @@ use super::fold::{FIELD_BYTES, Fields, Fold};
 use super::folds::pick;
 use super::group::Group;
 use super::lanes::{A, B, C, D, GROUP, Planes, get, set};
+use crate::tensor::Element;
 
 /// How far ahead to prefetch, in all the rows of a group together. Eight rows that are each a little
 /// ahead keep memory busier than one that is far ahead, and they cannot evict each other.
@@ -238,6 +240,15 @@ impl<F: Fold, K: Filter, const N: usize> Group<F::Item> for Column<'_, F, K, N> 
             return widen(low);
         }
         widen(join(low, join(self.pair(4, &few), self.pair(6, &few))))
+    }
+
+    /// A column gains no lanes by staying narrow, and has too few terms for their errors to cancel.
+    #[inline(always)]
+    fn narrow_sum<U: Element + Add<Output = U>>(&self, term: impl Fn(F::Item) -> U) -> f64 {
+        self.sum(
+            #[inline(always)]
+            |x| term(x).cast(),
+        )
     }
 
     #[inline(always)]

@@ -43,7 +43,7 @@ pub trait Group<T: Element> {
         self.join(0.0, term, |a, b| a + b)
     }
 
-    /// A sum of which each few terms are added in their own precision, and widened only once.
+    /// A sum of which each few terms may be added in their own precision, and widened only once.
     #[inline(always)]
     fn narrow_sum<U: Element + Add<Output = U>>(&self, term: impl Fn(T) -> U) -> f64 {
         let all = ((0.0,), |few: U| (few.cast(),), |a: (f64,), b: (f64,)| (a.0 + b.0,));
