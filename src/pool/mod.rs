@@ -61,6 +61,8 @@ struct Submission {
     device: DeviceChoice,
     batchable: Option<Arc<Batchable>>,
     funding: Funding,
+    /// For a piece, how many of its job were placed before it.
+    turn: Option<usize>,
 }
 
 /// Where the host memory comes from if a program has to move to another device.
@@ -172,6 +174,7 @@ impl Pool {
             device,
             batchable,
             funding: Funding::Readmitted(reply_bytes),
+            turn: None,
         };
         let mut watch = Stopwatch(Instant::now());
         let placement = self.place(&submission).await?;
@@ -292,14 +295,11 @@ impl Pool {
 
     async fn place(&self, submission: &Submission) -> Result<Placement> {
         self.check_choice(submission.device)?;
-        let (stations, program, keys, choice) = (
-            self.stations.clone(),
-            submission.program.clone(),
-            submission.keys.clone(),
-            submission.device,
-        );
+        let (stations, program, keys) =
+            (self.stations.clone(), submission.program.clone(), submission.keys.clone());
+        let Submission { device, turn, .. } = *submission;
         offload(effort(&program.steps), move || {
-            placement::choose(&stations, &program, &keys, choice)
+            placement::choose(&stations, &program, &keys, device, turn)
         })
         .await
     }

@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
 use futures_util::future::BoxFuture;
@@ -90,6 +91,7 @@ struct Shared<'a> {
     pointers: &'a [String],
     account: &'a Account,
     cancel: &'a Cancel,
+    placed: AtomicUsize,
 }
 
 impl Pool {
@@ -142,7 +144,8 @@ impl Pool {
         let mut wired = wire(pieces, streams, &mut totals);
         let finish = wired.pop().expect("just pushed");
 
-        let shared = Shared { inputs: &inputs, pointers: &pointers, account, cancel };
+        let placed = AtomicUsize::new(0);
+        let shared = Shared { inputs: &inputs, pointers: &pointers, account, cancel, placed };
         let runs = stream::iter(wired).map(|wired| self.run_piece(wired, device, None, &shared));
         let mut ran: Vec<_> = runs.buffered(at_once).try_collect().await?;
         account.admit(0).await?;
@@ -187,7 +190,7 @@ impl Pool {
                 // No device takes more host memory than the CPU does.
                 let choice = if device.needs_gpu() { device } else { DeviceChoice::Cpu };
                 let keys = vec![None; piece.program.inputs.len()];
-                Ok(placement::choose(&stations, &piece.program, &keys, choice)?
+                Ok(placement::choose(&stations, &piece.program, &keys, choice, None)?
                     .prepared
                     .host_bytes())
             };
@@ -273,6 +276,7 @@ impl Pool {
             device,
             batchable: None,
             funding: Funding::Prepaid,
+            turn: Some(shared.placed.fetch_add(1, Ordering::Relaxed)),
         };
         let placement = self.place(&submission).await?;
         let mut finished =

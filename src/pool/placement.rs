@@ -10,6 +10,10 @@ use crate::error::{At, Result, error, excerpt};
 use crate::program::Program;
 use crate::tensor::ContentKey;
 
+/// A piece of a job waits this long before it looks for an idler device. Shorter backlogs are mostly
+/// its own job's, and heeding them would part it from its stored input by a race.
+const PATIENCE: Duration = Duration::from_millis(1);
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum DeviceChoice {
     #[default]
@@ -59,12 +63,14 @@ pub struct Placement {
     pub estimate: Duration,
 }
 
-/// `stations` are the CPU's and then the GPUs'.
+/// `stations` are the CPU's and then the GPUs'. The pieces of a job have a `turn` each, by which they
+/// are dealt round GPUs that are equally good: a backlog does not show one that is still being placed.
 pub fn choose(
     stations: &[Arc<Station>],
     program: &Program,
     keys: &[Option<ContentKey>],
     choice: DeviceChoice,
+    turn: Option<usize>,
 ) -> Result<Placement> {
     let named = match choice {
         DeviceChoice::Auto => stations,
@@ -78,6 +84,7 @@ pub fn choose(
     };
     let mut refusal = None;
     let mut candidates = Vec::new();
+    let patience = turn.map_or(Duration::ZERO, |_| PATIENCE);
     for station in named {
         match station.health() {
             Health::Retired(reason) => {
@@ -91,10 +98,14 @@ pub fn choose(
             Health::Starting if choice == DeviceChoice::Auto => {}
             _ => {
                 let estimate = station.device().estimate(program, keys);
-                candidates.push((station.backlog(estimate) + estimate, estimate, station));
+                let wait = station.backlog(estimate).saturating_sub(patience);
+                candidates.push((wait + estimate, estimate, station));
             }
         }
     }
+    let cpus = candidates.iter().take_while(|own| Arc::ptr_eq(own.2, &stations[0])).count();
+    let gpus = &mut candidates[cpus..];
+    gpus.rotate_left(turn.unwrap_or(0) % gpus.len().max(1));
     candidates.sort_by_key(|&(finish, ..)| finish);
     for (_, estimate, station) in candidates {
         match station.device().prepare(program) {
