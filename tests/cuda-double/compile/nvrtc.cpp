@@ -27,6 +27,9 @@ void* open_real_library(const char* name) {
   return library;
 }
 
+// Always given: NVRTC's own cache calls private tables of the driver, which the double lacks.
+constexpr const char* kNoCache = "--no-cache";
+
 void* open_real_nvrtc() {
   // NVRTC opens its builtins by bare name, which succeeds if they are already loaded.
   open_real_library("libnvrtc-builtins.so.13.0");
@@ -42,7 +45,9 @@ std::string key_of(const Source& source) {
     key.add(header.name);
     key.add(header.text);
   }
-  for (const std::string& option : source.options) key.add(option);
+  for (const std::string& option : source.options) {
+    if (option != kNoCache) key.add(option);
+  }
   return key.hex();
 }
 
@@ -67,8 +72,7 @@ void run_real_nvrtc(Compilation& result) {
     header_names.push_back(header.name.c_str());
   }
   for (const std::string& option : source.options) options.push_back(option.c_str());
-  // NVRTC's own cache calls private tables of the driver, which the double does not have.
-  options.push_back("--no-cache");
+  options.push_back(kNoCache);
 
   void* program = nullptr;
   result.status = call_real_nvrtc("nvrtcCreateProgram", &program, source.text.c_str(),
