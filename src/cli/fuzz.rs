@@ -7,22 +7,20 @@ use tokio::runtime::Runtime;
 
 use super::flags::Flags;
 use super::serve::assemble;
-use crate::http::{App, post_in_process};
+use crate::http::Routes;
 
 /// Posts to a server in this process, and panics if that answers 500.
 pub fn fuzz(uri: &str, content_type: &str, accept: &str, body: &[u8]) {
-    static SERVER: LazyLock<(Runtime, Arc<App>)> = LazyLock::new(|| {
+    static SERVER: LazyLock<(Runtime, Routes)> = LazyLock::new(|| {
         let flags = Flags::parse_from(
             "tensord --threads 1 --max-memory 4MiB --max-timeout 1s --store fuzz/target/store"
                 .split(' '),
         );
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
-        (
-            runtime,
-            Arc::new(assemble(&flags, Err("fuzzing".into()), ([127, 0, 0, 1], 0).into()).unwrap()),
-        )
+        let app = assemble(&flags, Err("fuzzing".into()), ([127, 0, 0, 1], 0).into()).unwrap();
+        (runtime, Routes::new(Arc::new(app)))
     });
-    let (runtime, app) = &*SERVER;
-    let status = runtime.block_on(post_in_process(app, uri, content_type, accept, body));
+    let (runtime, routes) = &*SERVER;
+    let status = runtime.block_on(routes.post(uri, content_type, accept, body));
     assert_ne!(status, Some(500));
 }

@@ -77,7 +77,7 @@ async fn serve(flags: &Flags) -> Result<(), String> {
         tokio::time::sleep(NOTICE).await;
     };
     tokio::select! {
-        () = http::serve(listener, http::router(app.clone()), stop, app.settings.max_timeout) => {}
+        () = http::serve(listener, http::Routes::new(app.clone()), stop, app.settings.max_timeout) => {}
         _ = interrupt.recv() => {}
     }
     outcome

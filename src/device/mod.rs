@@ -41,7 +41,7 @@ pub trait Device: Send + Sync {
     fn prepare(&self, program: &Program) -> Result<Box<dyn Prepared>>;
 }
 
-pub trait Prepared: Send {
+pub trait Prepared: Send + Sync {
     /// The most that `run` will spend from its account, results included.
     fn host_bytes(&self) -> usize;
 

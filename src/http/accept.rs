@@ -1,20 +1,32 @@
 //! The `Accept` header.
 
-use axum::http::HeaderMap;
 use axum::http::header::ACCEPT;
+use axum::http::{HeaderMap, HeaderValue};
 
 use crate::error::{Result, error, excerpt};
 use crate::format::Format;
 
 /// The formats that the caller takes, best liked first. Never empty.
 pub fn formats(headers: &HeaderMap) -> Result<Vec<Format>> {
+    let mut lines = headers.get_all(ACCEPT).iter();
+    // What nearly every caller sends.
+    match (lines.next().map(HeaderValue::as_bytes), lines.next()) {
+        (None | Some(b"*/*"), None) => return Ok(vec![Format::Json]),
+        (Some(only), None) => {
+            let is_named = |format: &Format| format.media_type().as_bytes() == only;
+            if let Some(format) = Format::ALL.into_iter().find(is_named) {
+                return Ok(vec![format]);
+            }
+        }
+        _ => {}
+    }
     let values: Vec<_> = headers
         .get_all(ACCEPT)
         .iter()
         .map(|value| String::from_utf8_lossy(value.as_bytes()))
         .collect();
     let header = values.join(",");
-    if header.trim().is_empty() || header == "*/*" {
+    if header.trim().is_empty() {
         return Ok(vec![Format::Json]);
     }
     let ranges: Vec<_> = header.split(',').map(parse_range).collect();

@@ -3,9 +3,9 @@
 use std::net::IpAddr;
 
 use axum::extract::Request;
-use axum::http::header::{AUTHORIZATION, HOST, ORIGIN};
+use axum::http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HOST, IF_NONE_MATCH, ORIGIN};
 use axum::http::uri::Authority;
-use axum::http::{HeaderName, HeaderValue, Method, StatusCode};
+use axum::http::{HeaderValue, Method, StatusCode};
 use subtle::{Choice, ConstantTimeEq};
 use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 
@@ -93,11 +93,14 @@ impl Access {
         let layer = CorsLayer::new()
             .allow_origin(AllowOrigin::predicate(allowed))
             .allow_methods([Method::GET, Method::HEAD, Method::POST, Method::PUT, Method::DELETE])
-            .allow_headers(AllowHeaders::list(
-                ["accept", "authorization", "content-type", "if-none-match", REQUEST_ID]
-                    .map(HeaderName::from_static),
-            ))
-            .expose_headers(EXPOSED.map(HeaderName::from_static))
+            .allow_headers(AllowHeaders::list([
+                ACCEPT,
+                AUTHORIZATION,
+                CONTENT_TYPE,
+                IF_NONE_MATCH,
+                REQUEST_ID,
+            ]))
+            .expose_headers(EXPOSED)
             .max_age(std::time::Duration::from_secs(600));
         Some(layer)
     }

@@ -1,10 +1,12 @@
 //! The path that every compute request takes: receive, decode, plan, run, encode.
 
+use std::any::TypeId;
+use std::hash::Hash;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Instant;
 
-use axum::extract::{self, State};
+use axum::extract;
 use axum::response::Response;
 use futures_util::FutureExt;
 use tokio::sync::oneshot;
@@ -25,7 +27,7 @@ use crate::format::json::Encoding;
 use crate::format::{Format, Source};
 use crate::offload::offload;
 use crate::plan::{Context, Planning};
-use crate::pool::{Batchable, DeviceChoice, Input, Job, Stopwatch, Streams};
+use crate::pool::{Batchable, DeviceChoice, Input, Job, Runnable, Signature, Stopwatch, Streams};
 use crate::program::Plan;
 use crate::tensor::TensorType;
 
@@ -70,6 +72,11 @@ pub trait Route: Sized + Send + Sync + 'static {
         0
     }
 
+    /// All that a plan of microseconds depends on beside its inputs' types, if it is worth keeping.
+    fn options(&self) -> Option<impl Hash> {
+        None::<()>
+    }
+
     fn plan(&self, inputs: &[Source], context: &Context) -> Result<Plan>;
 }
 
@@ -83,7 +90,7 @@ struct Decoded<R> {
 }
 
 pub async fn handle<R: Route>(
-    State(app): State<Arc<App>>,
+    app: Arc<App>,
     request: extract::Request,
 ) -> Result<Response, Problem> {
     body::check_uncompressed(request.headers())?;
@@ -152,7 +159,7 @@ async fn compute<R: Route>(
 
     let context = app.pool.context(device, memory, cancel);
     let batchable = route.batchable(&inputs, &context).map(Arc::new);
-    let plan = plan(route, &inputs, context, request).await?;
+    let plan = plan(route, &inputs, (device, context), request).await?;
     tracing::debug!("planned:\n{plan}");
     let delivery =
         Delivery::new(destinations, formats, encoding, R::NAMES_OUTPUTS, plan.outputs())?;
@@ -172,16 +179,23 @@ async fn compute<R: Route>(
 async fn plan<R: Route>(
     route: R,
     inputs: &[Input],
-    context: Context,
+    (device, context): (DeviceChoice, Context),
     request: Request<'_>,
-) -> Result<Plan> {
-    let planning = route.planning(inputs);
+) -> Result<Runnable> {
+    let (planning, pool) = (route.planning(inputs), &request.app.pool);
+    let sources = || inputs.iter().map(|input| input.source.clone()).collect::<Vec<_>>();
     if planning != Planning::Microseconds {
         // Roughly what the plan and its steps will take, which for many tiny operands is the most.
         let by_input: usize =
             inputs.iter().map(|input| 1024 + 64 * input.source.ty().shape().len()).sum();
         request.account.reserve(by_input + 2048 * route.further_steps()).await?;
+    } else if let Some(options) = route.options() {
+        let mut signature = Signature::new();
+        // The context follows from the device.
+        signature.add((TypeId::of::<R>(), options, device));
+        inputs.iter().for_each(|input| signature.add(input.source.ty()));
+        return pool.recent.get_or_plan(signature, || route.plan(&sources(), &context));
     }
-    let sources: Vec<_> = inputs.iter().map(|input| input.source.clone()).collect();
-    request.app.pool.run_planner(planning, move || route.plan(&sources, &context)).await
+    let sources = sources();
+    pool.run_planner(planning, move || route.plan(&sources, &context)).await.map(Runnable::from)
 }

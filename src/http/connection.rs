@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use axum::Router;
 use axum::body::Body;
 use axum::http::header::EXPECT;
 use bytes::Bytes;
@@ -20,8 +19,8 @@ use hyper_util::server::graceful::GracefulShutdown;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
-use tower::ServiceExt;
 
+use super::Routes;
 use super::socket::{Activity, Exchange, Socket};
 use crate::limits;
 
@@ -31,7 +30,7 @@ const DRAIN_SILENCE: Duration = Duration::from_secs(2);
 /// Serves until `stop` resolves, and then for up to `grace` until open requests are answered.
 pub async fn serve(
     listener: TcpListener,
-    router: Router,
+    routes: Routes,
     stop: impl Future<Output = ()>,
     grace: Duration,
 ) {
@@ -43,7 +42,7 @@ pub async fn serve(
     builder.http2().max_frame_size(256 << 10).max_header_list_size(128 << 10);
     let (shutdown, places) =
         (GracefulShutdown::new(), Arc::new(Semaphore::new(limits::CONNECTIONS)));
-    let mut stop = pin!(stop);
+    let (mut stop, routes) = (pin!(stop), Arc::new(routes));
     loop {
         let next = async { (places.clone().acquire_owned().await, listener.accept().await) };
         let (place, stream) = tokio::select! {
@@ -60,10 +59,10 @@ pub async fn serve(
             }
         };
         _ = stream.set_nodelay(true);
-        let (activity, router) = (Activity::new(), router.clone());
+        let (activity, routes) = (Activity::new(), routes.clone());
         let socket = TokioIo::new(Socket::new(stream, activity.clone()));
         let service =
-            hyper::service::service_fn(move |request| exchange(router.clone(), &activity, request));
+            hyper::service::service_fn(move |request| exchange(routes.clone(), &activity, request));
         let connection = shutdown.watch(builder.serve_connection(socket, service).into_owned());
         tokio::spawn(async move {
             if let Err(cause) = connection.await {
@@ -77,19 +76,17 @@ pub async fn serve(
 }
 
 fn exchange(
-    router: Router,
+    routes: Arc<Routes>,
     activity: &Activity,
     request: Request<Incoming>,
 ) -> impl Future<Output = Result<hyper::Response<Outgoing>, Infallible>> + use<> {
     let exchange = Arc::new(activity.begin(request.version() == Version::HTTP_2));
     let awaits_permission = request.headers().contains_key(EXPECT);
-    let request = request.map(|body| Drained {
-        body: Some(body),
-        awaits_permission,
-        exchange: exchange.clone(),
+    let request = request.map(|body| {
+        Body::new(Drained { body: Some(body), awaits_permission, exchange: exchange.clone() })
     });
     async move {
-        let response = router.oneshot(request).await?;
+        let response = routes.answer(request).await;
         exchange.reply_moved();
         Ok(response.map(|body| Outgoing { body, exchange }))
     }

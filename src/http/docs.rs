@@ -35,7 +35,7 @@ pub async fn asset(uri: Uri, name: Result<Path<String>, PathRejection>) -> Resul
     let found =
         name.ok().and_then(|Path(name)| ASSETS.into_iter().find(|(known, _)| *known == name));
     let Some((name, media_type)) = found else {
-        return Ok(super::not_found(uri).await.into_response());
+        return Ok(super::routes::not_found(uri).await.into_response());
     };
     let missing = move || error!(Internal, "{name} is missing from the binary");
     let bytes = offload(usize::MAX, move || unpack(name).ok_or_else(missing)).await?;

@@ -1,5 +1,6 @@
 //! The fields of `POST /einsum`.
 
+use std::hash::Hash;
 use std::sync::LazyLock;
 
 use super::compute::Route;
@@ -80,6 +81,10 @@ impl Route for EinsumRoute {
 
     fn planning(&self, _: &[Input]) -> Planning {
         self.einsum.planning()
+    }
+
+    fn options(&self) -> Option<impl Hash> {
+        Some(&self.einsum)
     }
 
     fn plan(&self, inputs: &[Source], context: &Context) -> Result<Plan> {

@@ -36,8 +36,8 @@ pub struct Part {
 
 pub struct Fields<'a> {
     vocabulary: &'a Vocabulary,
-    /// Only a query or a form can give several values.
-    values: HashMap<&'a str, Vec<Value>>,
+    /// In the order given. Only a query or a form can give a field several.
+    values: Vec<(&'a str, Value)>,
     pub(super) parts: HashMap<String, Part>,
     pub(super) cancel: Cancel,
 }
@@ -46,7 +46,7 @@ impl<'a> Fields<'a> {
     pub fn from_query(vocabulary: &'a Vocabulary, query: &str) -> Result<Self> {
         let mut fields = Self {
             vocabulary,
-            values: HashMap::new(),
+            values: Vec::new(),
             parts: HashMap::new(),
             cancel: Cancel::default(),
         };
@@ -103,33 +103,38 @@ impl<'a> Fields<'a> {
             return Err(object.mismatch("an object with the request's fields"));
         }
         let mut names = Vec::new();
-        for member in object.members() {
-            let (name, value) = member?;
+        for (name, value) in object.entries() {
+            let name = self.known(&name.string()?)?;
             if names.contains(&name) {
-                return Err(repeated(&name));
+                return Err(repeated(name));
             }
-            self.add(&name, Value::Json(value))?;
+            self.add(name, Value::Json(value))?;
             names.push(name);
         }
         Ok(())
     }
 
+    fn known(&self, name: &str) -> Result<&'a str> {
+        let known = self.vocabulary.known.iter().find(|known| *known == name);
+        known.map(String::as_str).ok_or_else(|| self.unknown(name))
+    }
+
     fn add(&mut self, name: &str, value: Value) -> Result<()> {
-        let known = &self.vocabulary.known;
-        let name = known.iter().find(|known| *known == name).ok_or_else(|| self.unknown(name))?;
+        let name = self.known(name)?;
         if value.is_absent(name) {
             return Ok(());
         }
-        let values = self.values.entry(name).or_default();
         let is_json = |value: &Value| matches!(value, Value::Json(_));
-        if values
-            .first()
-            .is_some_and(|first| name != "operands" || is_json(first) || is_json(&value))
-        {
+        let is_single = |first| name != "operands" || is_json(first) || is_json(&value);
+        if self.first(name).is_some_and(is_single) {
             return Err(repeated(name));
         }
-        values.push(value);
+        self.values.push((name, value));
         Ok(())
+    }
+
+    fn first(&self, name: &str) -> Option<&Value> {
+        self.values.iter().find(|(own, _)| *own == name).map(|(_, value)| value)
     }
 
     fn add_form(&mut self, mut parts: Vec<(String, Bytes)>) -> Result<()> {
@@ -166,11 +171,11 @@ impl<'a> Fields<'a> {
 
     fn add_file(&mut self, name: String, value: Value) -> Result<()> {
         let tensors = self.vocabulary.tensors;
-        let claimed = match self.values.get(&*name).and_then(|values| values.first()) {
+        let is_claimed = || match self.first(&name) {
             Some(Value::Text(word)) => *word == name,
             first => matches!(first, Some(Value::Json(_))),
         };
-        if tensors.contains(&&*name) && !claimed {
+        if tensors.contains(&&*name) && !is_claimed() {
             return self.add(&name, value);
         }
         self.add_part(name, value)
@@ -189,7 +194,7 @@ impl<'a> Fields<'a> {
     }
 
     fn is_given(&self, name: &str) -> bool {
-        self.values.contains_key(name)
+        self.first(name).is_some()
     }
 
     fn nearest_field(&self, name: &str) -> &'a str {
@@ -226,7 +231,7 @@ impl<'a> Fields<'a> {
             self.vocabulary.known.iter().any(|known| known == name),
             "{name} is not in the schema"
         );
-        self.values.remove(name).unwrap_or_default()
+        self.values.extract_if(.., |(own, _)| *own == name).map(|(_, value)| value).collect()
     }
 
     pub fn json(&mut self, name: &'static str) -> Result<Option<Json>> {
@@ -260,7 +265,7 @@ impl<'a> Fields<'a> {
 
     /// A query's text exactly as it is. Empty if absent.
     pub fn verbatim(&mut self, name: &str) -> String {
-        match self.values.remove(name).and_then(|mut values| values.pop()) {
+        match self.take(name).pop() {
             Some(Value::Text(text)) => String::from_utf8_lossy(&text).into_owned(),
             _ => String::new(),
         }

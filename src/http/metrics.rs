@@ -9,8 +9,8 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use prometheus::core::Collector;
 use prometheus::{
-    HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
-    TEXT_FORMAT, TextEncoder,
+    Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts,
+    Registry, TEXT_FORMAT, TextEncoder,
 };
 
 use super::App;
@@ -27,8 +27,8 @@ pub struct Metrics {
     registry: Registry,
     requests: IntCounterVec,
     durations: HistogramVec,
-    stages: HistogramVec,
-    batch_sizes: HistogramVec,
+    stages: [Histogram; 4],
+    batch_sizes: Histogram,
     fallbacks: IntCounter,
     pub in_flight: IntGauge,
 }
@@ -56,7 +56,13 @@ impl Default for Metrics {
             )
         };
         let by_request = ["route", "status"];
-        let metrics = Self {
+        let stages = histogram(
+            "stage_duration_seconds",
+            "Each stage of the compute requests that succeeded.",
+            &SECONDS,
+            &["stage"],
+        );
+        Self {
             requests: register(
                 &registry,
                 IntCounterVec::new(
@@ -73,18 +79,15 @@ impl Default for Metrics {
                 &SECONDS,
                 &by_request,
             ),
-            stages: histogram(
-                "stage_duration_seconds",
-                "Each stage of the compute requests that succeeded.",
-                &SECONDS,
-                &["stage"],
-            ),
+            stages: ["decode", "queue", "compute", "encode"]
+                .map(|own| stages.with_label_values(&[own])),
             batch_sizes: histogram(
                 "batch_size",
                 "For each such request, how many ran as one with it.",
                 &[1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0],
                 &[],
-            ),
+            )
+            .with_label_values::<&str>(&[]),
             fallbacks: register(
                 &registry,
                 IntCounter::new(
@@ -97,9 +100,7 @@ impl Default for Metrics {
                 IntGauge::new("requests_in_flight", "Requests that have yet to be answered."),
             ),
             registry,
-        };
-        metrics.batch_sizes.with_label_values::<&str>(&[]);
-        metrics
+        }
     }
 }
 
@@ -111,12 +112,10 @@ impl Metrics {
 
     pub fn job_ended(&self, finished: &Finished, encode: Duration) {
         let Timing { decode, queue, compute, .. } = finished.timing;
-        for (stage, time) in
-            [("decode", decode), ("queue", queue), ("compute", compute), ("encode", encode)]
-        {
-            self.stages.with_label_values(&[stage]).observe(time.as_secs_f64());
+        for (stage, time) in self.stages.iter().zip([decode, queue, compute, encode]) {
+            stage.observe(time.as_secs_f64());
         }
-        self.batch_sizes.with_label_values::<&str>(&[]).observe(finished.batch as f64);
+        self.batch_sizes.observe(finished.batch as f64);
         self.fallbacks.inc_by(finished.fallback.is_some().into());
     }
 }

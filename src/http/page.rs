@@ -50,7 +50,7 @@ pub async fn index() -> Response {
 
 pub async fn file(uri: Uri) -> Response {
     let Some((path, text)) = FILES.iter().find(|(path, _)| *path == uri.path()) else {
-        return super::not_found(uri).await.into_response();
+        return super::routes::not_found(uri).await.into_response();
     };
     let media_type = match path.rsplit('.').next() {
         Some("css") => "text/css; charset=utf-8",

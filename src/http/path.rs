@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
-use axum::extract::{self, State};
+use axum::extract;
 use axum::response::Response;
 
 use super::fields::{Fields, Vocabulary};
@@ -23,10 +23,7 @@ use crate::plan::einsum::Einsum;
 use crate::pool::DeviceChoice;
 use crate::tensor::{DType, Shown, TensorType};
 
-pub async fn handle(
-    State(app): State<Arc<App>>,
-    incoming: extract::Request,
-) -> Result<Response, Problem> {
+pub async fn handle(app: Arc<App>, incoming: extract::Request) -> Result<Response, Problem> {
     body::check_uncompressed(incoming.headers())?;
     let (account, cancel) = (&app.budget.open(), &Cancel::default());
     Ok(guarded(account, cancel, pin!(answer(incoming, Request { app: &app, account, cancel })))

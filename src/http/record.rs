@@ -1,5 +1,6 @@
 //! What is counted and logged of every request, however it ends.
 
+use std::array::from_fn;
 use std::time::Instant;
 
 use axum::extract::Request;
@@ -9,7 +10,7 @@ use axum::response::Response;
 use super::headers::{DEVICE, FALLBACK, REQUEST_ID};
 use super::metrics::Metrics;
 use super::problem::ClientLeft;
-use super::route_of;
+use super::routes::route_of;
 use crate::error::excerpt;
 
 /// As nginx logs a client that left before the reply.
@@ -89,7 +90,11 @@ fn request_id(request: &Request) -> HeaderValue {
         (1..=128).contains(&id.len()) && id.as_bytes().iter().all(allowed)
     };
     let given = request.headers().get(REQUEST_ID).filter(plain).cloned();
-    given.unwrap_or_else(|| format!("{:032x}", fastrand::u128(..)).try_into().expect("hex digits"))
+    given.unwrap_or_else(|| {
+        let bits = fastrand::u128(..);
+        let hex: [u8; 32] = from_fn(|i| b"0123456789abcdef"[(bits >> (4 * i)) as usize % 16]);
+        HeaderValue::from_bytes(&hex).expect("hex digits")
+    })
 }
 
 /// A version, a trace id, a parent id and flags, in lower-case hex. Neither id may be all zeros.

@@ -1,5 +1,6 @@
 //! The fields of `POST /reduce`.
 
+use std::hash::Hash;
 use std::sync::LazyLock;
 
 use super::chunked;
@@ -125,6 +126,10 @@ impl Route for ReduceRoute {
             }
             _ => Planning::Milliseconds,
         }
+    }
+
+    fn options(&self) -> Option<impl Hash> {
+        matches!(self.array, Array::Dense).then_some((&self.reduction, self.extras))
     }
 
     fn plan(&self, inputs: &[Source], context: &Context) -> Result<Plan> {

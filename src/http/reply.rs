@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
-use std::fmt::Write;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -110,11 +109,12 @@ fn server_timing(Timing { decode, queue, compute, kernel }: Timing) -> String {
         ("kernel", kernel),
     ];
     let mut header = String::with_capacity(96);
-    for (name, micros) in
-        stages.into_iter().filter_map(|(name, time)| Some((name, time?.as_micros() as u64)))
-    {
+    for (name, time) in stages {
+        let Some(micros) = time.map(|time| time.as_micros() as u64) else { continue };
         let comma = if header.is_empty() { "" } else { ", " };
-        _ = write!(header, "{comma}{name};dur={}.{:03}", micros / 1000, micros % 1000);
+        let (mut whole, mut fraction) = (itoa::Buffer::new(), itoa::Buffer::new());
+        let thousandths = &fraction.format(1000 + micros % 1000)[1..];
+        header.extend([comma, name, ";dur=", whole.format(micros / 1000), ".", thousandths]);
     }
     header
 }

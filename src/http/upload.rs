@@ -122,7 +122,7 @@ async fn whole(
     let given = offload(content.effort(), move || Fields::only_tensor(content, &token)).await?;
     let (inputs, streams) =
         inputs::resolve(app, vec![(String::new(), given)], |_, _| false, account).await?;
-    let plan = Plan::Whole(plan::identity(inputs[0].source.ty().clone())?);
+    let plan = Plan::Whole(plan::identity(inputs[0].source.ty().clone())?).into();
     let job =
         Job { plan, inputs, streams, device: DeviceChoice::Cpu, reply_bytes: 0, batchable: None };
     let finished = app.pool.run(job, account, cancel).await?;

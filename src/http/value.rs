@@ -87,8 +87,8 @@ pub fn members<const N: usize>(object: &Json, known: [&str; N]) -> Result<[Optio
         return Err(object.mismatch(&format!("an object with {}", known.join(", "))));
     }
     let mut values = [const { None }; N];
-    for member in object.members() {
-        let (name, value) = member?;
+    for (name, value) in object.entries() {
+        let name = name.string()?;
         let Some(index) = known.iter().position(|known| *known == name) else {
             return Err(unknown_member(&name, &known));
         };

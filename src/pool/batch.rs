@@ -1,11 +1,12 @@
 //! Runs several waiting jobs as one, so that they share a single pass over their stored operands.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::time::Instant;
 
 use super::station::{Outcome, Work};
 use crate::cancel::Cancel;
-use crate::device::{Device, Run};
+use crate::device::{Device, Prepared, Run};
 use crate::error::Result;
 use crate::memory::Buffer;
 use crate::program::{Program, Step};
@@ -78,7 +79,7 @@ fn join(jobs: &[Work], device: &dyn Device) -> Result<Work> {
         jobs[0].batchable.as_deref().expect("only such jobs are gathered");
     let cancel = Cancel::when_all(jobs.iter().map(|job| job.cancel.clone()).collect());
     let program = plan(jobs.len(), &cancel)?;
-    let prepared = device.prepare(&program)?;
+    let prepared: Arc<dyn Prepared> = device.prepare(&program)?.into();
     let ty = program.inputs[*varying].clone();
     let account = jobs[0].account.sibling();
     account.admit_at_once(prepared.host_bytes().saturating_add(ty.bytes()))?;

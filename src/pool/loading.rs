@@ -20,7 +20,7 @@ pub struct Input {
 /// What loading will spend, and `more`. Fails if that could never be had.
 pub fn bytes(inputs: &[Input], account: &Account, more: usize) -> Result<usize> {
     let sources = || inputs.iter().map(|input| &input.source);
-    let distinct: HashMap<_, _> =
+    let distinct: foldhash::HashMap<_, _> =
         sources().map(|source| (source.identity(), source.memory_needed())).collect();
     let needed = distinct.into_values().fold(more, usize::saturating_add);
     // Stored inputs are on the cache's accounts, but have to be in memory at the same time.
@@ -39,7 +39,7 @@ pub async fn load(
         inputs.iter().map(|input| input.source.effort() + 64).fold(0, usize::saturating_add);
     let (account, cancel) = (account.clone(), cancel.clone());
     offload(effort, move || {
-        let mut loaded = HashMap::<_, Tensor>::new();
+        let mut loaded = foldhash::HashMap::<_, Tensor>::default();
         let load = |Input { source, pointer }: &Input| {
             cancel.check()?;
             Ok(match loaded.entry(source.identity()) {

@@ -6,6 +6,7 @@ mod loading;
 mod pieces;
 mod placement;
 mod queue;
+mod recent;
 mod station;
 #[cfg(test)]
 mod tests;
@@ -19,6 +20,8 @@ pub use pieces::{Stream, Streams};
 pub use placement::DeviceChoice;
 use placement::Placement;
 use queue::Queue;
+use recent::{RecentPlans, Reusable};
+pub use recent::{Runnable, Signature};
 use station::Work;
 pub use station::{Health, Station};
 use tokio::sync::{Notify, Semaphore};
@@ -30,7 +33,7 @@ use crate::memory::Account;
 use crate::offload::offload;
 use crate::plan::einsum::OrderCache;
 use crate::plan::{Context, Planning};
-use crate::program::{Plan, Program, Step};
+use crate::program::Step;
 use crate::tensor::{ContentKey, Tensor};
 
 /// Programs this short are run where they are, since a handoff would take as long.
@@ -44,7 +47,7 @@ const STEP_EFFORT: usize = 2048;
 type Keys = Arc<[Option<ContentKey>]>;
 
 pub struct Job {
-    pub plan: Plan,
+    pub plan: Runnable,
     pub inputs: Vec<Input>,
     /// For those of the inputs that are streamed.
     pub streams: Streams,
@@ -56,7 +59,7 @@ pub struct Job {
 
 /// One program to be run.
 struct Submission {
-    program: Arc<Program>,
+    reusable: Arc<Reusable>,
     keys: Keys,
     device: DeviceChoice,
     batchable: Option<Arc<Batchable>>,
@@ -104,6 +107,7 @@ pub struct Pool {
     planners: Arc<Semaphore>,
     retirement: Arc<Notify>,
     pub orders: Arc<OrderCache>,
+    pub recent: RecentPlans,
 }
 
 impl Pool {
@@ -126,6 +130,7 @@ impl Pool {
             planners,
             retirement,
             orders: Arc::default(),
+            recent: RecentPlans::default(),
         }
     }
 
@@ -152,9 +157,9 @@ impl Pool {
     /// Dropping the future takes the job out of its queue. Running work stops by `cancel`.
     pub async fn run(&self, job: Job, account: &Account, cancel: &Cancel) -> Result<Finished> {
         let Job { plan, inputs, streams, device, reply_bytes, batchable } = job;
-        let program = match plan {
-            Plan::Whole(program) => Arc::new(program),
-            Plan::Pieces(plan) => {
+        let reusable = match plan {
+            Runnable::Whole(reusable) => reusable,
+            Runnable::Pieces(plan) => {
                 // Boxed, so that the futures of ordinary requests stay small.
                 return Box::pin(self.run_pieces(
                     plan,
@@ -169,7 +174,7 @@ impl Pool {
         };
         let keys = inputs.iter().map(|input| input.source.key()).collect();
         let submission = Submission {
-            program,
+            reusable,
             keys,
             device,
             batchable,
@@ -214,7 +219,7 @@ impl Pool {
         let most_members = submission
             .batchable
             .as_ref()
-            .map_or(1, |own| batch::most_members(&submission.program, own.varying));
+            .map_or(1, |own| batch::most_members(&submission.reusable.program, own.varying));
         let batchable = submission.batchable.clone().filter(|_| most_members > 1);
         let (mut watch, mut timing) = (Stopwatch(Instant::now()), Timing::default());
         let mut fallback = None;
@@ -243,6 +248,7 @@ impl Pool {
             let reason = match outcome.result {
                 Ok(Run { outputs, kernel_time }) => {
                     let outputs = submission
+                        .reusable
                         .program
                         .outputs
                         .iter()
@@ -295,11 +301,13 @@ impl Pool {
 
     async fn place(&self, submission: &Submission) -> Result<Placement> {
         self.check_choice(submission.device)?;
-        let (stations, program, keys) =
-            (self.stations.clone(), submission.program.clone(), submission.keys.clone());
+        let (stations, reusable, keys) =
+            (self.stations.clone(), submission.reusable.clone(), submission.keys.clone());
         let Submission { device, turn, .. } = *submission;
-        offload(effort(&program.steps), move || {
-            placement::choose(&stations, &program, &keys, device, turn)
+        offload(effort(&reusable.program.steps), move || {
+            let prepare =
+                |own: &Arc<Station>| reusable.prepare(own.device(), Arc::ptr_eq(own, &stations[0]));
+            placement::choose(&stations, &reusable.program, &keys, (device, turn), prepare)
         })
         .await
     }

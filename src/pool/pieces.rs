@@ -13,8 +13,8 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::sync::oneshot::{self, Receiver, Sender};
 
 use super::{
-    DeviceChoice, Finished, Funding, Input, Pool, Stopwatch, Submission, Timing, effort, loading,
-    placement,
+    DeviceChoice, Finished, Funding, Input, Pool, Reusable, Station, Stopwatch, Submission, Timing,
+    effort, loading, placement,
 };
 use crate::cancel::Cancel;
 use crate::device::cpu::Totals;
@@ -190,7 +190,9 @@ impl Pool {
                 // No device takes more host memory than the CPU does.
                 let choice = if device.needs_gpu() { device } else { DeviceChoice::Cpu };
                 let keys = vec![None; piece.program.inputs.len()];
-                Ok(placement::choose(&stations, &piece.program, &keys, choice, None)?
+                let prepare =
+                    |own: &Arc<Station>| own.device().prepare(&piece.program).map(Arc::from);
+                Ok(placement::choose(&stations, &piece.program, &keys, (choice, None), prepare)?
                     .prepared
                     .host_bytes())
             };
@@ -271,7 +273,7 @@ impl Pool {
 
         let keys = inputs.iter().map(Tensor::key).collect();
         let submission = Submission {
-            program: Arc::new(program),
+            reusable: Reusable::new(program),
             keys,
             device,
             batchable: None,

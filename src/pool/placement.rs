@@ -14,7 +14,7 @@ use crate::tensor::ContentKey;
 /// its own job's, and heeding them would part it from its stored input by a race.
 const PATIENCE: Duration = Duration::from_millis(1);
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum DeviceChoice {
     #[default]
     Auto,
@@ -59,7 +59,7 @@ impl fmt::Display for DeviceChoice {
 
 pub struct Placement {
     pub station: Arc<Station>,
-    pub prepared: Box<dyn Prepared>,
+    pub prepared: Arc<dyn Prepared>,
     pub estimate: Duration,
 }
 
@@ -69,8 +69,8 @@ pub fn choose(
     stations: &[Arc<Station>],
     program: &Program,
     keys: &[Option<ContentKey>],
-    choice: DeviceChoice,
-    turn: Option<usize>,
+    (choice, turn): (DeviceChoice, Option<usize>),
+    prepare: impl Fn(&Arc<Station>) -> Result<Arc<dyn Prepared>>,
 ) -> Result<Placement> {
     let named = match choice {
         DeviceChoice::Auto => stations,
@@ -108,7 +108,7 @@ pub fn choose(
     gpus.rotate_left(turn.unwrap_or(0) % gpus.len().max(1));
     candidates.sort_by_key(|&(finish, ..)| finish);
     for (_, estimate, station) in candidates {
-        match station.device().prepare(program) {
+        match prepare(station) {
             Ok(prepared) => return Ok(Placement { station: station.clone(), prepared, estimate }),
             Err(error) => refusal = Some(error),
         }

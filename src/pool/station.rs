@@ -39,7 +39,7 @@ impl Health {
 }
 
 pub struct Work {
-    pub prepared: Box<dyn Prepared>,
+    pub prepared: Arc<dyn Prepared>,
     pub inputs: Arc<[Tensor]>,
     pub account: Account,
     pub cancel: Cancel,

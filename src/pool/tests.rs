@@ -6,6 +6,7 @@ use super::*;
 use crate::device::Prepared;
 use crate::error::Kind;
 use crate::memory::Budget;
+use crate::program::{Plan, Program};
 use crate::tensor::ContentKey;
 
 /// Has one worker, and panics in its first run.
@@ -51,7 +52,7 @@ async fn a_panic_costs_one_request_and_neither_the_worker_nor_memory() {
     let budget = Budget::new(1 << 20);
     let run = async || {
         let job = Job {
-            plan: Plan::Whole(Program::default()),
+            plan: Plan::Whole(Program::default()).into(),
             streams: vec![],
             inputs: vec![],
             device: DeviceChoice::Auto,

@@ -8,7 +8,7 @@ pub const LHS: usize = 0;
 pub const RHS: usize = 1;
 pub const OUT: usize = 2;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Precision {
     #[default]
     Highest,

@@ -1,6 +1,6 @@
 //! Work that is too large or too scattered for one program: several, and how their results join.
 
-use super::{Method, Output, Program};
+use super::{Method, Program};
 use crate::tensor::{Axes, TensorType};
 
 #[derive(Debug)]
@@ -8,15 +8,6 @@ pub enum Plan {
     /// Its inputs are the request's.
     Whole(Program),
     Pieces(Box<Pieces>),
-}
-
-impl Plan {
-    pub fn outputs(&self) -> &[Output] {
-        match self {
-            Self::Whole(program) => &program.outputs,
-            Self::Pieces(pieces) => &pieces.finish.program.outputs,
-        }
-    }
 }
 
 #[derive(Debug)]

@@ -2,7 +2,7 @@
 
 use std::fmt::{Display, Formatter, Result};
 
-use super::{Loop, Place, Plan, Program, Step, Window};
+use super::{Loop, Pieces, Place, Program, Step, Window};
 use crate::tensor::{Axes, Shown};
 
 impl Display for Place {
@@ -53,21 +53,11 @@ impl Display for Step {
     }
 }
 
-impl Display for Plan {
+impl Display for Pieces {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
-        match self {
-            Self::Whole(program) => program.fmt(f),
-            Self::Pieces(plan) => {
-                let first =
-                    plan.pieces.first().map(|piece| piece.program.to_string()).unwrap_or_default();
-                write!(
-                    f,
-                    "{} pieces, the first of which is\n{first}and then\n{}",
-                    plan.pieces.len(),
-                    plan.finish.program
-                )
-            }
-        }
+        let first = self.pieces.first().map(|piece| piece.program.to_string()).unwrap_or_default();
+        let (count, finish) = (self.pieces.len(), &self.finish.program);
+        write!(f, "{count} pieces, the first of which is\n{first}and then\n{finish}")
     }
 }
 

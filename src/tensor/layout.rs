@@ -14,13 +14,13 @@ pub type Shape = SmallVec<[usize; 6]>;
 /// So that no offset in bytes overflows, even as the widest dtype.
 const MOST_ELEMENTS: usize = isize::MAX as usize / 16;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Order {
     RowMajor,
     ColumnMajor,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct TensorType {
     pub dtype: DType,
     shape: Shape,

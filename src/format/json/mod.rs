@@ -21,6 +21,9 @@ use super::Format;
 use crate::error::{Error, Result, error, excerpt};
 use crate::limits;
 
+/// Shorter text is quicker to check as it is.
+const WORTH_OUTLINING: usize = 2048;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Null,
@@ -39,8 +42,10 @@ impl Json {
     pub fn parse(bytes: Bytes) -> Result<Self> {
         let text = bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(&bytes);
         let check = |parser: &mut Jiter| parser.next_skip().and_then(|()| parser.finish());
-        let is_plainly_valid = plain::outline(text)
-            .is_some_and(|outline| check(&mut Jiter::new(&outline).with_allow_inf_nan()).is_ok());
+        let is_plainly_valid = text.len() > WORTH_OUTLINING
+            && plain::outline(text).is_some_and(|outline| {
+                check(&mut Jiter::new(&outline).with_allow_inf_nan()).is_ok()
+            });
         let mut parser = Jiter::new(text).with_allow_inf_nan();
         match if is_plainly_valid { Ok(()) } else { check(&mut parser) } {
             Ok(()) => Ok(Self(bytes.slice_ref(text.trim_ascii()))),
@@ -163,13 +168,15 @@ impl Json {
         self.children().enumerate().map(item).collect()
     }
 
-    /// Empty unless this is an object.
-    pub fn members(&self) -> impl Iterator<Item = Result<(String, Self)>> {
+    /// Each name, which is a string, and its value. Empty unless this is an object.
+    pub fn entries(&self) -> impl Iterator<Item = (Self, Self)> {
         let mut children = self.children().take_while(|_| self.kind() == Kind::Object);
-        std::iter::from_fn(move || {
-            let (key, value) = (children.next()?, children.next()?);
-            Some(key.string().map(|name| (name.into_owned(), value)))
-        })
+        std::iter::from_fn(move || Some((children.next()?, children.next()?)))
+    }
+
+    /// The same, with names as text.
+    pub fn members(&self) -> impl Iterator<Item = Result<(String, Self)>> {
+        self.entries().map(|(name, value)| Ok((name.string()?.into_owned(), value)))
     }
 }
 

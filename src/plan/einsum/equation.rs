@@ -23,7 +23,7 @@ impl fmt::Display for Term {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub struct Equation {
     pub inputs: Vec<Vec<Term>>,
     /// `None` for implicit output.

@@ -28,7 +28,7 @@ const QUICK: usize = 6;
 /// Slices are the turns of a loop, as a scan's steps are, and have the same limit.
 const MOST_SLICES: f64 = limits::SCAN_STEPS as f64;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub struct Einsum {
     pub equation: Equation,
     pub dtype: Option<DType>,

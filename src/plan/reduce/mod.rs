@@ -11,6 +11,8 @@ mod regions;
 mod schedule;
 mod sparse;
 
+use std::hash::{Hash, Hasher};
+
 pub use chunked::{Chunk, Chunked, Overlap};
 use op::Base;
 pub use op::Op;
@@ -24,7 +26,7 @@ use crate::tensor::{DType, Layout, Shape, Shown, TensorType};
 const VALID: &str = "valid";
 
 /// The tensors that a reduction may have beside its input.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Hash)]
 pub struct Extras<T> {
     pub mask: Option<T>,
     pub initial: Option<T>,
@@ -63,7 +65,7 @@ struct Checked {
     stored: DType,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Hash)]
 pub enum AxisChoice {
     #[default]
     All,
@@ -79,6 +81,13 @@ pub struct Reduction {
     pub dtype: Option<DType>,
     pub ddof: Option<f64>,
     pub ord: Option<f64>,
+}
+
+impl Hash for Reduction {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        let Self { op, axis, keepdims, dtype, ddof, ord } = self;
+        (op, axis, keepdims, dtype, ddof.map(f64::to_bits), ord.map(f64::to_bits)).hash(hasher);
+    }
 }
 
 impl Reduction {

@@ -5,7 +5,7 @@ use std::fmt;
 use crate::error::{Result, error, excerpt, nearest};
 use crate::tensor::DType;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Base {
     Sum,
     Prod,
@@ -24,7 +24,7 @@ pub enum Base {
     LogSumExp,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Op {
     pub name: &'static str,
     pub(super) base: Base,

@@ -29,7 +29,7 @@ pub struct Network {
     pub presummed: Vec<bool>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Optimize {
     /// As hard a search as the contraction's own cost justifies.
     Auto,
