@@ -3,6 +3,7 @@
 
 mod number;
 mod plain;
+mod print;
 mod read;
 mod shape;
 mod write;

@@ -16,8 +16,10 @@ const MOST_DIGITS: usize = 19;
 /// a bit for each number, at that place in it.
 #[derive(Clone)]
 pub struct Window<'a> {
-    text: &'a [u8; WINDOW],
-    padded: [u8; MARGIN + WINDOW],
+    /// The margin, and then the window.
+    text: &'a [u8; MARGIN + WINDOW],
+    /// Where the comma or bracket is that follows the last number.
+    pub end: usize,
     minus_signs: u64,
     first_digits: u64,
     integer_ends: u64,
@@ -27,14 +29,14 @@ pub struct Window<'a> {
 }
 
 impl<'a> Window<'a> {
-    /// `text` starts where an item of a list may.
+    /// An item of a list may start `at` that place.
     #[inline(always)]
-    pub fn scan(text: &'a [u8]) -> Option<Self> {
-        let text: &[u8; WINDOW] = text.first_chunk()?;
-        if !matches!(text[0], b' ' | b'-'..=b'9') {
+    pub fn scan(text: &'a [u8], at: usize) -> Option<Self> {
+        let text: &[u8; MARGIN + WINDOW] = text[at.checked_sub(MARGIN)?..].first_chunk()?;
+        if !matches!(text[MARGIN], b' ' | b'-'..=b'9') {
             return None;
         }
-        let bytes: [u8x16; 4] = std::array::from_fn(|i| text.as_chunks().0[i].into());
+        let bytes: [u8x16; 4] = std::array::from_fn(|i| text[MARGIN..].as_chunks().0[i].into());
         let is = |wanted: u8| bits(bytes, |bytes| bytes.simd_eq(u8x16::splat(wanted)));
         let digit = bits(bytes, |bytes| {
             let value = bytes - u8x16::splat(b'0');
@@ -60,17 +62,13 @@ impl<'a> Window<'a> {
         let wrong = (first_digits | fractions | exponents) & !digit | leading_zeros;
         let stops = wrong | (ends & !comma & !closing) | closing << 1;
         let ends = ends & stops.wrapping_sub(1) & !stops;
-        let (minus_signs, mut padded) = (starts & minus, [0; MARGIN + WINDOW]);
-        padded[MARGIN..].copy_from_slice(text);
-        (ends != 0).then_some(Self {
-            text,
-            padded,
-            minus_signs,
-            first_digits,
-            integer_ends,
-            fraction_ends,
-            ends,
-        })
+        // Nearly always the last comma, which is known early enough for the next window to start on.
+        let mut end = (comma | 1).ilog2() as usize;
+        if ends >> end != 1 {
+            end = last_of(ends)?;
+        }
+        let minus_signs = starts & minus;
+        Some(Self { text, end, minus_signs, first_digits, integer_ends, fraction_ends, ends })
     }
 
     /// Whether every number is written as an integer, and surely fits `int64`.
@@ -79,12 +77,13 @@ impl<'a> Window<'a> {
             token.len() < MOST_DIGITS && digits.is_some_and(|own| own.decimals == 0)
         })
     }
+}
 
-    /// Where the comma or bracket is that follows the last number.
-    #[inline(always)]
-    pub fn end(&self) -> usize {
-        self.ends.ilog2() as usize
-    }
+/// Out of line, so that its caller branches and need not wait for `bits`.
+#[cold]
+#[inline(never)]
+fn last_of(bits: u64) -> Option<usize> {
+    bits.checked_ilog2().map(|place| place as usize)
 }
 
 /// A bit for each byte that passes `test`.
@@ -121,7 +120,7 @@ impl<'a> Iterator for Window<'a> {
             }
             digits = Some(Digits { is_negative, value, decimals });
         }
-        Some((&self.text[first - usize::from(is_negative)..end], digits))
+        Some((&self.text[MARGIN + first - usize::from(is_negative)..MARGIN + end], digits))
     }
 }
 
@@ -135,8 +134,7 @@ impl Window<'_> {
             u8x16::from(*bytes[..end - skipped].last_chunk::<16>().expect("within the margin"))
         };
         let last = |digits: usize| load(NOTHING_THEN_DIGITS.as_flattened(), MARGIN + digits);
-        let (after, before) =
-            (load(&self.padded, MARGIN + end), load(&self.padded, MARGIN + end - 1));
+        let (after, before) = (load(self.text, MARGIN + end), load(self.text, MARGIN + end - 1));
         let ones: u16x8 =
             cast((after & last(unbroken)) | (before & (last(unbroken) ^ last(count))));
         let twos: i16x8 = cast((ones * u16x8::splat(10 << 8 | 1)) >> 8);
@@ -197,11 +195,11 @@ pub fn outline(text: &[u8]) -> Option<Vec<u8>> {
         if rest.is_empty() {
             return Some(outline);
         }
-        let (mut start, mut end) = (0, 0);
+        let (skipped, mut start, mut end) = (text.len() - rest.len(), 0, 0);
         while rest[end] != b']'
-            && let Some(window) = Window::scan(&rest[start..])
+            && let Some(window) = Window::scan(text, skipped + start)
         {
-            end = start + window.end();
+            end = start + window.end;
             start = end + 1;
         }
         outline.extend((end > 0).then_some(b'0'));
@@ -214,7 +212,7 @@ mod tests {
     use super::*;
 
     fn padded(text: &str) -> Vec<u8> {
-        [text.as_bytes(), &[b' '; WINDOW]].concat()
+        [&[b' '; MARGIN][..], text.as_bytes(), &[b' '; WINDOW]].concat()
     }
 
     #[test]
@@ -247,7 +245,7 @@ mod tests {
             let decimals = random.usize(..20);
             let written = format!("{number:.decimals$}");
             let text = padded(&format!("1, {written}]"));
-            let (token, digits) = Window::scan(&text).unwrap().nth(1).unwrap();
+            let (token, digits) = Window::scan(&text, MARGIN).unwrap().nth(1).unwrap();
             assert_eq!(token, written.as_bytes());
             let Some(digits) = digits else { continue };
             assert_eq!(digits.integer(), written.parse().ok());

@@ -71,10 +71,8 @@ impl Numbers {
     fn natural_dtype(&self, cancel: &Cancel) -> DType {
         let (mut tokens, mut dtype) = (self.tokens(), DType::Bool);
         while !tokens.rest().is_empty() && !cancel.is_set() {
-            if let Some(window) =
-                Window::scan(tokens.rest()).filter(Window::has_only_short_integers)
-            {
-                (tokens.at, dtype) = (tokens.at + window.end(), DType::I64);
+            if let Some(window) = tokens.window().filter(Window::has_only_short_integers) {
+                (tokens.at, dtype) = (tokens.at + window.end, DType::I64);
                 continue;
             }
             match tokens.take() {
@@ -125,6 +123,13 @@ impl<'a> Tokens<'a> {
             self.at += 1;
         }
         &self.text[self.at..]
+    }
+
+    /// The plain numbers from the next element on.
+    #[inline(always)]
+    fn window(&mut self) -> Option<Window<'a>> {
+        self.rest();
+        Window::scan(self.text, self.at)
     }
 
     /// The element at which [`Tokens::rest`] stopped.
@@ -205,12 +210,12 @@ impl Reader<'_> {
         let mut index = 0;
         while index < target.len() {
             self.cancel.check()?;
-            let Some(window) = Window::scan(self.tokens.rest()) else {
+            let Some(window) = self.tokens.window() else {
                 target[index] = slow(self.tokens.take(), index)?;
                 index += 1;
                 continue;
             };
-            self.tokens.at += window.end();
+            self.tokens.at += window.end;
             for (token, digits) in window {
                 target[index] = match digits.and_then(&quick) {
                     Some(value) => value,

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use half::{bf16, f16};
 
 use super::super::{STRETCH, types};
+use super::print::{BATCH, Batch};
 use crate::cancel::Cancel;
 use crate::error::Result;
 use crate::memory::{Account, Buffer};
@@ -185,7 +186,11 @@ impl Text<'_> {
         };
         self.push("[");
         let step = elements.len() / len.max(1);
-        for index in 0..len {
+        let done = match inner {
+            [] if T::DTYPE == DType::F32 => self.batches(bytemuck::cast_slice(elements))?,
+            _ => 0,
+        };
+        for index in done..len {
             self.check_cancel()?;
             match inner {
                 [] => self.element(elements[index]),
@@ -194,6 +199,27 @@ impl Text<'_> {
         }
         self.close("],");
         Ok(())
+    }
+
+    /// Writes all but a few that would leave a batch mostly empty, and says how many that is.
+    fn batches(&mut self, row: &[f32]) -> Result<usize> {
+        let mut done = 0;
+        for values in row.chunks(BATCH).filter(|values| values.len() >= BATCH / 2) {
+            self.check_cancel()?;
+            let mut padded = [0.0; BATCH];
+            padded[..values.len()].copy_from_slice(values);
+            let batch = Batch::new(&padded);
+            for (index, &value) in values.iter().enumerate() {
+                let room = self.bytes[self.at..].first_chunk_mut();
+                match room.and_then(|room| batch.print(index, value < 0.0, room)) {
+                    Some(length) => self.at += length,
+                    None => self.float(value.into(), DType::F32),
+                }
+                self.push(",");
+            }
+            done += values.len();
+        }
+        Ok(done)
     }
 
     #[inline]
