@@ -115,6 +115,32 @@ pub(super) fn prefetch<T>(address: *const T, ahead: isize) {
     let _ = (address, ahead);
 }
 
+/// The distance for memory that will all be read in order, which [`prefetch_far`] then asks for. It is
+/// odd, so that no pitch is taken for it.
+pub(super) const FAR: isize = FAR_BLOCK as isize + 1;
+const FAR_BLOCK: usize = 32 << 10;
+
+/// Asks for `LINES` lines, of at most eight, from the block that `address` is in. A reader that passes
+/// every address of a block has then asked for all of it, but along eight streams at once. The hardware
+/// follows each stream, and so has up to half as much again in flight.
+#[inline(always)]
+pub(super) fn prefetch_far<const LINES: usize>(address: *const u8) {
+    const STREAMS: usize = 8;
+    let within = address.addr() % FAR_BLOCK;
+    let first = within / CACHE_LINE % STREAMS / LINES * LINES;
+    let start = address.wrapping_sub(within).wrapping_add(within / STREAMS);
+    for stream in first..first + LINES {
+        let line = start.wrapping_add(stream * (FAR_BLOCK / STREAMS));
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: as for `prefetch`. The first-level cache could not hold these for long enough.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(line.cast());
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        let _ = line;
+    }
+}
+
 /// [`prefetch`] for `bytes` bytes. An `ahead` of zero asks for nothing.
 #[inline(always)]
 pub(super) fn prefetch_span<T>(address: *const T, bytes: usize, ahead: isize) {
@@ -124,6 +150,17 @@ pub(super) fn prefetch_span<T>(address: *const T, bytes: usize, ahead: isize) {
             prefetch(address, ahead + at as isize);
             at += CACHE_LINE;
         }
+    }
+}
+
+/// [`prefetch_span`], for a distance that may be [`FAR`].
+#[inline(always)]
+pub(super) fn prefetch_stream<T>(address: *const T, bytes: usize, ahead: isize) {
+    if ahead != FAR {
+        return prefetch_span(address, bytes, ahead);
+    }
+    for line in 0..bytes.div_ceil(CACHE_LINE) {
+        prefetch_far::<1>(address.cast::<u8>().wrapping_add(FAR_BLOCK + line * CACHE_LINE));
     }
 }
 

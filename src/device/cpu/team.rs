@@ -40,11 +40,26 @@ struct Board {
 struct Posting {
     /// Valid for as long as `unfinished` is above zero.
     task: *const Task<'static>,
-    count: usize,
-    next: AtomicUsize,
+    /// A stretch of the tasks for each thread, which it finishes before it helps with the others.
+    /// Neighbouring tasks have neighbouring memory, so what one prefetches serves the next.
+    shares: Vec<Share>,
+    joined: AtomicUsize,
     unfinished: AtomicUsize,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
     owner: Thread,
+}
+
+/// On a cache line of its own.
+#[repr(align(64))]
+struct Share {
+    next: AtomicUsize,
+    end: usize,
+}
+
+impl Share {
+    fn take(&self) -> Option<usize> {
+        Some(self.next.fetch_add(1, Ordering::Relaxed)).filter(|&index| index < self.end)
+    }
 }
 
 // SAFETY: the task is `Sync`, and is only called while its owner is waiting in `for_each`.
@@ -54,11 +69,10 @@ unsafe impl Sync for Posting {}
 
 impl Posting {
     fn work(&self) {
-        loop {
-            let index = self.next.fetch_add(1, Ordering::Relaxed);
-            if index >= self.count {
-                return;
-            }
+        let (earlier, own) =
+            self.shares.split_at(self.joined.fetch_add(1, Ordering::Relaxed) % self.shares.len());
+        for index in own.iter().chain(earlier).flat_map(|share| std::iter::from_fn(|| share.take()))
+        {
             // SAFETY: this task is unfinished, so the owner has not returned.
             let task = unsafe { &*self.task };
             if let Err(panic) = catch_unwind(AssertUnwindSafe(|| task(index))) {
@@ -71,7 +85,7 @@ impl Posting {
     }
 
     fn has_work(&self) -> bool {
-        self.next.load(Ordering::Relaxed) < self.count
+        self.shares.iter().any(|share| share.next.load(Ordering::Relaxed) < share.end)
     }
 }
 
@@ -93,18 +107,23 @@ impl Team {
 
     /// Calls `task` once with each index below `count`. A panic in any call resumes here.
     pub fn for_each(&self, count: usize, task: &Task<'_>) {
+        let threads = self.threads.min(count).max(1);
+        let share = |index: usize| Share {
+            next: AtomicUsize::new(index * count / threads),
+            end: (index + 1) * count / threads,
+        };
         let posting = Arc::new(Posting {
             // SAFETY: only the lifetime changes, and this function outlasts every call of `task`.
             task: unsafe { std::mem::transmute::<*const Task<'_>, *const Task<'static>>(task) },
-            count,
-            next: AtomicUsize::new(0),
+            shares: (0..threads).map(share).collect(),
+            joined: AtomicUsize::new(0),
             unfinished: AtomicUsize::new(count),
             panic: Mutex::new(None),
             owner: thread::current(),
         });
         self.shared.board.lock().open.push(posting.clone());
         self.shared.postings.fetch_add(1, Ordering::Relaxed);
-        (1..count.min(self.threads)).for_each(|_| _ = self.shared.posted.notify_one());
+        (1..threads).for_each(|_| _ = self.shared.posted.notify_one());
 
         posting.work();
         self.shared.board.lock().open.retain(|other| !Arc::ptr_eq(other, &posting));

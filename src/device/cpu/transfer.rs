@@ -6,7 +6,7 @@ use super::cast::{cast, same_bits, splat};
 use super::cut::chunks;
 use super::grid::{Grid, Line};
 use super::scratch::Tile;
-use super::simd::prefetch_span;
+use super::simd::{CACHE_LINE, prefetch_span};
 use super::transpose::transpose;
 
 /// Shorter contiguous stretches are not worth a call each.
@@ -56,6 +56,19 @@ impl Transfer<'_> {
         let plain = same_bits(from.dtype, to.dtype);
         for run in to.columns.common_runs(from.columns) {
             let bytes = run.len() * from.dtype.size();
+            let whole_lines = match bytes {
+                _ if !plain || !to.rows.is_strided() || !from.rows.is_strided() => None,
+                64 => Some(copy_lines::<64> as unsafe fn(_, _, _, _)),
+                128 => Some(copy_lines::<128> as _),
+                256 => Some(copy_lines::<256> as _),
+                _ => None,
+            };
+            if let Some(copy) = whole_lines {
+                let start = |grid: Grid| (grid.at(0, run.start), grid.bytes(grid.rows.stride));
+                // SAFETY: the run is contiguous in both grids.
+                unsafe { copy(start(to), start(from), to.rows.len, ahead) };
+                continue;
+            }
             for row in 0..to.rows.len {
                 let (target, source) = (to.at(row, run.start), from.at(row, run.start));
                 // SAFETY: the run is contiguous in both grids.
@@ -128,6 +141,25 @@ impl Transfer<'_> {
                     self.copy(to, after, 0);
                 }
             }
+        }
+    }
+}
+
+/// Rows as wide as a product's panels, for which calling `memcpy` costs more than the copy. Each side is
+/// its first row and its pitch.
+unsafe fn copy_lines<const BYTES: usize>(
+    to: (*mut u8, isize),
+    from: (*mut u8, isize),
+    rows: usize,
+    ahead: isize,
+) {
+    for row in 0..rows as isize {
+        let (target, source) =
+            (to.0.wrapping_offset(row * to.1), from.0.wrapping_offset(row * from.1));
+        prefetch_span(source, BYTES, ahead);
+        for line in (0..BYTES).step_by(CACHE_LINE) {
+            // SAFETY: as the caller promises.
+            unsafe { target.add(line).copy_from_nonoverlapping(source.add(line), CACHE_LINE) };
         }
     }
 }

@@ -6,7 +6,7 @@ use super::super::cast::same_bits;
 use super::super::cut::{Cut, chunks, pieces_of};
 use super::super::grid::{Grid, Line};
 use super::super::scratch::Scratch;
-use super::super::simd::STREAM_AHEAD;
+use super::super::simd::{FAR, STREAM_AHEAD};
 use super::super::transfer::Transfer;
 use super::super::{Frame, Kernel, Tuning};
 use super::leaves::{DOTS, Dots, Lanewise, Leaves};
@@ -38,6 +38,8 @@ pub struct Direct {
     repeats: Axes<3>,
     depth: [Axes<1>; 2],
     cuts: [Cut; 2],
+    /// Outputs that are computed at a time.
+    tile: usize,
 }
 
 impl Direct {
@@ -73,7 +75,8 @@ impl Direct {
             Walk::AcrossOutputs => step.outputs().in_order_of(OUT),
         };
         let depth = woven(&step.depth, larger, LHS + RHS - larger);
-        let unit = if walk == Walk::AlongDepth { DOTS } else { TILE };
+        let tile = if step.depth.count() == 1 && !by_element { STAGE } else { TILE };
+        let unit = if walk == Walk::AlongDepth { DOTS } else { tile };
         let per_task =
             (TASK_PRODUCTS / (parts.step * repeats.count())).max(1).next_multiple_of(unit);
         Self {
@@ -84,6 +87,7 @@ impl Direct {
             cuts: [parts, Cut::every(outputs.count(), per_task)],
             outputs: [LHS, RHS, OUT].map(|operand| outputs.of(operand)),
             repeats,
+            tile,
             depth: [LHS, RHS].map(|operand| depth.of(operand)),
         }
     }
@@ -101,7 +105,7 @@ impl Kernel for Direct {
         let repeated = |tile: Range<usize>| {
             (0..self.repeats.count()).map(move |turn| (tile.clone(), self.repeats.offsets(turn)))
         };
-        for (outputs, shifts) in chunks(all_outputs, TILE).flat_map(repeated) {
+        for (outputs, shifts) in chunks(all_outputs, self.tile).flat_map(repeated) {
             let count = outputs.len();
             let mut table = std::mem::take(&mut scratch.tables[4]);
             let line = Line::new(&self.outputs[OUT], outputs.clone(), &mut table);
@@ -187,12 +191,20 @@ impl Direct {
     ) {
         let (dtype, len, count) = (self.leaves.dtype, grids[0].rows.len, grids[0].columns.len);
         let in_place = grids.map(|grid| grid.rows.is_contiguous() && same_bits(grid.dtype, dtype));
-        let ahead = grids.map(|grid| match grid.bytes(grid.columns.stride) {
+        // Outputs that run side by side are taken from far apart, so that each is a stream of its own.
+        let is_spread = self.tuning.prefetch && in_place == [true; 2];
+        let ahead = grids.map(|grid| match grid.bytes(grid.columns.stride).abs() {
             _ if !self.tuning.prefetch => 0,
-            apart if count >= DOTS && apart.abs() <= STREAM_AHEAD => {
-                apart * (DOTS as isize).max(STREAM_AHEAD / apart.abs().max(1))
+            _ if count < DOTS => FAR,
+            apart if apart > STREAM_AHEAD => STREAM_AHEAD / 2,
+            apart => {
+                let rows = if is_spread {
+                    STREAM_AHEAD / DOTS as isize / apart.max(1)
+                } else {
+                    (DOTS as isize).max(STREAM_AHEAD / apart.max(1))
+                };
+                grid.bytes(grid.columns.stride) * rows.max(1)
             }
-            _ => STREAM_AHEAD / 2,
         });
         // The offset of the vector that each slot of each stage holds.
         let mut staged = [[isize::MIN; DOTS]; 2];
@@ -204,13 +216,18 @@ impl Direct {
             let mut output = 0;
             while output < count {
                 let pairs = if count - output >= DOTS { DOTS } else { 1 };
+                let (first, gap) = if is_spread && pairs == DOTS {
+                    (output / DOTS, count / DOTS)
+                } else {
+                    (output, 1)
+                };
                 let mut vectors = [[std::ptr::null(); DOTS]; 2];
                 for (side, grid) in grids.iter().enumerate() {
                     for slot in 0..pairs {
-                        vectors[side][slot] = grid.at(0, output + slot).cast_const();
+                        vectors[side][slot] = grid.at(0, first + slot * gap).cast_const();
                         if !in_place[side] {
                             let stage = stages[side].add(slot * len * dtype.size());
-                            let offset = grid.columns.at(output + slot);
+                            let offset = grid.columns.at(first + slot * gap);
                             if std::mem::replace(&mut staged[side][slot], offset) != offset {
                                 let from = Grid::single_row(grid.base, grid.dtype, grid.rows)
                                     .shifted(offset);
@@ -230,7 +247,8 @@ impl Direct {
                     rhs: vectors[1],
                     len,
                     ahead,
-                    sums: sums.add(output * dtype.size()),
+                    sums: sums.add(first * dtype.size()),
+                    gap,
                 };
                 if pairs == DOTS {
                     (self.leaves.four_dots)(&job)
@@ -260,7 +278,7 @@ impl Direct {
                 true if grid.columns.is_contiguous() => {
                     grid.bytes(grid.rows.stride * depth as isize)
                 }
-                _ => grid.bytes(grid.columns.stride * width as isize),
+                _ => grid.bytes(grid.columns.stride * width.min(TILE) as isize),
             };
             if grid.columns.is_contiguous()
                 && grid.rows.is_strided()

@@ -5,7 +5,7 @@
 #![expect(clippy::needless_range_loop, reason = "plain indexing keeps these arrays in registers")]
 
 use super::super::Simd;
-use super::super::simd::{CACHE_LINE, Level, opaque, prefetch, prefetch_span};
+use super::super::simd::{CACHE_LINE, Level, opaque, prefetch, prefetch_span, prefetch_stream};
 use super::vector::{Number, Vector};
 use crate::tensor::{C64, C128, DType};
 
@@ -30,13 +30,15 @@ pub struct Panel {
     pub accumulate: bool,
 }
 
-/// `sums[i] += lhs[i][..len] * rhs[i][..len]`.
+/// `sums[i * gap] += lhs[i][..len] * rhs[i][..len]`.
 pub struct Dots {
     pub lhs: [*const u8; DOTS],
     pub rhs: [*const u8; DOTS],
     pub len: usize,
     pub ahead: [isize; 2],
     pub sums: *mut u8,
+    /// From one sum to the next, in numbers.
+    pub gap: usize,
 }
 
 /// `sums[lane] = sum(lhs[row][lane] * rhs[row][lane])`, over `depth` rows.
@@ -219,8 +221,13 @@ unsafe fn dots<V: Vector, const PAIRS: usize>(job: &Dots) {
             for i in 0..DOTS {
                 let at = at + i / PAIRS * V::LANES;
                 let (a, b) = (lhs[i % PAIRS].add(at), rhs[i % PAIRS].add(at));
-                prefetch(a, job.ahead[0]);
-                prefetch(b, job.ahead[1]);
+                if PAIRS > 1 {
+                    prefetch(a, job.ahead[0]);
+                    prefetch(b, job.ahead[1]);
+                } else if (i * size_of::<V>()).is_multiple_of(CACHE_LINE) {
+                    prefetch_stream(a, CACHE_LINE, job.ahead[0]);
+                    prefetch_stream(b, CACHE_LINE, job.ahead[1]);
+                }
                 sums[i] = sums[i].add_product(V::load(a), V::load(b));
             }
             at += step;
@@ -238,7 +245,7 @@ unsafe fn dots<V: Vector, const PAIRS: usize>(job: &Dots) {
             sums[0] = sums[0].add(sums[1]).add(sums[2].add(sums[3]));
         }
         for i in 0..PAIRS {
-            let to = job.sums.cast::<V::Number>().add(i);
+            let to = job.sums.cast::<V::Number>().add(i * job.gap);
             *to = (*to).plus(sums[i].total());
         }
     }

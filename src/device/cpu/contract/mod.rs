@@ -5,7 +5,7 @@
 //! | Matrix products, skinny and small ones included | [`blocked`], with [`panels`] or [`library`] |
 //! | Dot products and matrix-vector products along memory | [`direct`], a few outputs at a time |
 //! | A vector times a matrix, across memory | [`row`] |
-//! | Many tiny products, with AVX-512 | [`tiny`] |
+//! | Many tiny products | [`tiny`] with AVX-512, and otherwise [`small`] |
 //! | Elementwise products, and sums across memory | [`direct`], an output to a lane |
 
 mod blocked;
@@ -14,6 +14,7 @@ mod leaves;
 mod library;
 mod panels;
 mod row;
+mod small;
 #[cfg(target_arch = "x86_64")]
 mod tiny;
 mod vector;
@@ -43,6 +44,9 @@ enum Driver {
 pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     #[cfg(target_arch = "x86_64")]
     if let Some(kernel) = tiny::TinyProducts::new(step, tuning) {
+        return lowering.push(Launch::new(kernel, tuning), &step.places, None);
+    }
+    if let Some(kernel) = small::SmallProducts::new(step, tuning) {
         return lowering.push(Launch::new(kernel, tuning), &step.places, None);
     }
     if let Some(axis) = crossing_axis(step) {

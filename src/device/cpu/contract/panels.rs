@@ -68,8 +68,8 @@ pub unsafe fn multiply(
     );
 
     for batch in 0..block.batches[OUT].len {
-        let [mut lhs, rhs, out] =
-            [LHS, RHS, OUT].map(|i| block.grids[i].shifted(block.batches[i].at(batch)));
+        let grid = |operand: usize| block.grids[operand].shifted(block.batches[operand].at(batch));
+        let (mut lhs, rhs, out) = (grid(LHS), grid(RHS), grid(OUT));
         if !lhs_in_place {
             // SAFETY: the tile holds the block's rows.
             unsafe { transfer.copy(packed_lhs, lhs, ahead_for_packing(lhs)) };

@@ -1,5 +1,8 @@
 //! A vector times a matrix that has contiguous rows. Nothing is packed, and everything is decided
-//! beforehand, since the step of a recurrent network takes a microsecond.
+//! beforehand, since the step of a recurrent network takes a microsecond. An outer product, or one nearly
+//! as shallow, is many of these: it is bound by writing its result, which is best done in order.
+
+use std::ops::Range;
 
 use super::super::cut::{Cut, chunks, pieces_of};
 use super::super::scratch::Scratch;
@@ -7,33 +10,44 @@ use super::super::simd::STREAM_AHEAD;
 use super::super::{Frame, Kernel, Tuning};
 use super::leaves::{Leaves, Row};
 use super::parts_for;
-use crate::program::{Contract, LHS, Place, RHS};
-use crate::tensor::Axis;
+use crate::program::{Contract, LHS, OUT, Place, RHS};
+use crate::tensor::Axes;
 
 /// A larger matrix is shared among threads, and read from memory a few rows at a time.
 const CACHED_BYTES: usize = 1 << 19;
 /// Rows that are added up in registers, from cache and from memory.
 const BLOCK_DEPTHS: [usize; 2] = [256, 8];
 const TILE_BYTES: usize = 8192;
+/// The most depth, and the fewest columns, for which several rows are taken one by one.
+const SHALLOW: usize = 2;
+const WIDE: usize = 256;
+const TASK_OUTPUTS: usize = 1 << 16;
 
 pub struct RowProduct {
     places: [Place; 3],
     leaves: Leaves,
-    /// The bytes from one turn of the depth to the next.
+    /// The bytes from one turn of the depth to the next, and from one row to the next.
     steps: [isize; 3],
-    /// Parts of the depth, and columns.
-    cuts: [Cut; 2],
+    row_steps: [isize; 3],
+    /// Rows, parts of the depth, and columns.
+    cuts: [Cut; 3],
     is_cached: bool,
 }
 
 impl RowProduct {
     /// The step with its vector on the left, if it is such a product.
     pub fn oriented(step: &Contract, tuning: Tuning) -> Option<Contract> {
-        if !step.batch.is_empty() || step.rows.is_empty() == step.columns.is_empty() {
+        let is_upright = step.columns.finest_stride(OUT) == 1 && !step.columns.is_empty();
+        let step = if is_upright { step.clone() } else { step.transposed() };
+        let ([], [] | [_], &[columns], [] | [_]) =
+            (&step.batch[..], &step.rows[..], &step.columns[..], &step.depth[..])
+        else {
+            return None;
+        };
+        let is_shallow = step.depth.count() <= SHALLOW && columns.len >= WIDE && is_cached(&step);
+        if !is_shallow && (!step.rows.is_empty() || step.depth.is_empty()) {
             return None;
         }
-        let step = if step.rows.is_empty() { step.clone() } else { step.transposed() };
-        let (&[columns], [_]) = (&step.columns[..], &step.depth[..]) else { return None };
         let leaves = Leaves::new(step.accumulator(), tuning.simd);
         let least = if is_cached(&step) { leaves.lanes.min(8) } else { 8 * leaves.lanes };
         let suits = step.places.iter().all(|place| place.dtype == leaves.dtype)
@@ -52,14 +66,17 @@ impl RowProduct {
     }
 
     pub fn new(step: &Contract, parts: Cut, tuning: Tuning) -> Self {
-        let (leaves, Axis { strides, .. }) =
-            (Leaves::new(step.accumulator(), tuning.simd), step.depth.inner());
-        let steps = strides.map(|stride| stride * leaves.dtype.size() as isize);
+        let leaves = Leaves::new(step.accumulator(), tuning.simd);
+        let bytes = |axes: &Axes<3>| {
+            axes.inner().strides.map(|stride| stride * leaves.dtype.size() as isize)
+        };
+        let rows = Cut::every(step.rows.count(), TASK_OUTPUTS / step.columns.count());
         Self {
             places: step.places,
             leaves,
-            steps,
-            cuts: [parts, tiles(step)],
+            steps: bytes(&step.depth),
+            row_steps: bytes(&step.rows),
+            cuts: [rows, parts, tiles(step)],
             is_cached: is_cached(step),
         }
     }
@@ -76,13 +93,34 @@ fn tiles(step: &Contract) -> Cut {
 
 impl Kernel for RowProduct {
     fn tasks(&self) -> usize {
-        self.cuts[0].count() * self.cuts[1].count()
+        self.cuts.iter().map(|cut| cut.count()).product()
     }
 
     unsafe fn run(&self, task: usize, frame: &Frame, _: &mut Scratch) {
-        let ([depth, columns], size) = (pieces_of(self.cuts, task), self.leaves.dtype.size());
+        let [rows, depth, columns] = pieces_of(self.cuts, task);
         let [vector, matrix, out] = self.places.map(|place| frame.address(place));
-        let part = if task == 0 { 0 } else { task / self.cuts[1].count() };
+        for row in rows {
+            let below = |base: *mut u8, operand: usize| {
+                base.wrapping_offset(row as isize * self.row_steps[operand])
+            };
+            // SAFETY: the three views lie in their buffers, and have the leaves' dtype.
+            unsafe {
+                self.multiply([below(vector, LHS), matrix, below(out, OUT)], &depth, &columns)
+            };
+        }
+    }
+}
+
+impl RowProduct {
+    #[inline(always)]
+    unsafe fn multiply(
+        &self,
+        [vector, matrix, out]: [*mut u8; 3],
+        depth: &Range<usize>,
+        columns: &Range<usize>,
+    ) {
+        let size = self.leaves.dtype.size();
+        let part = if depth.start == 0 { 0 } else { depth.start / self.cuts[1].step };
         let block_depth = BLOCK_DEPTHS[usize::from(!self.is_cached)];
         let rows_ahead = (block_depth as isize).max(STREAM_AHEAD / (columns.len() * size) as isize);
         for block in chunks(depth.clone(), block_depth) {
@@ -96,12 +134,12 @@ impl Kernel for RowProduct {
                 vector: along(vector, LHS),
                 matrix: along(matrix.wrapping_add(columns.start * size), RHS),
                 ahead: if self.is_cached { 0 } else { rows_ahead * self.steps[RHS] },
-                out: out.wrapping_add((part * self.cuts[1].total + columns.start) * size),
+                out: out.wrapping_add((part * self.cuts[2].total + columns.start) * size),
                 width: columns.len(),
                 depth: block.len(),
                 accumulate: block.start > depth.start,
             };
-            // SAFETY: the three views lie in their buffers, and have the leaves' dtype.
+            // SAFETY: as the caller promises.
             unsafe { (self.leaves.row)(&job) };
         }
     }

@@ -25,6 +25,8 @@ pub struct Ahead {
     pub item_size: usize,
     /// Whether the rows themselves have yet to come from memory.
     pub is_cold: bool,
+    /// Whether they follow each other in memory, and are at the distance `FAR`.
+    pub is_far: bool,
 }
 
 impl Rows {
@@ -35,7 +37,8 @@ impl Rows {
         Self { base: down(self.base, self.pitch), ahead, ..self }
     }
 
-    /// With each `count` rows, which follow each other in memory, taken as one.
+    /// With each `count` rows taken as one.
+    #[inline(always)]
     pub fn joined(self, count: usize) -> Self {
         let ahead = self.ahead.map(|own| Ahead { pitch: own.pitch * count as isize, ..own });
         Self { pitch: self.pitch * count as isize, ahead, ..self }
@@ -51,6 +54,9 @@ pub struct Block<'a> {
     pub rows: usize,
     /// Where each row starts, in items from the base, if they are not a pitch apart. Only down columns.
     pub picked: &'a [isize],
+    /// Whether each group takes a row from each eighth of the block, which reads memory along eight
+    /// streams. Only down columns, and only if positions do not matter.
+    pub is_spread: bool,
     pub width: usize,
     /// An item's position among the reduced axes is `position + row * spacing + phases[column]` down
     /// columns, and `position + column` along rows.

@@ -4,8 +4,8 @@ use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::ops::Add;
 
-use super::super::simd::{CACHE_LINE, opaque, prefetch};
-use super::block::{Block, Filter, Rows, lanes_of, turn};
+use super::super::simd::{CACHE_LINE, opaque, prefetch, prefetch_far};
+use super::block::{Ahead, Block, Everything, Filter, Rows, lanes_of, turn};
 use super::fold::{FIELD_BYTES, Fields, Fold};
 use super::folds::pick;
 use super::group::Group;
@@ -39,24 +39,58 @@ pub unsafe fn absorb_columns<F: Fold, K: Filter>(
         // SAFETY: every row named is in the block.
         row += unsafe {
             if left >= GROUP {
-                Band::<F, K, GROUP>::new(&block, row, GROUP, filter).absorb(fold, &mut states)
+                let (first, gap) =
+                    if block.is_spread { (row / GROUP, block.rows / GROUP) } else { (row, 1) };
+                Band::<F, K, GROUP>::new(&block, first, (GROUP, gap), filter)
+                    .absorb(fold, &mut states)
             } else if const { K::KEEPS_ALL } && left > 1 && is_wide {
-                Band::<F, K, FEW>::new(&block, row, left.min(FEW), filter).absorb(fold, &mut states)
+                Band::<F, K, FEW>::new(&block, row, (left.min(FEW), 1), filter)
+                    .absorb(fold, &mut states)
             } else {
-                Band::<F, K, 1>::new(&block, row, 1, filter).absorb(fold, &mut states)
+                Band::<F, K, 1>::new(&block, row, (1, 1), filter).absorb(fold, &mut states)
             }
         };
     }
 }
 
-/// `N` rows of a block or, of [`FEW`], at least two.
-struct Band<'a, F, K, const N: usize> {
+/// The lengths that [`absorb_short_rows`] takes.
+pub const SHORT_ROWS: [usize; 4] = [2, 3, 4, 8];
+
+/// For a block whose columns each lie together, as the short rows of a tensor do. With their length
+/// known, the compiler transposes them in registers.
+///
+/// # Safety
+/// As [`absorb_columns`]. The block has one of [`SHORT_ROWS`] rows, and is at least a [`turn`] wide.
+#[inline(always)]
+pub unsafe fn absorb_short_rows<F: Fold>(
+    fold: F,
+    a: &mut [A<F>],
+    b: &mut [B<F>],
+    c: &mut [C<F>],
+    d: &mut [D<F>],
+    block: &Block,
+) {
+    let (states, block) = (&mut (a, b, c, d), &{ *block });
+    // SAFETY: as the caller promises.
+    unsafe {
+        match block.rows {
+            2 => Band::<F, _, FEW, 2>::new(block, 0, (2, 1), Everything).absorb(fold, states),
+            3 => Band::<F, _, FEW, 3>::new(block, 0, (3, 1), Everything).absorb(fold, states),
+            4 => Band::<F, _, FEW, 4>::new(block, 0, (4, 1), Everything).absorb(fold, states),
+            _ => Band::<F, _, GROUP, 8>::new(block, 0, (8, 1), Everything).absorb(fold, states),
+        }
+    };
+}
+
+/// `N` rows of a block or, of [`FEW`], at least two. Columns are a `STRIDE` of items apart.
+struct Band<'a, F, K, const N: usize, const STRIDE: usize = 1> {
     block: &'a Block<'a>,
     /// Those past `rows` repeat the last.
     items: [*const u8; N],
     rows: usize,
-    /// The rows that are wanted next, and the size of an item there.
-    ahead: Option<([*const u8; N], usize)>,
+    ahead: Option<Ahead>,
+    /// The rows that are wanted next.
+    next: [*const u8; N],
     /// How many items ahead to prefetch.
     lead: usize,
     mask: Rows,
@@ -65,11 +99,13 @@ struct Band<'a, F, K, const N: usize> {
     fold: PhantomData<F>,
 }
 
-impl<'a, F: Fold, K: Filter, const N: usize> Band<'a, F, K, N> {
+impl<'a, F: Fold, K: Filter, const N: usize, const STRIDE: usize> Band<'a, F, K, N, STRIDE> {
+    /// So many `rows`, each a `gap` below the one before.
+    ///
     /// # Safety
     /// The block lies in live memory, has these rows, and has a phase for each column.
     #[inline(always)]
-    unsafe fn new(block: &'a Block, first: usize, rows: usize, filter: K) -> Self {
+    unsafe fn new(block: &'a Block, first: usize, (rows, gap): (usize, usize), filter: K) -> Self {
         let size = size_of::<F::Item>();
         let start = |row: usize| match block.picked {
             [] => block.items.below(row).base,
@@ -79,7 +115,7 @@ impl<'a, F: Fold, K: Filter, const N: usize> Band<'a, F, K, N> {
         };
         let (mut items, mut next) = ([block.items.base; N], [block.items.base; N]);
         for i in 0..N {
-            let row = first + i.min(rows - 1);
+            let row = first + gap * i.min(rows - 1);
             items[i] = start(row);
             next[i] = match block.items.below(row).ahead {
                 Some(ahead) if block.picked.is_empty() => ahead.base,
@@ -91,9 +127,10 @@ impl<'a, F: Fold, K: Filter, const N: usize> Band<'a, F, K, N> {
             block,
             items,
             rows,
-            ahead: block.items.ahead.map(|ahead| (next, ahead.item_size)),
+            ahead: block.items.ahead,
+            next,
             lead: block.width.min(pick(is_cold, LEAD_BYTES / N / size, usize::MAX)),
-            mask: block.mask.unwrap_or(block.items).below(first),
+            mask: block.mask.unwrap_or(block.items).below(first).joined(gap),
             position: block.position + first as i64 * block.spacing,
             filter,
             fold: PhantomData,
@@ -136,7 +173,7 @@ impl<'a, F: Fold, K: Filter, const N: usize> Band<'a, F, K, N> {
                 done += turn;
             }
             // A block narrower than a turn is not worth a second vector loop.
-            while N != FEW && done < width {
+            while N != FEW && STRIDE == 1 && done < width {
                 let column = Column { band: self, lane: done };
                 set::<F>(states, done, fold.absorb(get::<F>(states, done), &column));
                 done = opaque(done as isize + 1) as usize;
@@ -148,11 +185,17 @@ impl<'a, F: Fold, K: Filter, const N: usize> Band<'a, F, K, N> {
     /// Asks for a line further along each row, or near the start of each of the next.
     #[inline(always)]
     fn prefetch(&self, column: usize) {
-        if let Some((next, item_size)) = &self.ahead {
-            let (lead, width) = (column + self.lead, self.block.width);
-            for (own, next) in self.items.iter().zip(next) {
-                let row = pick(lead < width, *own, next.wrapping_sub(width * item_size));
-                prefetch(row, (lead * item_size) as isize);
+        match self.ahead {
+            None => {}
+            Some(Ahead { item_size, is_far: true, .. }) => {
+                prefetch_far::<N>(self.next[0].wrapping_add(column * self.rows * item_size));
+            }
+            Some(_) if STRIDE > 1 => {}
+            Some(Ahead { item_size, .. }) => {
+                let (lead, width) = (column + self.lead, self.block.width);
+                let (rows, at) =
+                    if lead < width { (&self.items, lead) } else { (&self.next, lead - width) };
+                rows.iter().for_each(|&row| prefetch(row, (at * item_size) as isize));
             }
         }
         if K::READS_MASK && column.is_multiple_of(CACHE_LINE) {
@@ -190,19 +233,22 @@ fn for_each_field<F: Fold>(
 }
 
 /// One element from each of a block's rows. The compiler vectorises across neighbouring columns.
-struct Column<'a, F, K, const N: usize> {
-    band: &'a Band<'a, F, K, N>,
+struct Column<'a, F, K, const N: usize, const STRIDE: usize> {
+    band: &'a Band<'a, F, K, N, STRIDE>,
     /// Below the block's width.
     lane: usize,
 }
 
-impl<F: Fold, K: Filter, const N: usize> Column<'_, F, K, N> {
+impl<F: Fold, K: Filter, const N: usize, const STRIDE: usize> Column<'_, F, K, N, STRIDE> {
     #[inline(always)]
     fn load(&self, row: usize) -> (F::Item, bool) {
         let Band { items, mask, filter, rows, .. } = self.band;
+        let (items, at) = match STRIDE {
+            1 => (items[row], self.lane),
+            _ => (items[0], self.lane * STRIDE + row.min(STRIDE - 1)),
+        };
         // SAFETY: the band's rows have this column. Only an unmasked band repeats any.
-        let (value, counts) =
-            unsafe { filter.load::<F>(items[row], mask.below(row).base, self.lane) };
+        let (value, counts) = unsafe { filter.load::<F>(items, mask.below(row).base, at) };
         (value, counts & (N != FEW || row < 2 || row < *rows))
     }
 
@@ -222,7 +268,9 @@ impl<F: Fold, K: Filter, const N: usize> Column<'_, F, K, N> {
     }
 }
 
-impl<F: Fold, K: Filter, const N: usize> Group<F::Item> for Column<'_, F, K, N> {
+impl<F: Fold, K: Filter, const N: usize, const STRIDE: usize> Group<F::Item>
+    for Column<'_, F, K, N, STRIDE>
+{
     /// Pairwise, which is both accurate and short in latency. A loop here would be vectorised in
     /// place of the one across columns.
     #[inline(always)]

@@ -3,9 +3,10 @@
 //! Rows that are long enough are reduced along memory. Every other shape becomes "reduce a matrix down
 //! its columns".
 
+use super::super::cast::same_bits;
 use super::super::cut::Cut;
 use super::block::turn;
-use super::lanes::{GROUP, LANES, LaneFold};
+use super::lanes::{GROUP, LANES, LaneFold, MOST_LANES};
 use crate::program::Reduce;
 use crate::tensor::{Axes, Axis, DType};
 
@@ -19,6 +20,8 @@ const WRAPPED_ROW: usize = 256;
 const MANY_ROWS: usize = 128;
 /// The bytes of states that stay in the first-level cache while rows go by.
 const CACHED_STATES: usize = 12 << 10;
+/// Down so many rows, reading longer stretches of each gains more than keeping the states there.
+const TALL: usize = 512;
 /// Elements in a task, unless a single tile has more.
 const TASK_ELEMENTS: usize = 1 << 16;
 /// Reduced axes are cut until there are about this many tasks.
@@ -33,6 +36,8 @@ pub struct Geometry {
     pub reduced: Axes<2>,
     /// Whether each output has one lane, which takes whole runs of the innermost reduced axis.
     pub along_rows: bool,
+    /// Whether each output has a few items that lie together, and the fold takes them so.
+    pub is_short: bool,
     pub width: usize,
     /// A power of two.
     pub phases: usize,
@@ -44,8 +49,11 @@ pub struct Geometry {
 }
 
 impl Geometry {
-    /// Reduced axes keep their order if `ordered`.
-    pub fn new(kept: &Axes<3>, reduced: &Axes<2>, ordered: bool, fold: &dyn LaneFold) -> Self {
+    pub fn new(kept: &Axes<3>, reduced: &Axes<2>, step: &Reduce, fold: &dyn LaneFold) -> Self {
+        let ordered = step.method.fold.gives_position();
+        let is_plain = same_bits(step.input.dtype, fold.item())
+            && step.mask.is_none()
+            && !step.method.magnitude;
         let kept = kept.in_order_of(0);
         let reduced = if ordered { reduced.clone() } else { reduced.in_order_of(0) };
         let (outputs, length) = (kept.count(), reduced.count());
@@ -56,7 +64,7 @@ impl Geometry {
         let rows_are_finer = outputs == 1 || reduced_stride.abs() < kept_stride.abs();
         let state_bytes: usize = fold.field_sizes().iter().sum();
         let cached_lanes = LANES.min((CACHED_STATES / state_bytes).next_multiple_of(WIDE));
-        let mut bands = 1;
+        let (mut bands, mut is_short) = (1, false);
         let (width, phases, strips);
         let along_rows = rows_are_finer && fold.takes_runs() && along >= LONG_ROW.max(2 * turn);
         let phases_for = |width| phases_for(width, turn);
@@ -68,7 +76,9 @@ impl Geometry {
         } else if kept_stride == 1 && across >= WIDE {
             // Wide columns.
             bands = outputs / across;
-            (width, phases, strips) = (Cut::evenly(across, cached_lanes, WIDE).step, 1, 1);
+            let is_tall = is_plain && length >= TALL && outputs * length >= TALL * MOST_LANES;
+            let most = if is_tall { cached_lanes * (MOST_LANES / LANES) } else { cached_lanes };
+            (width, phases, strips) = (Cut::evenly(across, most, WIDE).step, 1, 1);
         } else if kept_stride == 1
             && reduced_stride == across as isize
             && along >= 2 * GROUP * phases_for(across)
@@ -76,8 +86,16 @@ impl Geometry {
             // Narrow columns, whose rows follow each other in memory.
             (width, phases) = (across, phases_for(across));
             strips = LANES / (width * phases);
+        } else if is_plain
+            && fold.takes_short_rows(length)
+            && (along, reduced_stride) == (length, 1)
+            && (across, kept_stride) == (outputs, length as isize)
+            && outputs >= WIDE
+        {
+            is_short = true;
+            (width, phases, strips) = (Cut::evenly(across, cached_lanes, WIDE).step, 1, 1);
         } else {
-            // Short rows and separated axes, which are gathered so that outputs lie side by side.
+            // Other short rows and separated axes, which are gathered so that outputs lie side by side.
             let span = if rows_are_finer { along } else { length.min(16) };
             width = (stage_items(fold.item()) / span)
                 .next_multiple_of(turn.max(32))
@@ -101,7 +119,7 @@ impl Geometry {
             false => GROUP * phases,
         };
         let parts = Cut::into_pieces(length, parts, unit);
-        Self { kept, reduced, along_rows, width, phases, bands, tiles, parts }
+        Self { kept, reduced, along_rows, is_short, width, phases, bands, tiles, parts }
     }
 
     pub fn tile_count(&self) -> usize {

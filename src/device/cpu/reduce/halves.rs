@@ -8,7 +8,7 @@ use std::slice;
 use bytemuck::cast;
 use half::f16;
 
-use super::super::simd::{Level, Simd, for_level, prefetch};
+use super::super::simd::{Level, Simd, for_level, prefetch_stream};
 use super::block::Block;
 use super::lanes::States;
 use crate::program::{Fold, Reduce};
@@ -38,7 +38,7 @@ macro_rules! absorb {
             unsafe fn $name(states: States, at: usize, block: &Block) {
                 for row in 0..block.rows {
                     let items = block.items.below(row);
-                    let ahead = items.ahead.map_or(items.base, |ahead| ahead.base);
+                    let ahead = items.ahead.map_or(0, |own| own.base.addr().wrapping_sub(items.base.addr()) as isize);
                     // SAFETY: the block has this row.
                     let own = unsafe { slice::from_raw_parts(items.base.cast::<f16>(), block.width) };
                     let ((lines, rest), mut last) = (own.as_chunks::<32>(), [f16::ZERO; 32]);
@@ -51,9 +51,9 @@ macro_rules! absorb {
                         }
                     };
                     add_line(last);
-                    for (index, &line) in lines.iter().enumerate() {
-                        prefetch(ahead, (index * size_of_val(&line)) as isize);
-                        add_line(line);
+                    for line in lines {
+                        prefetch_stream(line, size_of_val(line), ahead);
+                        add_line(*line);
                     }
                     // SAFETY: the registers hold `float64`, and the row has a state, of which these
                     // are the sum and any count.

@@ -5,17 +5,18 @@ use std::slice;
 use super::super::Simd;
 use super::super::simd::multiversion;
 use super::block::{Block, Everything, Filter, Masked, SkipNan, turn};
-use super::columns::absorb_columns;
+use super::columns::{SHORT_ROWS, absorb_columns, absorb_short_rows};
 use super::fold::{FIELD_BYTES, Field, Fields, Fold};
 use super::runs::absorb_runs;
 use crate::tensor::{DType, Element};
 
-/// The most states in a row.
+/// The states in a row, as a rule and at most.
 pub const LANES: usize = 1024;
+pub const MOST_LANES: usize = 4096;
 /// Rows absorbed in one group.
 pub const GROUP: usize = 8;
 /// The padding keeps the four arrays out of each other's cache sets.
-const PLANE_BYTES: usize = LANES * FIELD_BYTES + 320;
+const PLANE_BYTES: usize = MOST_LANES * FIELD_BYTES + 320;
 pub const STATES_BYTES: usize = 4 * PLANE_BYTES;
 
 /// The address of [`STATES_BYTES`] aligned bytes: one array for each field of the states.
@@ -37,7 +38,7 @@ impl States {
     }
 
     unsafe fn field<'a, T>(self, field: usize, at: usize, width: usize) -> &'a mut [T] {
-        assert!(at + width <= LANES && size_of::<T>() <= FIELD_BYTES);
+        assert!(at + width <= MOST_LANES && size_of::<T>() <= FIELD_BYTES);
         // SAFETY: in bounds by the assertion. Any bytes are a field, and callers take each once.
         unsafe { slice::from_raw_parts_mut(self.plane(field).cast::<T>().add(at), width) }
     }
@@ -49,6 +50,7 @@ pub trait LaneFold: Send + Sync {
     fn item(&self) -> DType;
     fn output(&self) -> DType;
     fn takes_runs(&self) -> bool;
+    fn takes_short_rows(&self, length: usize) -> bool;
     /// The dtype of each field of the state.
     fn fields(&self) -> [Option<DType>; 4];
 
@@ -59,6 +61,8 @@ pub trait LaneFold: Send + Sync {
     unsafe fn reset(&self, states: States, width: usize);
     /// Each column into one of the lanes from `at` on.
     unsafe fn absorb(&self, states: States, at: usize, block: &Block);
+    /// The same, if each column lies together and [`LaneFold::takes_short_rows`] of that length.
+    unsafe fn absorb_short(&self, states: States, at: usize, block: &Block);
     /// Each row into one of them.
     unsafe fn absorb_along(&self, states: States, at: usize, block: &Block);
     unsafe fn merge(&self, states: States, others: States, width: usize);
@@ -119,6 +123,10 @@ impl<F: Fold> LaneFold for Vectorised<F> {
         F::TAKES_RUNS
     }
 
+    fn takes_short_rows(&self, length: usize) -> bool {
+        F::TAKES_SHORT_ROWS && !self.skip_nan && SHORT_ROWS.contains(&length)
+    }
+
     fn fields(&self) -> [Option<DType>; 4] {
         [A::<F>::KIND, B::<F>::KIND, C::<F>::KIND, D::<F>::KIND]
     }
@@ -131,6 +139,15 @@ impl<F: Fold> LaneFold for Vectorised<F> {
     unsafe fn absorb(&self, states: States, at: usize, block: &Block) {
         assert!(block.phases.len() >= block.width);
         unsafe { filtered!(down, self, planes::<F>(states, at, block.width), block) }
+    }
+
+    unsafe fn absorb_short(&self, states: States, at: usize, block: &Block) {
+        assert!(self.takes_short_rows(block.rows) && block.phases.len() >= block.width);
+        assert!(block.width >= turn(size_of::<F::Item>()));
+        if const { F::TAKES_SHORT_ROWS } {
+            let (a, b, c, d) = unsafe { planes::<F>(states, at, block.width) };
+            unsafe { short(self.simd, self.fold, a, b, c, d, block) }
+        }
     }
 
     unsafe fn absorb_along(&self, states: States, at: usize, block: &Block) {
@@ -161,6 +178,9 @@ multiversion!(down<F: Fold, K: Filter>(
     fold: F, a: &mut [A<F>], b: &mut [B<F>], c: &mut [C<F>], d: &mut [D<F>], block: &Block,
     filter: K,
 ) = absorb_columns);
+multiversion!(short<F: Fold>(
+    fold: F, a: &mut [A<F>], b: &mut [B<F>], c: &mut [C<F>], d: &mut [D<F>], block: &Block,
+) = absorb_short_rows);
 multiversion!(along<F: Fold, K: Filter>(
     fold: F, a: &mut [A<F>], b: &mut [B<F>], c: &mut [C<F>], d: &mut [D<F>], block: &Block,
     filter: K,

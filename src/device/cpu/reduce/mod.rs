@@ -39,7 +39,7 @@ pub fn lower(step: &Reduce, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     }
     let fold = folds::choose(&step.method, Needs::of(step), tuning.simd);
     let (kept, reduced, pieces) = geometry::with_short_runs_kept(step);
-    let geometry = Geometry::new(&kept, &reduced, step.method.fold.gives_position(), &*fold);
+    let geometry = Geometry::new(&kept, &reduced, step, &*fold);
     let (outputs, parts) = (geometry.kept.count(), geometry.parts.count());
     let state_bytes: usize = fold.field_sizes().iter().sum();
     let partials = (parts * pieces > 1).then(|| lowering.scratch(parts * outputs * state_bytes));
@@ -116,7 +116,7 @@ impl Kernel for Folding {
         let [states, others] = [0, 1].map(|tile| States(scratch.tiles[tile].get(STATES_BYTES)));
         for tile in tiles.piece(task % tiles.count()) {
             let outputs = geometry.outputs(tile);
-            // SAFETY: a tile has at most `LANES` lanes, and only this task has this part of it.
+            // SAFETY: a tile has at most `MOST_LANES` lanes, and only this task has this part of it.
             unsafe {
                 fold.reset(states, outputs.len() * geometry.phases);
                 feed::absorb_tile(

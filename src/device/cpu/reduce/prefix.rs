@@ -145,6 +145,7 @@ impl Kernel for Pass {
                     transfer.copy(Grid::dense(items, item, rows, width, width), source, 0);
                     let items = Rows { base: items, pitch, ahead: None };
                     let block = Block {
+                        is_spread: false,
                         items,
                         mask: None,
                         rows,

@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::marker::PhantomData;
 
-use super::super::simd::{CACHE_LINE, prefetch};
+use super::super::simd::{CACHE_LINE, prefetch, prefetch_far};
 use super::block::{Ahead, Block, Filter, Rows, lanes_of, turn};
 use super::fold::{Fields, Fold};
 use super::folds::pick;
@@ -62,6 +62,7 @@ pub struct Run<F, K> {
 struct Stretch {
     base: *const u8,
     ahead: (*const u8, usize),
+    is_far: bool,
 }
 
 impl Stretch {
@@ -71,12 +72,18 @@ impl Stretch {
         let there =
             |ahead: Ahead| (ahead.base.wrapping_add(start * ahead.item_size), ahead.item_size);
         // Asking for a line that is in cache costs less than a branch.
-        Self { base, ahead: row.ahead.map_or((base, 0), there) }
+        let is_far = row.ahead.is_some_and(|ahead| ahead.is_far);
+        Self { base, ahead: row.ahead.map_or((base, 0), there), is_far }
     }
 
+    /// Asks for so many lines, of `turn` items each.
     #[inline(always)]
-    fn prefetch(&self, at: usize) {
-        prefetch(self.ahead.0, (at * self.ahead.1) as isize);
+    fn prefetch<const LINES: usize>(&self, at: usize, turn: usize) {
+        let first = self.ahead.0.wrapping_add(at * self.ahead.1);
+        if self.is_far {
+            return prefetch_far::<LINES>(first);
+        }
+        (0..LINES).for_each(|line| prefetch(first, (line * turn * self.ahead.1) as isize));
     }
 }
 
@@ -170,15 +177,13 @@ impl<F: Fold, K: Filter> Run<F, K> {
         join(self.term(at, true, *nothing, term), self.term(at + apart, true, *nothing, term))
     }
 
-    /// Asks for what lies ahead of `count` elements.
+    /// Asks for what lies ahead of so many turns.
     #[inline(always)]
-    fn prefetch(&self, at: usize, count: usize) {
+    fn prefetch<const TURNS: usize>(&self, at: usize) {
         let turn = const { turn(size_of::<F::Item>()) };
-        for line in 0..count / turn {
-            self.items.prefetch(at + line * turn);
-        }
-        for line in 0..if K::READS_MASK { count.div_ceil(CACHE_LINE) } else { 0 } {
-            self.mask.prefetch(at + line * CACHE_LINE);
+        self.items.prefetch::<TURNS>(at, turn);
+        for line in 0..if K::READS_MASK { (TURNS * turn).div_ceil(CACHE_LINE) } else { 0 } {
+            self.mask.prefetch::<1>(at + line * CACHE_LINE, CACHE_LINE);
         }
     }
 
@@ -191,7 +196,7 @@ impl<F: Fold, K: Filter> Run<F, K> {
         let (&(nothing, ref term, ref join), (a, b, c, d)) = (&few, empty.split());
         let (mut lanes, mut done) = (Lanes::<S, V>([a; V], [b; V], [c; V], [d; V]), 0);
         while done + 4 * V <= self.len {
-            self.prefetch(done, 4 * V);
+            self.prefetch::<4>(done);
             lanes.join_each(
                 nothing,
                 (&widen, &join_wide),
@@ -205,7 +210,7 @@ impl<F: Fold, K: Filter> Run<F, K> {
         while done < self.len {
             // The last turn overlaps the one before.
             let start = done.min(self.len - V);
-            self.prefetch(done, V);
+            self.prefetch::<1>(done);
             lanes.join_each(
                 nothing,
                 (&widen, &join_wide),

@@ -7,12 +7,12 @@ use super::super::super::cast::same_bits;
 use super::super::super::cut::{Cut, chunks};
 use super::super::super::grid::{Grid, Line};
 use super::super::super::scratch::Scratch;
-use super::super::super::simd::STREAM_AHEAD;
+use super::super::super::simd::{FAR, STREAM_AHEAD};
 use super::super::Reduction;
 use super::super::block::Block;
 use super::super::geometry::stage_items;
 use super::super::lanes::States;
-use super::{STRETCH, Stages};
+use super::{STRETCH, Stages, is_stream};
 use crate::tensor::{Axis, DType};
 
 /// # Safety
@@ -67,6 +67,7 @@ pub unsafe fn absorb(
             let mask = mask.map(|place| grid(frame.address(place), DType::Bool, masks, 1));
             let ahead = |grid, in_place| match in_place {
                 _ if !tuning.prefetch => 0,
+                _ if picks_rows.is_none() && is_stream(grid, reduction) => FAR,
                 true => distance_ahead(grid),
                 false => {
                     Grid::bytes(&grid, (slab.len() * width) as isize).max(distance_ahead(grid))
@@ -81,6 +82,7 @@ pub unsafe fn absorb(
                     rows: slab.len(),
                     width,
                     picked: &[],
+                    is_spread: false,
                     position: start as i64,
                     spacing: 0,
                     phases: &[],

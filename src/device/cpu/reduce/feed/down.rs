@@ -7,16 +7,19 @@ use super::super::super::cast::same_bits;
 use super::super::super::cut::chunks;
 use super::super::super::grid::{Grid, Line};
 use super::super::super::scratch::Scratch;
-use super::super::super::simd::STREAM_AHEAD;
+use super::super::super::simd::{FAR, STREAM_AHEAD};
 use super::super::Reduction;
 use super::super::block::{Block, Rows};
 use super::super::geometry::{Geometry, stage_items};
 use super::super::lanes::{GROUP, States};
-use super::{STRETCH, Stages};
+use super::{STRETCH, Stages, is_stream};
 use crate::tensor::{Axes, DType};
 
 /// Narrower rows are cheaper to mask than to copy one by one.
 const WORTH_PICKING: usize = 32;
+/// The fewest bytes in each stream of a spread block, and how far along it to prefetch.
+const SPREAD_STREAM: isize = 8 << 10;
+const SPREAD_AHEAD: isize = 512;
 
 /// # Safety
 /// As [`absorb_tile`](super::absorb_tile).
@@ -63,6 +66,11 @@ pub unsafe fn absorb(
         || mask.is_none_or(|(_, columns)| {
             in_runs && is_matrix(columns, mask_stride) && !step.method.skip_nan
         });
+    let may_spread = reduction.tuning.prefetch
+        && in_place
+        && mask_in_place
+        && !picks_rows
+        && !step.method.fold.gives_position();
     let group = GROUP * phases;
     let most = if in_place && mask_in_place {
         STRETCH / all_columns.len
@@ -96,12 +104,24 @@ pub unsafe fn absorb(
             let columns = all_columns.slice(columns);
             let source =
                 Grid { base: frame.address(step.input), dtype: step.input.dtype, rows, columns };
-            let ahead = if reduction.tuning.prefetch {
-                distance_ahead(source, in_runs, &reduced[0], if in_place { GROUP } else { most })
-            } else {
-                0
+            let row_bytes = source.bytes(lanes as isize);
+            let is_spread = may_spread && row_bytes * (rows.len / group) as isize >= SPREAD_STREAM;
+            let near = match is_spread {
+                _ if !reduction.tuning.prefetch => 0,
+                true => {
+                    source.bytes(rows.stride) * *phases as isize * (SPREAD_AHEAD / row_bytes).max(1)
+                }
+                false => distance_ahead(
+                    source,
+                    in_runs,
+                    &reduced[0],
+                    if in_place { GROUP } else { most },
+                ),
             };
-            let lanes = Lanes { reduction, states, at: strip * lanes, width };
+            let is_far =
+                near != 0 && in_runs && !is_spread && !picks_rows && is_stream(source, reduction);
+            let ahead = if is_far { FAR } else { near };
+            let lanes = Lanes { reduction, states, at: strip * lanes, width, is_spread };
             if picks_rows && in_place {
                 let base = Grid { rows: Line::strided(1, rows.stride), ..source };
                 // SAFETY: each row that was picked is contiguous, and lies in its buffer.
@@ -110,7 +130,7 @@ pub unsafe fn absorb(
             }
             for slab in chunks(0..rows.len, most) {
                 let cut = |grid| Grid::with_rows(grid, slab.clone());
-                let mask_ahead = ahead / source.dtype.size() as isize;
+                let mask_ahead = near / source.dtype.size() as isize;
                 // SAFETY: the stages hold `most` rows, and the grids lie in their buffers. Rows that
                 // are read in place are contiguous, and follow each other if there are phases.
                 unsafe {
@@ -150,6 +170,7 @@ struct Lanes<'a> {
     states: States,
     at: usize,
     width: usize,
+    is_spread: bool,
 }
 
 impl Lanes<'_> {
@@ -169,6 +190,7 @@ impl Lanes<'_> {
             mask: mask.map(joined),
             rows: whole,
             picked,
+            is_spread: self.is_spread,
             width: self.width * geometry.phases,
             position: position as i64,
             spacing: geometry.phases as i64,

@@ -3,6 +3,7 @@
 
 mod along;
 mod down;
+mod short;
 
 use std::ops::Range;
 use std::slice;
@@ -11,15 +12,18 @@ use super::super::Frame;
 use super::super::cast::take_magnitudes;
 use super::super::grid::{Grid, Line};
 use super::super::scratch::{Scratch, Tile};
-use super::super::simd::{Simd, multiversion};
+use super::super::simd::{FAR, Simd, multiversion};
 use super::super::transfer::Transfer;
 use super::Reduction;
-use super::block::{Ahead, Rows};
+use super::block::{Ahead, Rows, turn};
 use super::lanes::States;
 use crate::tensor::{C64, C128, DType, Element};
 
 /// Elements between looks at the cancel token.
 const STRETCH: usize = 1 << 18;
+
+/// Less memory than this, with a gap after it, is over before prefetching far ahead has paid.
+const LONG_STREAM: isize = 4 * FAR;
 
 /// Absorbs `positions` of the reduced axes for each of `outputs`.
 ///
@@ -33,9 +37,20 @@ pub unsafe fn absorb_tile(
     frame: &Frame,
     scratch: &mut Scratch,
 ) {
+    if reduction.geometry.is_short && outputs.len() >= turn(reduction.fold.item().size()) {
+        // SAFETY: as the caller promises.
+        return unsafe { short::absorb(reduction, states, outputs, frame) };
+    }
     let absorb = if reduction.geometry.along_rows { along::absorb } else { down::absorb };
     // SAFETY: as the caller promises.
     unsafe { absorb(reduction, states, outputs, positions, frame, scratch) }
+}
+
+/// Whether `grid` is all of a stretch of memory, and is long or is followed by what is read next.
+fn is_stream(grid: Grid, reduction: &Reduction) -> bool {
+    let bytes = grid.bytes((grid.rows.len * grid.columns.len) as isize);
+    (grid.is_dense() || grid.transposed().is_dense())
+        && (bytes >= LONG_STREAM || reduction.geometry.reduced.len() == 1)
 }
 
 /// Makes grids into contiguous rows.
@@ -167,5 +182,11 @@ fn where_they_lie(grid: Grid, ahead: isize) -> Rows {
 #[inline]
 fn look_ahead(grid: Grid, pitch: isize, distance: isize, is_cold: bool) -> Option<Ahead> {
     let (base, item_size) = (grid.at(0, 0).wrapping_offset(distance), grid.dtype.size());
-    (distance != 0).then_some(Ahead { base, pitch: grid.bytes(pitch), item_size, is_cold })
+    (distance != 0).then_some(Ahead {
+        base,
+        pitch: grid.bytes(pitch),
+        item_size,
+        is_cold,
+        is_far: distance == FAR,
+    })
 }

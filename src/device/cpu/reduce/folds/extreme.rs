@@ -2,6 +2,9 @@
 
 use std::marker::PhantomData;
 
+use bytemuck::cast;
+
+use super::super::super::simd::opaque;
 use super::super::fold::Fold;
 use super::super::group::Group;
 use super::pick;
@@ -12,21 +15,29 @@ pub trait Ordered: Element + PartialOrd {
     const GREATEST: Self;
     /// The extreme of no elements.
     const NONE: Self;
+
+    /// With these bits set too. All of them make a float NaN.
+    fn with_bits(self, bits: isize) -> Self;
 }
 
 macro_rules! ordered {
-    ($($($type:ty)+: $least:expr, $greatest:expr, $none:expr;)+) => {$($(
+    ($($($type:ty: $bits:ty),+ => $least:expr, $greatest:expr, $none:expr;)+) => {$($(
         impl Ordered for $type {
             const LEAST: Self = $least;
             const GREATEST: Self = $greatest;
             const NONE: Self = $none;
+
+            #[inline(always)]
+            fn with_bits(self, bits: isize) -> Self {
+                cast(cast::<_, $bits>(self) | bits as $bits)
+            }
         }
     )+)+};
 }
 
 ordered! {
-    i8 i16 i32 i64 u8 u16 u32 u64: Self::MIN, Self::MAX, 0;
-    f32 f64: Self::NEG_INFINITY, Self::INFINITY, Self::NAN;
+    i8: u8, i16: u16, i32: u32, i64: u64, u8: u8, u16: u16, u32: u32, u64: u64 => Self::MIN, Self::MAX, 0;
+    f32: u32, f64: u64 => Self::NEG_INFINITY, Self::INFINITY, Self::NAN;
 }
 
 /// Whether `challenger` displaces `holder`: NaN beats every number, and ties stay.
@@ -36,9 +47,30 @@ fn beats<T: Ordered, const MAX: bool>(challenger: T, holder: T) -> bool {
     pick(MAX, !(challenger <= holder), !(challenger >= holder)) & !holder.is_nan()
 }
 
+/// As a choice by [`beats`] would, but for which NaN, and in fewer instructions.
 #[inline(always)]
-fn best_of<T: Ordered, const MAX: bool>(group: &impl Group<T>) -> T {
-    group.join(pick(MAX, T::LEAST, T::GREATEST), |x| x, |a, b| pick(beats::<T, MAX>(b, a), b, a))
+fn better<T: Ordered, const MAX: bool>(holder: T, challenger: T) -> T {
+    let wins = pick(MAX, challenger > holder, challenger < holder);
+    pick(wins, challenger, holder).with_bits(pick(challenger.is_nan(), !0, 0))
+}
+
+/// [`better`], for a holder that is in memory. The compiler would turn the plain choice into a masked
+/// store, which on AMD's cores takes longer than the rest of the loop.
+#[inline(always)]
+pub fn updated<T: Ordered, const MAX: bool>(holder: T, challenger: T) -> T {
+    better::<T, MAX>(holder, challenger).with_bits(if size_of::<T>() >= 4 { opaque(0) } else { 0 })
+}
+
+#[inline(always)]
+pub fn best_of<T: Ordered, const MAX: bool>(group: &impl Group<T>) -> T {
+    let worst = pick(MAX, T::LEAST, T::GREATEST);
+    let all = (
+        (worst,),
+        |few| (few,),
+        #[inline(always)]
+        |a: (T,), b: (T,)| (updated::<T, MAX>(a.0, b.0),),
+    );
+    group.join_in_tiers((worst, |x| x, better::<T, MAX>), all).0
 }
 
 #[derive(Clone, Copy)]
@@ -50,6 +82,7 @@ impl<T: Ordered, const MAX: bool> Fold for Extreme<T, MAX> {
     type State = (T, u8);
     type Output = T;
     const TAKES_MASK: bool = size_of::<T>() >= 4;
+    const TAKES_SHORT_ROWS: bool = T::DTYPE.is_inexact();
 
     #[inline(always)]
     fn identity(self) -> (T, u8) {
@@ -59,7 +92,7 @@ impl<T: Ordered, const MAX: bool> Fold for Extreme<T, MAX> {
     #[inline(always)]
     fn absorb(self, state: (T, u8), group: &impl Group<T>) -> (T, u8) {
         let (best, seen) = (best_of::<T, MAX>(group), u8::from(group.count() > 0));
-        (pick(beats::<T, MAX>(best, state.0), best, state.0), state.1 | seen)
+        (updated::<T, MAX>(state.0, best), state.1 | seen)
     }
 
     #[inline(always)]
@@ -70,7 +103,7 @@ impl<T: Ordered, const MAX: bool> Fold for Extreme<T, MAX> {
 
     #[inline(always)]
     fn finish(self, (best, seen): (T, u8)) -> T {
-        pick(seen != 0, best, T::NONE)
+        pick((seen != 0) & !best.is_nan(), best, T::NONE)
     }
 }
 
@@ -90,10 +123,11 @@ impl<T: Ordered, const MAX: bool, P: Position> Fold for ArgExtreme<T, MAX, P> {
     type Output = i64;
     const SEES_NAN: bool = T::DTYPE.is_inexact() && size_of::<P>() == 8;
     const TAKES_MASK: bool = size_of::<T>() >= 4 && size_of::<P>() == 8;
+    const TAKES_SHORT_ROWS: bool = size_of::<P>() == 4;
 
     #[inline(always)]
     fn identity(self) -> (T, P) {
-        (T::NONE, (-1).cast())
+        (pick(MAX, T::LEAST, T::GREATEST), (-1).cast())
     }
 
     #[inline(always)]
@@ -101,7 +135,9 @@ impl<T: Ordered, const MAX: bool, P: Position> Fold for ArgExtreme<T, MAX, P> {
         let best = best_of::<T, MAX>(group);
         let wins = (group.count() > 0) & ((state.1 < P::zeroed()) | beats::<T, MAX>(best, state.0));
         let (_, position) = group.find(wins, |x| (x == best) | x.is_nan());
-        (pick(wins, best, state.0), pick(wins, position.cast(), state.1))
+        // Positions only grow.
+        let found = pick(wins, position.cast(), (-1).cast());
+        (updated::<T, MAX>(state.0, best), pick(found > state.1, found, state.1))
     }
 
     #[inline(always)]

@@ -8,6 +8,7 @@ use std::marker::PhantomData;
 use super::super::fold::Fold;
 use super::super::group::Group;
 use super::exp::Exp;
+use super::extreme::{best_of, updated};
 use super::{pick, wide};
 use crate::tensor::C128;
 
@@ -19,11 +20,6 @@ pub struct LogSumExp<T>(pub PhantomData<T>);
 fn relative_to<T: Exp>(peak: T, (own, ties, rest): (T, f64, f64)) -> (f64, f64) {
     let shrunk = (ties + rest) * (wide(own) - wide(peak)).exp_of_non_positive();
     (pick(own == peak, ties, 0.0), pick(own == peak, rest, shrunk))
-}
-
-#[inline(always)]
-fn higher<T: Exp>(a: T, b: T) -> T {
-    pick(b > a, b, a)
 }
 
 impl<T: Exp> Fold for LogSumExp<T> {
@@ -40,7 +36,7 @@ impl<T: Exp> Fold for LogSumExp<T> {
 
     #[inline(always)]
     fn absorb(self, state: Self::State, group: &impl Group<T>) -> Self::State {
-        let peak = higher(state.0, group.join(T::LEAST, |x| x, higher));
+        let peak = updated::<T, true>(state.0, best_of::<T, true>(group));
         let (ties, rest) = relative_to(peak, state);
         let new_ties = group.count_if(|x| x == peak);
         let new_rest = group.narrow_sum(
@@ -52,7 +48,7 @@ impl<T: Exp> Fold for LogSumExp<T> {
 
     #[inline(always)]
     fn merge(self, a: Self::State, b: Self::State) -> Self::State {
-        let peak = higher(a.0, b.0);
+        let peak = updated::<T, true>(a.0, b.0);
         let (a, b) = (relative_to(peak, a), relative_to(peak, b));
         (peak, a.0 + b.0, a.1 + b.1)
     }

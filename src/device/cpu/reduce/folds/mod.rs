@@ -163,6 +163,10 @@ fn wide<T: Element>(value: T) -> f64 {
 /// A choice between two values already computed, which vectorises as a blend.
 #[inline(always)]
 pub fn pick<T>(condition: bool, then: T, otherwise: T) -> T {
+    // Without the hint, the compiler moves the work for `then` behind a branch and gives up.
+    if const { size_of::<T>() <= 8 } {
+        return std::hint::select_unpredictable(condition, then, otherwise);
+    }
     if condition { then } else { otherwise }
 }
 

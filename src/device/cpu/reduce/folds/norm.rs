@@ -35,6 +35,7 @@ impl<T: Element> Fold for Squares<T> {
     type State = (f64, f64, i64);
     type Output = f64;
     const SEES_NAN: bool = false;
+    const TAKES_SHORT_ROWS: bool = !Self::SCALES;
 
     #[inline(always)]
     fn identity(self) -> Self::State {
