@@ -11,8 +11,10 @@ run meet every goal.
 import importlib
 import statistics
 import sys
+from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from bench import BenchmarkError
 from bench.chart import bar_chart
@@ -28,25 +30,29 @@ from bench.workload import Workload, rate
 PROBE = "probe"
 
 
-def race_one(server: Server, peers: Sequence[Peer], workload: Workload, rounds: int) -> Race:
+def race_one(server: Server, peers: Sequence[Peer], workload: Workload, options: Namespace) -> Race:
     with server.client() as client:
-        contenders = contenders_for(workload, server, client, peers)
+        contenders = contenders_for(workload, server, client, peers, options.stored)
         if limit_of(workload):
             quiet(server)
             # It runs just before tensord in each round, so that little drift comes between them.
             contenders = {PROBE: probe(workload, server.info()["threads"])} | contenders
-        return race(server, contenders, rounds)
+        return race(server, contenders, options.rounds)
 
 
 def race_all(
-    report: Report, server: Server, peers: Sequence[Peer], workloads: list[Workload], rounds: int
+    report: Report,
+    server: Server,
+    peers: Sequence[Peer],
+    workloads: list[Workload],
+    options: Namespace,
 ) -> list[Outcome]:
     rivals = [peer.name for peer in peers]
     names = [OURS, *rivals]
     rows, outcomes = [], []
     for workload in workloads:
         try:
-            result = race_one(server, peers, workload, rounds)
+            result = race_one(server, peers, workload, options)
         except BenchmarkError as error:
             report.paragraph(f"{report.verdict(False)}: `{workload}`: {error}")
             continue
@@ -74,6 +80,9 @@ def main() -> int:
     parser.add_argument("--set", choices=[*SETS, "all"], default="core", help="default: core")
     parser.add_argument("--only", default="", metavar="SUBSTRING", help="of a workload's name")
     parser.add_argument("--rounds", type=int, default=5, help="default: 5")
+    parser.add_argument(
+        "--stored", action="store_true", help="store operands once, as the peers keep theirs"
+    )
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the core shapes here")
     options = parser.parse_args()
 
@@ -94,7 +103,10 @@ def main() -> int:
 
     report = Report()
     outcomes: dict[Group, list[Outcome]] = {}
-    with Launcher(options.binary).serve("--gpu", "off") as server:
+    with (
+        TemporaryDirectory() as store,
+        Launcher(options.binary).serve("--gpu", "off", "--store", store) as server,
+    ):
         info = server.info()
         peers = load_peers(info["threads"])
         versions = {peer.name: peer.version for peer in peers}
@@ -107,7 +119,7 @@ def main() -> int:
         )
         for group, workloads in groups.items():
             with report.section(str(group)):
-                outcomes[group] = race_all(report, server, peers, workloads, options.rounds)
+                outcomes[group] = race_all(report, server, peers, workloads, options)
     with report.section("Goals"):
         report_verdicts(report, outcomes)
     if options.chart:

@@ -14,6 +14,7 @@ from bench.oracle import Oracle
 from bench.peers import NumPyLike, Peer, PyTorch
 from bench.server import Server
 from bench.timing import paired_ratio, sample, settle, wall_seconds
+from bench.wire import store_request
 from bench.workload import Workload
 
 OURS = "tensord"
@@ -45,12 +46,16 @@ def load_peers(threads: int) -> list[Peer]:
 
 
 def contenders_for(
-    workload: Workload, server: Server, client: Client, peers: Sequence[Peer]
+    workload: Workload, server: Server, client: Client, peers: Sequence[Peer], stored: bool = False
 ) -> dict[str, Contender]:
     """tensord and each peer that can compute the workload, all warmed up."""
     operands = operands_for(workload)
     oracle = Oracle(workload, operands)
-    request = workload.request(operands, device="cpu")
+    names = [f"operand{index}" for index in range(len(operands))] if stored else []
+    for name, operand in zip(names, operands, strict=False):
+        # A refusal shows as soon as the operand is used.
+        client.call(store_request(name, operand))
+    request = workload.request(operands, names, device="cpu")
 
     def ours() -> float:
         reply, _ = checked_call(client, request, oracle, "cpu")

@@ -52,17 +52,27 @@ def npy_request(path: str, array: Array) -> Request:
     return Request(path, npy(array), {"Content-Type": NPY, "Accept": NPY})
 
 
-def multipart_request(path: str, fields: Mapping[str, object], arrays: Sequence[Array]) -> Request:
-    """A request to /einsum or /reduce with each array as a file part."""
+def store_request(name: str, array: Array) -> Request:
+    shape = ",".join(map(str, array.shape))
+    path = f"/tensors/{name}?dtype={name_of(array.dtype)}&shape={shape}"
+    return Request(path, [raw(array)], {"Content-Type": "application/octet-stream"}, "PUT")
+
+
+def multipart_request(
+    path: str, fields: Mapping[str, object], arrays: Sequence[Array], stored: Sequence[str] = ()
+) -> Request:
+    """A request to /einsum or /reduce with each array as a file part, or by its `stored` name."""
     files: dict[str, list[Piece]] = {}
     tensors: list[dict[str, object]] = []
-    accept = NPY
+    # .npy cannot hold bfloat16, in either direction.
+    accept = SAFETENSORS if any(array.dtype == BFLOAT16 for array in arrays) else NPY
     for index, array in enumerate(arrays):
         name = f"x{index}"
-        if array.dtype == BFLOAT16:  # .npy cannot hold it, in either direction
+        if stored:
+            tensors.append({"ref": stored[index]})
+        elif array.dtype == BFLOAT16:
             files[name] = [raw(array)]
             tensors.append({"part": name, "dtype": name_of(array.dtype), "shape": array.shape})
-            accept = SAFETENSORS
         else:
             files[name] = npy(array)
             tensors.append({"part": name})

@@ -48,8 +48,12 @@ class Reduction:
         """Whether the result is one of the elements, or the index of one."""
         return self.op.endswith(("min", "max"))
 
-    def request(self, operands: Sequence[Array], **fields: object) -> Request:
-        return multipart_request("/reduce", {"op": self.op, "axis": self.axis, **fields}, operands)
+    def request(
+        self, operands: Sequence[Array], stored: Sequence[str] = (), **fields: object
+    ) -> Request:
+        return multipart_request(
+            "/reduce", {"op": self.op, "axis": self.axis, **fields}, operands, stored
+        )
 
 
 @dataclass(frozen=True)
@@ -101,8 +105,12 @@ class Einsum:
             pending.append(labels & set(self.output).union(*pending))
         return total * (4 if "complex" in self.dtype else 1)
 
-    def request(self, operands: Sequence[Array], **fields: object) -> Request:
-        return multipart_request("/einsum", {"subscripts": self.subscripts, **fields}, operands)
+    def request(
+        self, operands: Sequence[Array], stored: Sequence[str] = (), **fields: object
+    ) -> Request:
+        return multipart_request(
+            "/einsum", {"subscripts": self.subscripts, **fields}, operands, stored
+        )
 
 
 Workload = Reduction | Einsum

@@ -18,7 +18,7 @@ class HugeProduct:
         self._matrix = np.random.default_rng(0).random((side, side), dtype=np.float32) - 0.5
 
     def request(self, **fields: object) -> Request:
-        return self.workload.request([self._matrix, self._matrix], **fields)
+        return self.workload.request([self._matrix, self._matrix], (), **fields)
 
     def check(self, result: Array) -> None:
         """Freivalds' test, since computing the product again would take as long as the job."""
