@@ -4,6 +4,7 @@
 //! compiled for each element type and SIMD width. Wherever the order of additions shows in a
 //! result, work is cut by shape alone, so the number of threads never changes a bit.
 
+mod affinity;
 mod cast;
 mod contract;
 mod cut;

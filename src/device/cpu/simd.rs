@@ -164,6 +164,43 @@ pub(super) fn prefetch_stream<T>(address: *const T, bytes: usize, ahead: isize) 
     }
 }
 
+for_level! { Avx2
+    /// Stores the first `bytes` of `values`. A masked store takes several times as long on AMD's cores.
+    ///
+    /// # Safety
+    /// `to` has room for them.
+    #[inline]
+    pub(super) unsafe fn store_bytes(mut to: *mut u8, values: std::arch::x86_64::__m256i, bytes: usize) {
+        use std::arch::x86_64::*;
+        // SAFETY: each bit of `bytes` stands for one store of that size.
+        unsafe {
+            if bytes == 32 {
+                return _mm256_storeu_si256(to.cast(), values);
+            }
+            let mut half = _mm256_castsi256_si128(values);
+            if bytes & 16 != 0 {
+                _mm_storeu_si128(to.cast(), half);
+                (to, half) = (to.add(16), _mm256_extracti128_si256::<1>(values));
+            }
+            if bytes & 8 != 0 {
+                _mm_storel_epi64(to.cast(), half);
+                (to, half) = (to.add(8), _mm_srli_si128::<8>(half));
+            }
+            if bytes & 4 != 0 {
+                _mm_storeu_si32(to, half);
+                (to, half) = (to.add(4), _mm_srli_si128::<4>(half));
+            }
+            if bytes & 2 != 0 {
+                _mm_storeu_si16(to, half);
+                (to, half) = (to.add(2), _mm_srli_si128::<2>(half));
+            }
+            if bytes & 1 != 0 {
+                *to = _mm_cvtsi128_si32(half) as u8;
+            }
+        }
+    }
+}
+
 /// Hides how `offset` was computed, at no cost. Otherwise the compiler turns one offset that is added
 /// to several pointers into an addition for each.
 #[inline(always)]

@@ -13,6 +13,8 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
+use super::affinity::Affinity;
+
 /// The steps of a program follow each other closely, and waking a sleeper takes about this long.
 const SPIN: Duration = Duration::from_micros(50);
 
@@ -35,6 +37,7 @@ struct Shared {
 struct Board {
     open: Vec<Arc<Posting>>,
     closed: bool,
+    affinity: Affinity,
 }
 
 struct Posting {
@@ -93,11 +96,13 @@ impl Team {
     /// `threads` includes the caller of [`Team::for_each`].
     pub fn new(threads: usize) -> Self {
         let shared = Arc::new(Shared::default());
-        for index in 1..threads {
+        let spawn = |index| {
             let shared = shared.clone();
             let helper = thread::Builder::new().name(format!("cpu-helper-{index}"));
-            helper.spawn(move || shared.help()).expect("the system allows --threads threads");
-        }
+            helper.spawn(move || shared.help()).expect("the system allows --threads threads")
+        };
+        let affinity = Affinity::new((1..threads).map(spawn).collect());
+        shared.board.lock().affinity = affinity;
         Self { shared, threads }
     }
 
@@ -121,7 +126,12 @@ impl Team {
             panic: Mutex::new(None),
             owner: thread::current(),
         });
-        self.shared.board.lock().open.push(posting.clone());
+        let mut board = self.shared.board.lock();
+        if board.open.is_empty() {
+            board.affinity.avoid_caller();
+        }
+        board.open.push(posting.clone());
+        drop(board);
         self.shared.postings.fetch_add(1, Ordering::Relaxed);
         (1..threads).for_each(|_| _ = self.shared.posted.notify_one());
 

@@ -38,8 +38,6 @@ pub struct Direct {
     repeats: Axes<3>,
     depth: [Axes<1>; 2],
     cuts: [Cut; 2],
-    /// Outputs that are computed at a time.
-    tile: usize,
 }
 
 impl Direct {
@@ -75,8 +73,7 @@ impl Direct {
             Walk::AcrossOutputs => step.outputs().in_order_of(OUT),
         };
         let depth = woven(&step.depth, larger, LHS + RHS - larger);
-        let tile = if step.depth.count() == 1 && !by_element { STAGE } else { TILE };
-        let unit = if walk == Walk::AlongDepth { DOTS } else { tile };
+        let unit = if walk == Walk::AlongDepth { DOTS } else { TILE };
         let per_task =
             (TASK_PRODUCTS / (parts.step * repeats.count())).max(1).next_multiple_of(unit);
         Self {
@@ -87,7 +84,6 @@ impl Direct {
             cuts: [parts, Cut::every(outputs.count(), per_task)],
             outputs: [LHS, RHS, OUT].map(|operand| outputs.of(operand)),
             repeats,
-            tile,
             depth: [LHS, RHS].map(|operand| depth.of(operand)),
         }
     }
@@ -105,7 +101,7 @@ impl Kernel for Direct {
         let repeated = |tile: Range<usize>| {
             (0..self.repeats.count()).map(move |turn| (tile.clone(), self.repeats.offsets(turn)))
         };
-        for (outputs, shifts) in chunks(all_outputs, self.tile).flat_map(repeated) {
+        for (outputs, shifts) in chunks(all_outputs, TILE).flat_map(repeated) {
             let count = outputs.len();
             let mut table = std::mem::take(&mut scratch.tables[4]);
             let line = Line::new(&self.outputs[OUT], outputs.clone(), &mut table);
@@ -278,7 +274,7 @@ impl Direct {
                 true if grid.columns.is_contiguous() => {
                     grid.bytes(grid.rows.stride * depth as isize)
                 }
-                _ => grid.bytes(grid.columns.stride * width.min(TILE) as isize),
+                _ => grid.bytes(grid.columns.stride * width as isize),
             };
             if grid.columns.is_contiguous()
                 && grid.rows.is_strided()

@@ -15,6 +15,7 @@ pub const ROWS: usize = 6;
 pub const DOTS: usize = 4;
 
 /// `out[row][..width] = lhs[row][..depth] * rhs[..depth][..width]`. Steps and distances are in bytes.
+#[derive(Clone, Copy)]
 pub struct Panel {
     /// Those past `rows` repeat a real one.
     pub lhs: [*const u8; ROWS],
@@ -53,6 +54,16 @@ pub struct Lanewise {
     pub accumulate: bool,
 }
 
+/// `out[..len] = lhs[..len] * rhs[..len]`, or `lhs[0] * rhs[..len]` if it `is_scaled`.
+pub struct Pairs {
+    pub lhs: *const u8,
+    pub rhs: *const u8,
+    pub out: *mut u8,
+    pub len: usize,
+    pub is_scaled: bool,
+    pub ahead: isize,
+}
+
 /// `out[..width] = vector[..depth] * matrix[..depth][..width]`.
 pub struct Row {
     /// Each with the bytes from one step of the depth to the next.
@@ -75,6 +86,7 @@ pub struct Leaves {
     pub four_dots: unsafe fn(&Dots),
     pub one_dot: unsafe fn(&Dots),
     pub lanewise: unsafe fn(&Lanewise),
+    pub pairs: unsafe fn(&Pairs),
     pub row: unsafe fn(&Row),
 }
 
@@ -91,6 +103,9 @@ macro_rules! leaves {
             unsafe fn row_of(job: &Row) {
                 unsafe { row::<$vector>(job) }
             }
+            unsafe fn pairs_of(job: &Pairs) {
+                unsafe { pairs::<$vector>(job) }
+            }
             unsafe fn lanewise_of(job: &Lanewise) {
                 unsafe { lanewise::<$vector>(job) }
             }
@@ -102,6 +117,7 @@ macro_rules! leaves {
             four_dots: dots_of::<DOTS>,
             one_dot: dots_of::<1>,
             lanewise: lanewise_of,
+            pairs: pairs_of,
             row: row_of,
         }
     }};
@@ -276,6 +292,32 @@ unsafe fn lanewise<V: Vector>(job: &Lanewise) {
             prefetch(job.sums.cast::<V::Number>().add(lane), job.ahead[2]);
             put(sum, job.sums.cast::<V::Number>().add(lane), only, job.accumulate);
             lane += V::LANES;
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn pairs<V: Vector>(job: &Pairs) {
+    let Pairs { len, is_scaled, ahead, .. } = *job;
+    let (lhs, rhs, out) =
+        (job.lhs.cast::<V::Number>(), job.rhs.cast::<V::Number>(), job.out.cast::<V::Number>());
+    unsafe {
+        let (zero, scale) = (V::splat(Default::default()), V::splat(*lhs));
+        let mut at = 0;
+        while at + V::LANES <= len {
+            let factor = if is_scaled { scale } else { V::load(lhs.add(at)) };
+            if !is_scaled {
+                prefetch(lhs.add(at), ahead);
+            }
+            prefetch(rhs.add(at), ahead);
+            prefetch(out.add(at), ahead);
+            zero.add_product(factor, V::load(rhs.add(at))).store(out.add(at));
+            at += V::LANES;
+        }
+        if at < len {
+            let factor = if is_scaled { scale } else { V::load_first(lhs.add(at), len - at) };
+            zero.add_product(factor, V::load_first(rhs.add(at), len - at))
+                .store_first(out.add(at), len - at);
         }
     }
 }

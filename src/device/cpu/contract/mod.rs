@@ -6,10 +6,12 @@
 //! | Dot products and matrix-vector products along memory | [`direct`], a few outputs at a time |
 //! | A vector times a matrix, across memory | [`row`] |
 //! | Many tiny products | [`tiny`] with AVX-512, and otherwise [`small`] |
-//! | Elementwise products, and sums across memory | [`direct`], an output to a lane |
+//! | Elementwise and outer products along memory | [`elementwise`] |
+//! | Other elementwise products, and sums across memory | [`direct`], an output to a lane |
 
 mod blocked;
 mod direct;
+mod elementwise;
 mod leaves;
 mod library;
 mod panels;
@@ -42,6 +44,9 @@ enum Driver {
 }
 
 pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
+    if let Some(kernel) = elementwise::Elementwise::new(step, tuning) {
+        return lowering.push(Launch::new(kernel, tuning), &step.places, None);
+    }
     #[cfg(target_arch = "x86_64")]
     if let Some(kernel) = tiny::TinyProducts::new(step, tuning) {
         return lowering.push(Launch::new(kernel, tuning), &step.places, None);

@@ -15,6 +15,9 @@ const RESIDENT_BYTES: usize = 400 << 10;
 /// Rows no further apart than this stream through the cache as well as packed ones would.
 const COMPACT_BYTES: isize = 256;
 
+/// With no more panels than this in a batch, setting them up would take as long as they do.
+const FEW_PANELS: usize = 8;
+
 /// A few vectors of neighbouring columns.
 struct Strip {
     start: usize,
@@ -67,7 +70,13 @@ pub unsafe fn multiply(
         pitch,
     );
 
-    for batch in 0..block.batches[OUT].len {
+    // Small batches that need no packing are all the first one, moved along.
+    let replays = lhs_in_place
+        && rhs_in_place
+        && rows.div_ceil(ROWS) * strips.len() <= FEW_PANELS
+        && block.batches[OUT].len > 1;
+    let mut recorded = SmallVec::<[_; FEW_PANELS]>::new();
+    for batch in 0..if replays { 1 } else { block.batches[OUT].len } {
         let grid = |operand: usize| block.grids[operand].shifted(block.batches[operand].at(batch));
         let (mut lhs, rhs, out) = (grid(LHS), grid(RHS), grid(OUT));
         if !lhs_in_place {
@@ -143,8 +152,25 @@ pub unsafe fn multiply(
                     }
                     // SAFETY: the strip is contiguous in the output and in what `job.rhs` names.
                     unsafe { (strip.kernel)(&job) };
+                    if replays {
+                        recorded.push((strip.kernel, job));
+                    }
                 }
             }
+        }
+    }
+    for batch in (1..block.batches[OUT].len).take_while(|_| replays) {
+        let moved = |operand: usize| {
+            let batches = &block.batches[operand];
+            block.grids[operand].bytes(batches.at(batch) - batches.at(batch - 1))
+        };
+        let (lhs, rhs, out) = (moved(LHS), moved(RHS), moved(OUT));
+        for (kernel, job) in &mut recorded {
+            job.lhs.iter_mut().for_each(|row| *row = row.wrapping_offset(lhs));
+            job.rhs = job.rhs.wrapping_offset(rhs);
+            job.out.iter_mut().for_each(|row| *row = row.wrapping_offset(out));
+            // SAFETY: as for the first batch.
+            unsafe { kernel(job) };
         }
     }
 }

@@ -1,6 +1,5 @@
-//! A vector times a matrix that has contiguous rows. Nothing is packed, and everything is decided
-//! beforehand, since the step of a recurrent network takes a microsecond. An outer product, or one nearly
-//! as shallow, is many of these: it is bound by writing its result, which is best done in order.
+//! A vector times a matrix that has contiguous rows, or a batch of small ones. Nothing is packed, and everything is decided
+//! beforehand, since the step of a recurrent network takes a microsecond.
 
 use std::ops::Range;
 
@@ -18,41 +17,34 @@ const CACHED_BYTES: usize = 1 << 19;
 /// Rows that are added up in registers, from cache and from memory.
 const BLOCK_DEPTHS: [usize; 2] = [256, 8];
 const TILE_BYTES: usize = 8192;
-/// The most depth, and the fewest columns, for which several rows are taken one by one.
-const SHALLOW: usize = 2;
-const WIDE: usize = 256;
-const TASK_OUTPUTS: usize = 1 << 16;
+const TASK_PRODUCTS: usize = 1 << 16;
 
 pub struct RowProduct {
     places: [Place; 3],
     leaves: Leaves,
-    /// The bytes from one turn of the depth to the next, and from one row to the next.
+    /// The bytes from one turn of the depth to the next, and from one batch to the next.
     steps: [isize; 3],
-    row_steps: [isize; 3],
-    /// Rows, parts of the depth, and columns.
+    batch_steps: [isize; 3],
+    /// Batches, parts of the depth, and columns.
     cuts: [Cut; 3],
     is_cached: bool,
+    prefetch: bool,
 }
 
 impl RowProduct {
     /// The step with its vector on the left, if it is such a product.
     pub fn oriented(step: &Contract, tuning: Tuning) -> Option<Contract> {
-        let is_upright = step.columns.finest_stride(OUT) == 1 && !step.columns.is_empty();
-        let step = if is_upright { step.clone() } else { step.transposed() };
-        let ([], [] | [_], &[columns], [] | [_]) =
-            (&step.batch[..], &step.rows[..], &step.columns[..], &step.depth[..])
-        else {
-            return None;
-        };
-        let is_shallow = step.depth.count() <= SHALLOW && columns.len >= WIDE && is_cached(&step);
-        if !is_shallow && (!step.rows.is_empty() || step.depth.is_empty()) {
+        if step.batch.len() > 1 || step.rows.is_empty() == step.columns.is_empty() {
             return None;
         }
+        let step = if step.rows.is_empty() { step.clone() } else { step.transposed() };
+        let (&[columns], [_]) = (&step.columns[..], &step.depth[..]) else { return None };
         let leaves = Leaves::new(step.accumulator(), tuning.simd);
         let least = if is_cached(&step) { leaves.lanes.min(8) } else { 8 * leaves.lanes };
         let suits = step.places.iter().all(|place| place.dtype == leaves.dtype)
             && columns.strides[RHS..] == [1, 1]
-            && columns.len >= least;
+            && columns.len >= least
+            && (step.batch.is_empty() || (is_cached(&step) && columns.len >= 2 * leaves.lanes));
         suits.then_some(step)
     }
 
@@ -70,13 +62,17 @@ impl RowProduct {
         let bytes = |axes: &Axes<3>| {
             axes.inner().strides.map(|stride| stride * leaves.dtype.size() as isize)
         };
-        let rows = Cut::every(step.rows.count(), TASK_OUTPUTS / step.columns.count());
+        let batches = Cut::every(
+            step.batch.count(),
+            TASK_PRODUCTS / (step.columns.count() * step.depth.count()),
+        );
         Self {
             places: step.places,
             leaves,
             steps: bytes(&step.depth),
-            row_steps: bytes(&step.rows),
-            cuts: [rows, parts, tiles(step)],
+            batch_steps: bytes(&step.batch),
+            cuts: [batches, parts, tiles(step)],
+            prefetch: tuning.prefetch,
             is_cached: is_cached(step),
         }
     }
@@ -97,16 +93,15 @@ impl Kernel for RowProduct {
     }
 
     unsafe fn run(&self, task: usize, frame: &Frame, _: &mut Scratch) {
-        let [rows, depth, columns] = pieces_of(self.cuts, task);
-        let [vector, matrix, out] = self.places.map(|place| frame.address(place));
-        for row in rows {
-            let below = |base: *mut u8, operand: usize| {
-                base.wrapping_offset(row as isize * self.row_steps[operand])
+        let [batches, depth, columns] = pieces_of(self.cuts, task);
+        for batch in batches {
+            let at = |own: usize| {
+                frame
+                    .address(self.places[own])
+                    .wrapping_offset(batch as isize * self.batch_steps[own])
             };
             // SAFETY: the three views lie in their buffers, and have the leaves' dtype.
-            unsafe {
-                self.multiply([below(vector, LHS), matrix, below(out, OUT)], &depth, &columns)
-            };
+            unsafe { self.multiply([at(LHS), at(RHS), at(OUT)], &depth, &columns) };
         }
     }
 }
@@ -133,7 +128,11 @@ impl RowProduct {
             let job = Row {
                 vector: along(vector, LHS),
                 matrix: along(matrix.wrapping_add(columns.start * size), RHS),
-                ahead: if self.is_cached { 0 } else { rows_ahead * self.steps[RHS] },
+                ahead: match self.is_cached {
+                    true if self.prefetch => self.batch_steps[RHS],
+                    true => 0,
+                    false => rows_ahead * self.steps[RHS],
+                },
                 out: out.wrapping_add((part * self.cuts[2].total + columns.start) * size),
                 width: columns.len(),
                 depth: block.len(),

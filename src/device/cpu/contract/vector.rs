@@ -103,6 +103,7 @@ impl<T: Number, const N: usize> Vector for [T; N] {
 pub mod x86 {
     use std::arch::x86_64::*;
 
+    use super::super::super::simd::store_bytes;
     use super::Vector;
 
     macro_rules! vector {
@@ -198,13 +199,13 @@ pub mod x86 {
     vector!(F32x8(__m256): [f32; 8], _mm256_set1_ps, _mm256_add_ps,
         |c, a, b| _mm256_fmadd_ps(a, b, c),
         |from, count| _mm256_maskload_ps(from, words(count)),
-        |to, value| _mm256_maskstore_ps(to, words(count), value));
+        |to, value| store_bytes(to.cast(), _mm256_castps_si256(value), 4 * count));
     vector!(F64x4(__m256d): [f64; 4], _mm256_set1_pd, _mm256_add_pd,
         |c, a, b| _mm256_fmadd_pd(a, b, c),
         |from, count| _mm256_maskload_pd(from, words(2 * count)),
-        |to, value| _mm256_maskstore_pd(to, words(2 * count), value));
+        |to, value| store_bytes(to.cast(), _mm256_castpd_si256(value), 8 * count));
     vector!(I32x8(__m256i): [i32; 8], _mm256_set1_epi32, _mm256_add_epi32,
         |c, a, b| _mm256_add_epi32(c, _mm256_mullo_epi32(a, b)),
         |from, count| _mm256_maskload_epi32(from, words(count)),
-        |to, value| _mm256_maskstore_epi32(to, words(count), value));
+        |to, value| store_bytes(to.cast(), value, 4 * count));
 }

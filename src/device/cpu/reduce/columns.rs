@@ -277,7 +277,7 @@ impl<F: Fold, K: Filter, const N: usize, const STRIDE: usize> Group<F::Item>
     fn join_in_tiers<U: Copy, S: Fields>(
         &self,
         few: (U, impl Fn(F::Item) -> U, impl Fn(U, U) -> U),
-        (_, widen, _): (S, impl Fn(U) -> S, impl Fn(S, S) -> S),
+        (empty, widen, join_wide): (S, impl Fn(U) -> S, impl Fn(S, S) -> S),
     ) -> S {
         if const { N == 1 } {
             return widen(self.term(0, few.0, &few.1));
@@ -287,7 +287,12 @@ impl<F: Fold, K: Filter, const N: usize, const STRIDE: usize> Group<F::Item>
         if const { N == FEW } {
             return widen(low);
         }
-        widen(join(low, join(self.pair(4, &few), self.pair(6, &few))))
+        let high = join(self.pair(4, &few), self.pair(6, &few));
+        if const { F::JOINS_EIGHT } {
+            widen(join(low, high))
+        } else {
+            join_wide(join_wide(empty, widen(low)), widen(high))
+        }
     }
 
     /// A column gains no lanes by staying narrow, and has too few terms for their errors to cancel.

@@ -22,6 +22,8 @@ pub trait Fold: Copy + Send + Sync + 'static {
     const TAKES_RUNS: bool = !matches!(Self::Item::DTYPE, DType::C64 | DType::C128);
     /// Whether it has loops for rows of a few items where they lie. Without them, those are transposed.
     const TAKES_SHORT_ROWS: bool = false;
+    /// Whether the first tier of [`Group::join_in_tiers`] may have eight elements, or only four.
+    const JOINS_EIGHT: bool = true;
 
     fn identity(self) -> Self::State;
     /// A lane sees its groups in order of position.

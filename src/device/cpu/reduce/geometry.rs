@@ -7,6 +7,7 @@ use super::super::cast::same_bits;
 use super::super::cut::Cut;
 use super::block::turn;
 use super::lanes::{GROUP, LANES, LaneFold, MOST_LANES};
+use super::row_sums;
 use crate::program::Reduce;
 use crate::tensor::{Axes, Axis, DType};
 
@@ -49,7 +50,14 @@ pub struct Geometry {
 }
 
 impl Geometry {
-    pub fn new(kept: &Axes<3>, reduced: &Axes<2>, step: &Reduce, fold: &dyn LaneFold) -> Self {
+    /// `sums_rows` says that `RowSums` can take the innermost reduced axis.
+    pub fn new(
+        kept: &Axes<3>,
+        reduced: &Axes<2>,
+        step: &Reduce,
+        fold: &dyn LaneFold,
+        sums_rows: bool,
+    ) -> Self {
         let ordered = step.method.fold.gives_position();
         let is_plain = same_bits(step.input.dtype, fold.item())
             && step.mask.is_none()
@@ -66,7 +74,11 @@ impl Geometry {
         let cached_lanes = LANES.min((CACHED_STATES / state_bytes).next_multiple_of(WIDE));
         let (mut bands, mut is_short) = (1, false);
         let (width, phases, strips);
-        let along_rows = rows_are_finer && fold.takes_runs() && along >= LONG_ROW.max(2 * turn);
+        let long_row = if sums_rows { row_sums::STEP + 1 } else { LONG_ROW.max(2 * turn) };
+        let along_rows = rows_are_finer
+            && fold.takes_runs()
+            && along >= long_row
+            && (along >= LONG_ROW || outputs >= WIDE);
         let phases_for = |width| phases_for(width, turn);
         if along_rows {
             (width, phases, strips) = (1, 1, LANES);

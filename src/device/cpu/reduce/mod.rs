@@ -7,11 +7,10 @@ mod fold;
 mod folds;
 mod geometry;
 mod group;
-#[cfg(target_arch = "x86_64")]
-mod halves;
 mod lanes;
 mod phases;
 pub mod prefix;
+mod row_sums;
 mod runs;
 mod states;
 mod totals;
@@ -22,6 +21,7 @@ use std::sync::Arc;
 
 use super::grid::{Grid, Line};
 use super::scratch::Scratch;
+use super::simd::prefetch_span;
 use super::transfer::Transfer;
 use super::{Frame, Kernel, Launch, Tuning};
 use crate::device::schedule::Lowering;
@@ -30,6 +30,7 @@ use crate::tensor::{Axes, Axis};
 use folds::Needs;
 use geometry::Geometry;
 use lanes::{LANES, LaneFold, STATES_BYTES, States};
+use row_sums::RowSums;
 use states::Planes;
 pub use totals::Totals;
 
@@ -39,7 +40,9 @@ pub fn lower(step: &Reduce, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     }
     let fold = folds::choose(&step.method, Needs::of(step), tuning.simd);
     let (kept, reduced, pieces) = geometry::with_short_runs_kept(step);
-    let geometry = Geometry::new(&kept, &reduced, step, &*fold);
+    let row_sums =
+        RowSums::of(step, tuning.simd).filter(|_| reduced.in_order_of(0).inner().strides[0] == 1);
+    let geometry = Geometry::new(&kept, &reduced, step, &*fold, row_sums.is_some());
     let (outputs, parts) = (geometry.kept.count(), geometry.parts.count());
     let state_bytes: usize = fold.field_sizes().iter().sum();
     let partials = (parts * pieces > 1).then(|| lowering.scratch(parts * outputs * state_bytes));
@@ -47,6 +50,7 @@ pub fn lower(step: &Reduce, tuning: Tuning, lowering: &mut Lowering<Launch>) {
         step: step.clone(),
         tuning,
         fold,
+        row_sums,
         kept: [geometry.kept.of(0), step.kept.in_order_of(0).of(1), geometry.kept.of(2)],
         pieces,
         reduced: [0, 1].map(|operand| geometry.reduced.of(operand)),
@@ -89,6 +93,8 @@ struct Reduction {
     step: Reduce,
     tuning: Tuning,
     fold: Box<dyn LaneFold>,
+    /// Stands in for the fold along rows.
+    row_sums: Option<RowSums>,
     geometry: Geometry,
     /// The geometry's axes as each operand sees them.
     kept: [Axes<1>; 3],
@@ -116,6 +122,7 @@ impl Kernel for Folding {
         let [states, others] = [0, 1].map(|tile| States(scratch.tiles[tile].get(STATES_BYTES)));
         for tile in tiles.piece(task % tiles.count()) {
             let outputs = geometry.outputs(tile);
+            self.0.prefetch_results(&outputs, frame);
             // SAFETY: a tile has at most `MOST_LANES` lanes, and only this task has this part of it.
             unsafe {
                 fold.reset(states, outputs.len() * geometry.phases);
@@ -176,6 +183,21 @@ impl Kernel for Merging {
 }
 
 impl Reduction {
+    /// Where there are few items to a result, storing it would otherwise wait as long as reading them.
+    fn prefetch_results(&self, outputs: &Range<usize>, frame: &Frame) {
+        if self.tuning.prefetch
+            && self.partials.is_none()
+            && matches!(self.kept[1][..], [Axis { strides: [1], .. }])
+        {
+            let size = self.step.output.dtype.size();
+            let (start, bytes) = (
+                frame.address(self.step.output).wrapping_add(outputs.start * size),
+                outputs.len() * size,
+            );
+            prefetch_span(start, bytes, bytes as isize);
+        }
+    }
+
     /// Each field of one part's `cells` from `first` on, beside the same field of as many lanes.
     fn partial<'a>(
         &self,

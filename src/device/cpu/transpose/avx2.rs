@@ -2,7 +2,7 @@
 
 use std::arch::x86_64::*;
 
-use super::super::simd::{for_level, prefetch_span};
+use super::super::simd::{for_level, prefetch_span, store_bytes};
 use super::Patch;
 
 /// Takes up to 16 bytes from each of up to `2 * ROWS` columns. Loading them into register
@@ -36,7 +36,11 @@ unsafe fn block<const ROWS: usize>(
         }
         for (lane, values) in shuffle(lines).into_iter().enumerate() {
             if lane < height {
-                store(target.offset(lane as isize * patch.target_pitch), values, width * size);
+                store_bytes(
+                    target.offset(lane as isize * patch.target_pitch),
+                    values,
+                    width * size,
+                );
             }
         }
     }
@@ -119,24 +123,6 @@ for_level! { Avx2
                 let whole = _mm256_castsi256_si128(mask(bytes));
                 let last = _mm_set1_epi16(source.add(bytes - 2).cast::<i16>().read_unaligned());
                 _mm_blendv_epi8(last, _mm_maskload_epi32(source.cast(), whole), whole)
-            }
-        }
-    }
-
-    #[inline]
-    unsafe fn store(target: *mut u8, values: __m256i, bytes: usize) {
-        // SAFETY: each branch writes only `bytes` bytes.
-        unsafe {
-            if bytes == 32 {
-                return _mm256_storeu_si256(target.cast(), values);
-            }
-            if !bytes.is_multiple_of(2) {
-                return target.copy_from_nonoverlapping((&raw const values).cast(), bytes);
-            }
-            _mm256_maskstore_epi32(target.cast(), mask(bytes), values);
-            if !bytes.is_multiple_of(4) {
-                let halves: [u16; 16] = std::mem::transmute(values);
-                target.add(bytes - 2).cast::<u16>().write_unaligned(halves[bytes / 2 - 1]);
             }
         }
     }

@@ -25,22 +25,17 @@ pub unsafe fn absorb(
     frame: &Frame,
     scratch: &mut Scratch,
 ) {
-    let Reduction { step, geometry, fold, kept, tuning, .. } = reduction;
+    let Reduction { step, geometry, fold, row_sums, kept, tuning, .. } = reduction;
     let Scratch { tiles, tables: [item_table, mask_table, ..], spare } = scratch;
     let Axis { len: along, strides } = geometry.reduced.inner();
     let items = Line::new(&kept[0], outputs.clone(), item_table);
     let masks = Line::new(&kept[2], outputs, mask_table);
-    // A loop that takes the input as it is, where the fold would need it converted.
-    #[cfg(target_arch = "x86_64")]
-    let shortcut = super::super::halves::choose(step, tuning.simd).filter(|_| strides[0] == 1);
-    #[cfg(not(target_arch = "x86_64"))]
-    let shortcut: Option<unsafe fn(States, usize, &Block)> = None;
     let is_item = same_bits(step.input.dtype, fold.item()) && !step.method.magnitude;
     // A mask that is constant along a row is applied by leaving the row out.
     let (picks_rows, mask) =
         (step.mask.filter(|_| strides[1] == 0), step.mask.filter(|_| strides[1] != 0));
     let in_place = [
-        strides[0] == 1 && (is_item || shortcut.is_some()),
+        strides[0] == 1 && (is_item || row_sums.is_some()),
         mask.is_none() || (strides[1] == 1 && !step.method.skip_nan),
     ];
     let most = if in_place == [true; 2] { STRETCH } else { stage_items(fold.item()) };
@@ -87,8 +82,8 @@ pub unsafe fn absorb(
                     spacing: 0,
                     phases: &[],
                 };
-                match shortcut {
-                    Some(absorb) => absorb(states, slab.start, &block),
+                match row_sums {
+                    Some(sums) => sums.absorb(states, slab.start, &block),
                     None => fold.absorb_along(states, slab.start, &block),
                 }
             }

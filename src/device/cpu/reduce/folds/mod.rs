@@ -21,7 +21,7 @@ use exact::{Count, Tally, WrappingProduct, WrappingSquares, WrappingSum};
 use extreme::{ArgExtreme, Extreme, Ordered};
 use logsumexp::{ComplexLogSumExp, LogSumExp};
 use norm::{PowerNorm, Squares};
-use product::Product;
+use product::{NarrowProduct, Product};
 pub use sum::add_compensated;
 use sum::{PlainSum, Sum};
 use variance::Variance;
@@ -135,6 +135,9 @@ pub fn choose(method: &Method, needs: Needs, simd: Simd) -> Box<dyn LaneFold> {
             float!(T => PlainSum::<T> { divisor, item: PhantomData })
         }
         Fold::Sum | Fold::Mean => float!(T => Sum::<T>::new(mean, counts)),
+        Fold::Product if item == DType::F32 && needs.terms.is_some() && !skip_nan => {
+            erase(NarrowProduct, simd, false)
+        }
         Fold::Product => erase(Product::<f64>(PhantomData), simd, skip_nan),
         Fold::Variance { ddof, root } if !has_room => {
             erase(Variance::<f64>::new(ddof, root, skip_nan), simd, skip_nan)

@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 
 use super::super::fold::Fold;
 use super::super::group::Group;
+use super::extreme::updated;
 use super::sum::{add_compensated, settle};
 use super::{pick, two_to, wide};
 use crate::tensor::{DType, Element};
@@ -46,7 +47,7 @@ impl<T: Element> Fold for Squares<T> {
     fn absorb(self, state: Self::State, group: &impl Group<T>) -> Self::State {
         let mut scale = 0;
         if Self::SCALES {
-            let largest = group.join(0, |x| wide(x).abs().to_bits(), u64::max);
+            let largest = group.join(0.0, |x| wide(x).abs(), updated::<f64, true>).to_bits();
             scale = state.2.max(((largest >> 52) as i64 - 1023).min(1022));
         }
         let squares = group.compensated_sum(|x| {

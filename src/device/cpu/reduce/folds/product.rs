@@ -75,3 +75,44 @@ impl<T: Factor> Fold for Product<T> {
         pick(first == 0, mantissa, mantissa * two_to(first)) * two_to(last)
     }
 }
+
+/// Four `float32` factors cannot leave the range of `float64`, so only their product is normalised.
+#[derive(Clone, Copy)]
+pub struct NarrowProduct;
+
+const WIDE: Product<f64> = Product(PhantomData);
+
+impl Fold for NarrowProduct {
+    type Item = f32;
+    type State = (f64, i64);
+    type Output = f64;
+    const SEES_NAN: bool = false;
+    const TAKES_MASK: bool = false;
+    const JOINS_EIGHT: bool = false;
+
+    #[inline(always)]
+    fn identity(self) -> (f64, i64) {
+        WIDE.identity()
+    }
+
+    #[inline(always)]
+    fn absorb(self, state: (f64, i64), group: &impl Group<f32>) -> (f64, i64) {
+        let all = (
+            self.identity(),
+            |few| (few, 0),
+            #[inline(always)]
+            |a, b| self.merge(a, b),
+        );
+        self.merge(state, group.join_in_tiers((1.0, f64::from, f64::mul), all))
+    }
+
+    #[inline(always)]
+    fn merge(self, a: (f64, i64), b: (f64, i64)) -> (f64, i64) {
+        WIDE.merge(a, b)
+    }
+
+    #[inline(always)]
+    fn finish(self, state: (f64, i64)) -> f64 {
+        WIDE.finish(state)
+    }
+}
