@@ -67,6 +67,12 @@ OTHER: list[Workload] = [
     Reduction("count_nonzero", "bool", (5003, 4999), 1),
     Reduction("mean", "bfloat16", (4001, 3001), 0),
     Reduction("sum", "complex64", (2003, 2011), 1),
+    Reduction("mean", "float32", (300_007, 32), 1),
+    Reduction("argmax", "float32", (1_000_003, 10), 1),
+    Reduction("prod", "float32", (3001, 2999), 1),
+    Reduction("sum", "float32", (100_003, 10, 10), 1),
+    Reduction("var", "float32", (2_000_003, 4), 1),
+    Reduction("sum", "bfloat16", (4001, 3001), 1),
     einsum("ij,jk->ik", "float32", i=1001, j=777, k=1203),
     einsum("ij,jk->ik", "float32", 96),
     einsum("ji,jk->ik", "float64", i=613, j=1021, k=509),
@@ -87,6 +93,11 @@ OTHER: list[Workload] = [
     einsum("ij,ji->", "float64", 1501),
     einsum("ij->ji", "float64", i=2003, j=1501),
     einsum("bi,ij,bj->b", "float32", 150, b=10_007),
+    einsum("ij,i->ij", "float32", i=2503, j=2499),
+    einsum("bij,bjk->bik", "float32", 8, b=50_021),
+    einsum("bi,bij->bj", "float32", 64, b=2003),
+    einsum("ij,jk->ik", "float32", 4096, i=16),
+    einsum("nchw->nhwc", "float32", 224, n=32, c=3),
 ]
 
 SETS = {"core": CORE, "other": OTHER}

@@ -1,8 +1,9 @@
 """Larger reductions, which reach each kind of loop with its SIMD tails, blocks and threads."""
 
+import numpy as np
 import pytest
 
-from harness.tensors import DTYPES
+from harness.tensors import DTYPES, assert_identical
 from oracle.reduce import OPS, expect_reduce
 from sampling.reductions import reduction
 from sampling.values import pick, seeded
@@ -58,8 +59,39 @@ def test_every_width_up_to_300(backend, axis):
 def test_many_short_rows_of_each_length(backend, dtype):
     rng = seeded("short rows", dtype)
     lengths = [3] if backend.emulated else [*range(2, 10), 16]
-    cases = (reduction(rng, op, dtype, (1_109, n), 1) for n in lengths for op in ("sum", "argmax"))
+    ops = ["sum", "argmax"] + ([] if backend.emulated else ["min", "max", "argmin", "norm"])
+    # Of 1,029 rows, the last tile can have fewer than a vector takes.
+    shapes = [(pick(rng, [67, 1_029, 1_109]), n) for n in lengths]
+    cases = (reduction(rng, op, dtype, shape, 1) for shape in shapes for op in ops)
     backend.check(expect_reduce, cases)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
+def test_sums_of_many_rows_of_each_length(backend, dtype):
+    """These go four rows and eight items at a time, and a row left over goes in quarters."""
+    rng = seeded("row sums", dtype)
+    lengths = [13] if backend.emulated else [*range(7, 42), 79, 80, 131]
+    shapes = [(int(rng.integers(64, 72)), n) for n in lengths]
+    cases = (reduction(rng, pick(rng, ["sum", "mean"]), dtype, shape, 1) for shape in shapes)
+    backend.check(expect_reduce, cases)
+
+
+@pytest.mark.parametrize("shape", [(100_003, 3), (4_099, 70), (531, 4_201)], ids=str)
+def test_columns_that_are_read_along_several_streams(backend, shape):
+    """Past a megabyte a group's rows lie far apart, which must move no position and lose no row."""
+    rng = seeded("streams", shape)
+    shape = (shape[0] // 50, shape[1] // 2 + 1) if backend.emulated else shape
+    ops = ["sum"] if backend.emulated else ["sum", "var", "max", "argmin", "nanmean"]
+    backend.check(expect_reduce, (reduction(rng, op, "float32", shape, 0) for op in ops))
+
+
+@pytest.mark.parametrize("axis", [1, 0], ids=["rows", "columns"])
+def test_a_float32_product_of_extreme_factors(backend, axis):
+    """Eight of either factor would leave even float64's range."""
+    huge, tiny = [2.0**127] * 149, [2.0**-149] * 127
+    x = np.array([huge + tiny + [3.0], tiny + [-5.0] + huge] * 40, "float32")
+    result = backend.compute(op="prod", input=x if axis else x.T.copy(), axis=axis)
+    assert_identical(result, np.array([3.0, -5.0] * 40, "float32"))
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int8", "int16", "complex64"])

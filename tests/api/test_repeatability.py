@@ -54,3 +54,18 @@ def test_reductions(assert_repeatable, shape, axis):
 @pytest.mark.parametrize(("subscripts", "sizes"), CONTRACTIONS, ids=str)
 def test_contractions(assert_repeatable, subscripts, sizes, dtype):
     assert_repeatable(contraction(seeded(subscripts), subscripts, sizes, dtype))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_row_sums_are_the_same_at_every_simd_width(shared, server, dtype):
+    """Huge terms that cancel make the order of the additions show, even after rounding."""
+    rng = seeded("row sums", dtype)
+    widths = server.info()["simd_available"]
+    backends = [Backend(shared("--gpu", "off", "--simd", simd)) for simd in widths]
+    for length in (9, 21, 64, 1_003):
+        x = rng.standard_normal((67, length))
+        x[:, :2] = 2.0**50, -(2.0**50)
+        x = rng.permuted(x, axis=1).astype(dtype)
+        first, *others = (backend.compute(op="sum", input=x, axis=1) for backend in backends)
+        for other in others:
+            assert_identical(other, first)

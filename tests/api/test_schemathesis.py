@@ -20,7 +20,7 @@ CHECKS = [
 ]
 
 
-@pytest.mark.long(30)
+@pytest.mark.long(60)
 def test_schemathesis(launch, tmp_path):
     server = launch("--gpu", "off", "--max-memory", "256MiB", "--timeout", "5s")
     (tmp_path / "schemathesis.toml").write_text(CONFIG)

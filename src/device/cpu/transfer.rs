@@ -6,7 +6,7 @@ use super::cast::{cast, same_bits, splat};
 use super::cut::chunks;
 use super::grid::{Grid, Line};
 use super::scratch::Tile;
-use super::simd::{CACHE_LINE, prefetch_span};
+use super::simd::prefetch_span;
 use super::transpose::transpose;
 
 /// Shorter contiguous stretches are not worth a call each.
@@ -56,17 +56,19 @@ impl Transfer<'_> {
         let plain = same_bits(from.dtype, to.dtype);
         for run in to.columns.common_runs(from.columns) {
             let bytes = run.len() * from.dtype.size();
-            let whole_lines = match bytes {
+            let short = match bytes {
                 _ if !plain || !to.rows.is_strided() || !from.rows.is_strided() => None,
-                64 => Some(copy_lines::<64> as unsafe fn(_, _, _, _)),
-                128 => Some(copy_lines::<128> as _),
-                256 => Some(copy_lines::<256> as _),
+                8..=16 => Some(copy_short_rows::<8> as unsafe fn(_, _, _, _)),
+                17..=32 => Some(copy_short_rows::<16> as _),
+                33..=64 => Some(copy_short_rows::<32> as _),
+                65..=128 => Some(copy_short_rows::<64> as _),
+                129..=256 => Some(copy_short_rows::<128> as _),
                 _ => None,
             };
-            if let Some(copy) = whole_lines {
+            if let Some(copy) = short {
                 let start = |grid: Grid| (grid.at(0, run.start), grid.bytes(grid.rows.stride));
                 // SAFETY: the run is contiguous in both grids.
-                unsafe { copy(start(to), start(from), to.rows.len, ahead) };
+                unsafe { copy(start(to), start(from), [to.rows.len, bytes], ahead) };
                 continue;
             }
             for row in 0..to.rows.len {
@@ -145,21 +147,21 @@ impl Transfer<'_> {
     }
 }
 
-/// Rows as wide as a product's panels, for which calling `memcpy` costs more than the copy. Each side is
-/// its first row and its pitch.
-unsafe fn copy_lines<const BYTES: usize>(
+/// Rows of one to two times `HALF` bytes, for which calling `memcpy` costs more than the copy. Each
+/// side is its first row and its pitch.
+unsafe fn copy_short_rows<const HALF: usize>(
     to: (*mut u8, isize),
     from: (*mut u8, isize),
-    rows: usize,
+    [rows, bytes]: [usize; 2],
     ahead: isize,
 ) {
     for row in 0..rows as isize {
         let (target, source) =
             (to.0.wrapping_offset(row * to.1), from.0.wrapping_offset(row * from.1));
-        prefetch_span(source, BYTES, ahead);
-        for line in (0..BYTES).step_by(CACHE_LINE) {
+        prefetch_span(source, 2 * HALF, ahead);
+        for start in [0, bytes - HALF] {
             // SAFETY: as the caller promises.
-            unsafe { target.add(line).copy_from_nonoverlapping(source.add(line), CACHE_LINE) };
+            unsafe { target.add(start).copy_from_nonoverlapping(source.add(start), HALF) };
         }
     }
 }

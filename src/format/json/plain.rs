@@ -15,11 +15,9 @@ const MOST_DIGITS: usize = 19;
 /// The valid numbers with which some text starts, as far as they end within a window. Each field has
 /// a bit for each number, at that place in it.
 #[derive(Clone)]
-pub struct Window<'a> {
-    /// The margin, and then the window.
-    text: &'a [u8; MARGIN + WINDOW],
-    /// Where the comma or bracket is that follows the last number.
-    pub end: usize,
+struct Marks {
+    /// The place of the last of `ends`.
+    end: usize,
     minus_signs: u64,
     first_digits: u64,
     integer_ends: u64,
@@ -28,15 +26,15 @@ pub struct Window<'a> {
     ends: u64,
 }
 
-impl<'a> Window<'a> {
-    /// An item of a list may start `at` that place.
+impl Marks {
+    /// `text` starts where an item of a list may.
     #[inline(always)]
-    pub fn scan(text: &'a [u8], at: usize) -> Option<Self> {
-        let text: &[u8; MARGIN + WINDOW] = text[at.checked_sub(MARGIN)?..].first_chunk()?;
-        if !matches!(text[MARGIN], b' ' | b'-'..=b'9') {
+    fn scan(text: &[u8]) -> Option<Self> {
+        let text: &[u8; WINDOW] = text.first_chunk()?;
+        if !matches!(text[0], b' ' | b'-'..=b'9') {
             return None;
         }
-        let bytes: [u8x16; 4] = std::array::from_fn(|i| text[MARGIN..].as_chunks().0[i].into());
+        let bytes: [u8x16; 4] = std::array::from_fn(|i| text.as_chunks().0[i].into());
         let is = |wanted: u8| bits(bytes, |bytes| bytes.simd_eq(u8x16::splat(wanted)));
         let digit = bits(bytes, |bytes| {
             let value = bytes - u8x16::splat(b'0');
@@ -68,7 +66,30 @@ impl<'a> Window<'a> {
             end = last_of(ends)?;
         }
         let minus_signs = starts & minus;
-        Some(Self { text, end, minus_signs, first_digits, integer_ends, fraction_ends, ends })
+        Some(Self { end, minus_signs, first_digits, integer_ends, fraction_ends, ends })
+    }
+}
+
+/// Those numbers, to be read.
+#[derive(Clone)]
+pub struct Window<'a> {
+    /// The margin, and then the window.
+    text: &'a [u8; MARGIN + WINDOW],
+    marks: Marks,
+}
+
+impl<'a> Window<'a> {
+    /// An item of a list may start `at` that place. The first few of a text have no margin, and so no window.
+    #[inline(always)]
+    pub fn scan(text: &'a [u8], at: usize) -> Option<Self> {
+        let text: &[u8; MARGIN + WINDOW] = text[at.checked_sub(MARGIN)?..].first_chunk()?;
+        Some(Self { text, marks: Marks::scan(&text[MARGIN..])? })
+    }
+
+    /// Where the comma or bracket is that follows the last number.
+    #[inline(always)]
+    pub fn end(&self) -> usize {
+        self.marks.end
     }
 
     /// Whether every number is written as an integer, and surely fits `int64`.
@@ -98,7 +119,7 @@ impl<'a> Iterator for Window<'a> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        if self.ends == 0 {
+        if self.marks.ends == 0 {
             return None;
         }
         let take = |markers: &mut u64| {
@@ -106,9 +127,10 @@ impl<'a> Iterator for Window<'a> {
             *markers &= markers.wrapping_sub(1);
             first
         };
-        let (first, point) = (take(&mut self.first_digits), take(&mut self.integer_ends));
-        let (fraction_end, end) = (take(&mut self.fraction_ends), take(&mut self.ends));
-        let is_negative = (self.minus_signs << 1) >> first & 1 == 1;
+        let (first, point) =
+            (take(&mut self.marks.first_digits), take(&mut self.marks.integer_ends));
+        let (fraction_end, end) = (take(&mut self.marks.fraction_ends), take(&mut self.marks.ends));
+        let is_negative = (self.marks.minus_signs << 1) >> first & 1 == 1;
         let has_point = fraction_end > point;
         let decimals = fraction_end - point - usize::from(has_point);
         let (count, mut digits) = (point - first + decimals, None);
@@ -195,11 +217,11 @@ pub fn outline(text: &[u8]) -> Option<Vec<u8>> {
         if rest.is_empty() {
             return Some(outline);
         }
-        let (skipped, mut start, mut end) = (text.len() - rest.len(), 0, 0);
+        let (mut start, mut end) = (0, 0);
         while rest[end] != b']'
-            && let Some(window) = Window::scan(text, skipped + start)
+            && let Some(marks) = Marks::scan(&rest[start..])
         {
-            end = start + window.end;
+            end = start + marks.end;
             start = end + 1;
         }
         outline.extend((end > 0).then_some(b'0'));

@@ -55,7 +55,7 @@ impl Batch {
         for (own, two) in
             digits.as_flattened_mut().as_chunks_mut().0.iter_mut().zip(twos.as_flattened())
         {
-            *own = (two / 10 | (two % 10) << 8 | 0x3030).to_le_bytes();
+            *own = ((two / 10) | ((two % 10) << 8) | 0x3030).to_le_bytes();
         }
         Self { digits, points }
     }

@@ -72,7 +72,7 @@ impl Numbers {
         let (mut tokens, mut dtype) = (self.tokens(), DType::Bool);
         while !tokens.rest().is_empty() && !cancel.is_set() {
             if let Some(window) = tokens.window().filter(Window::has_only_short_integers) {
-                (tokens.at, dtype) = (tokens.at + window.end, DType::I64);
+                (tokens.at, dtype) = (tokens.at + window.end(), DType::I64);
                 continue;
             }
             match tokens.take() {
@@ -215,7 +215,7 @@ impl Reader<'_> {
                 index += 1;
                 continue;
             };
-            self.tokens.at += window.end;
+            self.tokens.at += window.end();
             for (token, digits) in window {
                 target[index] = match digits.and_then(&quick) {
                     Some(value) => value,
