@@ -10,7 +10,7 @@ use super::json::{Json, Numbers};
 use super::{STRETCH, npz, onnx};
 use crate::cancel::Cancel;
 use crate::error::{Result, error};
-use crate::memory::{Account, Buffer};
+use crate::memory::{Account, Buffer, copy_bytes};
 use crate::tensor::{ContentKey, DType, Tensor, TensorType};
 
 #[derive(Clone, Debug)]
@@ -174,7 +174,7 @@ impl Source {
             Content::Raw(bytes) => {
                 for (to, from) in target.chunks_mut(STRETCH).zip(bytes.chunks(STRETCH)) {
                     cancel.check()?;
-                    to.copy_from_slice(from);
+                    copy_bytes(to, from);
                 }
             }
             Content::Base64 { text, .. } => self.decode_base64(text, target, cancel)?,

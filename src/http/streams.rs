@@ -12,7 +12,7 @@ use super::body;
 use super::frames::{self, Frames};
 use crate::error::{Result, error};
 use crate::format::{self, Format, npy};
-use crate::memory::{Account, Buffer, Spool};
+use crate::memory::{Account, Buffer, Spool, copy_bytes};
 use crate::pool::Stream;
 use crate::store::{Name, Reader, Store, Version};
 use crate::tensor::DType;
@@ -75,7 +75,8 @@ impl Upload {
                 self.ready = frame;
             }
             let count = self.ready.len().min(target.len() - filled);
-            self.ready.copy_to_slice(&mut target[filled..filled + count]);
+            copy_bytes(&mut target[filled..][..count], &self.ready[..count]);
+            self.ready.advance(count);
             filled += count;
         }
         // Waiting for whoever takes the bytes is not the client's silence.

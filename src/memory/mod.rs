@@ -6,12 +6,14 @@
 
 mod budget;
 mod buffer;
+mod copy;
 mod ledger;
 mod pages;
 mod spool;
 
 pub use budget::{Account, Budget, Reclaim};
 pub use buffer::{ALIGNMENT, Buffer};
+pub use copy::copy_bytes;
 pub use spool::Spool;
 
 /// A byte count as people read it.

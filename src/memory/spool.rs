@@ -4,7 +4,7 @@
 
 use super::buffer::{HEAP_LIMIT, Storage};
 use super::pages::{self, HUGE_PAGE};
-use super::{ALIGNMENT, Account, Buffer};
+use super::{ALIGNMENT, Account, Buffer, copy_bytes};
 use crate::error::{Result, error};
 
 /// Less progress than this does not count as a sign of life.
@@ -46,7 +46,7 @@ impl Spool {
     pub async fn append(&mut self, bytes: &[u8]) -> Result<()> {
         let start = self.len();
         self.extend(bytes.len()).await?;
-        self.buffer[start..].copy_from_slice(bytes);
+        copy_bytes(&mut self.buffer[start..], bytes);
         Ok(())
     }
 

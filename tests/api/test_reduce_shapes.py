@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from harness.replies import result_of
 from harness.tensors import DTYPES, assert_identical
 from oracle.reduce import OPS, expect_reduce
 from sampling.reductions import reduction
@@ -68,7 +69,7 @@ def test_many_short_rows_of_each_length(backend, dtype):
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
 def test_sums_of_many_rows_of_each_length(backend, dtype):
-    """These go four rows and eight items at a time, and a row left over goes in quarters."""
+    """These go four rows and eight items at a time, with some of each left over."""
     rng = seeded("row sums", dtype)
     lengths = [13] if backend.emulated else [*range(7, 42), 79, 80, 131]
     shapes = [(int(rng.integers(64, 72)), n) for n in lengths]
@@ -105,3 +106,11 @@ def test_rows_that_end_just_past_a_run(backend, dtype):
         for op in ("sum", "mean", pick(rng, ["argmax", "nanargmin"]), pick(rng, OPS))
     )
     backend.check(expect_reduce, cases)
+
+
+@pytest.mark.parametrize("op", ["max", "min", "logsumexp"])
+def test_nan_comes_out_as_the_usual_one(client, op):
+    x = np.arange(300, dtype="float32")
+    x[117] = np.nan
+    result = result_of(client.reduce(op, x, encoding="base64"))
+    assert result.tobytes() == np.float32("nan").tobytes()

@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 from harness.backend import Backend
@@ -69,3 +70,10 @@ def test_row_sums_are_the_same_at_every_simd_width(shared, server, dtype):
         first, *others = (backend.compute(op="sum", input=x, axis=1) for backend in backends)
         for other in others:
             assert_identical(other, first)
+
+
+@pytest.mark.parametrize("rows", [3, 70])
+def test_equal_rows_have_equal_sums(server, rows):
+    x = np.ones((rows, 100), "float32")
+    x[:, 0], x[:, 40] = 2.0**60, -(2.0**60)
+    assert len(set(Backend(server).compute(op="sum", input=x, axis=1))) == 1

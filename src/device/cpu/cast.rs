@@ -8,6 +8,7 @@ use half::{bf16, f16};
 
 use super::Simd;
 use super::simd::{multiversion, prefetch_span};
+use crate::memory::copy_bytes;
 use crate::tensor::{C64, C128, DType, Element, Truth, round_to_odd, with_element};
 
 /// Elements between the two halves of an indirect cast.
@@ -20,6 +21,19 @@ type Leaf = unsafe fn(Simd, *mut u8, *const u8, usize);
 /// Whether the cast leaves every bit as it is.
 pub fn same_bits(from: DType, to: DType) -> bool {
     from == to || (from.size() == to.size() && !from.is_inexact() && to.is_integer())
+}
+
+/// # Safety
+/// Both addresses hold so many bytes, and do not overlap.
+#[inline]
+pub unsafe fn copy(target: *mut u8, source: *const u8, bytes: usize) {
+    // SAFETY: as the caller promises.
+    unsafe {
+        copy_bytes(
+            std::slice::from_raw_parts_mut(target, bytes),
+            std::slice::from_raw_parts(source, bytes),
+        )
+    }
 }
 
 /// Prefetches `ahead` bytes past what it reads, unless that is zero.
@@ -36,7 +50,7 @@ pub unsafe fn cast(
     let ((target, to), (source, from)) = (to, from);
     if same_bits(from, to) {
         // SAFETY: as the caller promises.
-        return unsafe { target.copy_from_nonoverlapping(source, count * to.size()) };
+        return unsafe { copy(target, source, count * to.size()) };
     }
     let via = if from.is_half() { DType::F32 } else { from.widest() };
     let (first, second) = match direct(from, to) {

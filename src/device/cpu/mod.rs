@@ -120,6 +120,7 @@ impl Device for Cpu {
 struct Tuning {
     simd: Simd,
     threads: usize,
+    /// Follows from the shape alone, since it also changes the order of additions.
     prefetch: bool,
 }
 

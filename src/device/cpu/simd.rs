@@ -116,7 +116,7 @@ pub(super) fn prefetch<T>(address: *const T, ahead: isize) {
 }
 
 /// The distance for memory that will all be read in order, which [`prefetch_far`] then asks for. It is
-/// odd, so that no pitch is taken for it.
+/// odd, so that a pitch is seldom taken for it, which would only misdirect the prefetching.
 pub(super) const FAR: isize = FAR_BLOCK as isize + 1;
 const FAR_BLOCK: usize = 32 << 10;
 

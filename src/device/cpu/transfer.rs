@@ -2,7 +2,7 @@
 //! CPU goes through here.
 
 use super::Simd;
-use super::cast::{cast, same_bits, splat};
+use super::cast::{cast, copy, same_bits, splat};
 use super::cut::chunks;
 use super::grid::{Grid, Line};
 use super::scratch::Tile;
@@ -65,10 +65,10 @@ impl Transfer<'_> {
                 129..=256 => Some(copy_short_rows::<128> as _),
                 _ => None,
             };
-            if let Some(copy) = short {
+            if let Some(copy_rows) = short {
                 let start = |grid: Grid| (grid.at(0, run.start), grid.bytes(grid.rows.stride));
                 // SAFETY: the run is contiguous in both grids.
-                unsafe { copy(start(to), start(from), [to.rows.len, bytes], ahead) };
+                unsafe { copy_rows(start(to), start(from), [to.rows.len, bytes], ahead) };
                 continue;
             }
             for row in 0..to.rows.len {
@@ -78,7 +78,7 @@ impl Transfer<'_> {
                     if plain {
                         // A long copy does its own prefetching.
                         prefetch_span(source, bytes.min(1024), ahead);
-                        target.copy_from_nonoverlapping(source, bytes);
+                        copy(target, source, bytes);
                     } else {
                         cast(self.simd, (target, to.dtype), (source, from.dtype), run.len(), ahead);
                     }

@@ -1,5 +1,5 @@
-//! A vector times a matrix that has contiguous rows, or a batch of small ones. Nothing is packed, and everything is decided
-//! beforehand, since the step of a recurrent network takes a microsecond.
+//! A vector times a matrix that has contiguous rows, or a batch of small ones. Nothing is packed, and
+//! everything is decided beforehand, since the step of a recurrent network takes a microsecond.
 
 use std::ops::Range;
 

@@ -122,7 +122,9 @@ impl<'a, F: Fold, K: Filter, const N: usize, const STRIDE: usize> Band<'a, F, K,
                 _ => start(row + rows),
             };
         }
-        let is_cold = block.items.ahead.is_some_and(|ahead| ahead.is_cold);
+        // Picked rows are too scattered for the hardware to follow, and so need a longer lead.
+        let is_cold = block.items.ahead.is_some_and(|ahead| ahead.is_cold)
+            && (block.picked.is_empty() || block.width * size > LEAD_BYTES / 2);
         Self {
             block,
             items,

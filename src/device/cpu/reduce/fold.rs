@@ -26,7 +26,7 @@ pub trait Fold: Copy + Send + Sync + 'static {
     const JOINS_EIGHT: bool = true;
 
     fn identity(self) -> Self::State;
-    /// A lane sees its groups in order of position.
+    /// If the fold gives positions, a lane sees its groups in their order.
     fn absorb(self, state: Self::State, group: &impl Group<Self::Item>) -> Self::State;
     fn merge(self, a: Self::State, b: Self::State) -> Self::State;
     fn finish(self, state: Self::State) -> Self::Output;

@@ -7,7 +7,7 @@ use std::array::from_fn;
 
 use half::{bf16, f16};
 
-use super::super::simd::{CACHE_LINE, Level, Simd, prefetch};
+use super::super::simd::{Level, Simd, prefetch};
 use super::block::Block;
 use super::lanes::States;
 use crate::program::{Fold, Reduce};
@@ -16,6 +16,8 @@ use crate::tensor::{DType, Element};
 /// The items of a row that are added at a time. A shorter row is summed one item at a time.
 pub const STEP: usize = 8;
 const ROWS: usize = 4;
+/// A tile has only a few rows of this length.
+const LONG_ROW: usize = 8192;
 /// How far along each row to prefetch.
 const AHEAD: isize = 1024;
 
@@ -27,6 +29,9 @@ pub struct RowSums {
     leaf: Leaf,
     one: unsafe fn(*const u8, usize) -> f64,
     size: usize,
+    /// Whether each row goes in quarters, as a tile has too few to fill the loop. All rows of a request are
+    /// treated alike, so that equal ones have equal sums.
+    in_quarters: bool,
 }
 
 impl RowSums {
@@ -38,20 +43,22 @@ impl RowSums {
             && method.input == method.output
             && !(method.skip_nan || method.magnitude || step.mask.is_some());
         match method.input {
-            DType::F16 if suits => Some(Self::new::<f16>(simd)),
-            DType::BF16 if suits && !step.gives_states => Some(Self::new::<bf16>(simd)),
-            DType::F32 if suits && !step.gives_states => Some(Self::new::<f32>(simd)),
+            DType::F16 if suits => Some(Self::new::<f16>(step, simd)),
+            DType::BF16 if suits && !step.gives_states => Some(Self::new::<bf16>(step, simd)),
+            DType::F32 if suits && !step.gives_states => Some(Self::new::<f32>(step, simd)),
             _ => None,
         }
     }
 
-    fn new<T: Element>(simd: Simd) -> Self {
+    fn new<T: Element>(step: &Reduce, simd: Simd) -> Self {
         let leaf: Leaf = match simd.level() {
             Level::Baseline => portable::<T>,
             #[cfg(target_arch = "x86_64")]
             _ => x86::sums::<T>,
         };
-        Self { leaf, one: item::<T>, size: size_of::<T>() }
+        let in_quarters =
+            step.kept.count() < 4 * ROWS || step.reduced.in_order_of(0).inner().len >= LONG_ROW;
+        Self { leaf, one: item::<T>, size: size_of::<T>(), in_quarters }
     }
 
     /// As `LaneFold::absorb_along`, for the states of a `PlainSum` or a `Sum`.
@@ -63,14 +70,21 @@ impl RowSums {
         // SAFETY: as the caller promises. These planes hold the sum and any count.
         unsafe {
             let [sums, counts] = [0, 2].map(|field| states.plane(field).cast::<f64>().add(at));
-            // Rows from far apart, so that each is a stream of its own.
-            let gap = if width >= STEP { block.rows / ROWS } else { 0 };
-            for first in 0..gap {
-                let found = (self.leaf)(from_fn(|i| start(first + i * gap)), width);
-                (0..ROWS).for_each(|i| *sums.add(first + i * gap) += found[i]);
+            if self.in_quarters || width < STEP {
+                (0..block.rows).for_each(|row| *sums.add(row) += self.alone(start(row), width));
+            } else {
+                // Rows from far apart, so that each is a stream of its own. The last may be repeated.
+                let gap = block.rows.div_ceil(ROWS);
+                for first in 0..gap {
+                    let found = (self.leaf)(
+                        from_fn(|i| start((first + i * gap).min(block.rows - 1))),
+                        width,
+                    );
+                    for (row, sum) in (first..block.rows).step_by(gap).zip(found) {
+                        *sums.add(row) += sum;
+                    }
+                }
             }
-            (ROWS * gap..block.rows)
-                .for_each(|row| *sums.add(row) += self.alone(start(row), width));
             (0..block.rows).for_each(|row| *counts.add(row) += width as f64);
         }
     }
@@ -118,7 +132,7 @@ unsafe fn portable<T: Element>(rows: [*const u8; ROWS], len: usize) -> [f64; ROW
 mod x86 {
     use std::arch::x86_64::*;
 
-    use super::super::super::simd::for_level;
+    use super::super::super::simd::{CACHE_LINE, for_level};
     use super::*;
 
     for_level! { Avx2

@@ -55,7 +55,7 @@ impl<T: Exp> Fold for LogSumExp<T> {
 
     #[inline(always)]
     fn finish(self, (peak, ties, rest): Self::State) -> f64 {
-        wide(peak) + ((ties - 1.0) + rest).ln_1p()
+        pick(peak.is_nan(), f64::NAN, wide(peak) + ((ties - 1.0) + rest).ln_1p())
     }
 }
 

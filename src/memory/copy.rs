@@ -1,0 +1,21 @@
+//! Copies of many bytes.
+
+/// Below the length at which the C library turns to the CPU's string instruction.
+const PIECE: usize = 2048;
+
+/// As `copy_from_slice`. On AMD's cores that instruction is up to five times slower than a loop unless
+/// both sides are aligned alike, which bytes from the network seldom are.
+#[inline]
+pub fn copy_bytes(to: &mut [u8], from: &[u8]) {
+    assert_eq!(to.len(), from.len());
+    let piece = if from.len() > PIECE && is_amd() { PIECE } else { usize::MAX };
+    to.chunks_mut(piece).zip(from.chunks(piece)).for_each(|(to, from)| to.copy_from_slice(from));
+}
+
+fn is_amd() -> bool {
+    // No other maker has this extension.
+    #[cfg(target_arch = "x86_64")]
+    return std::arch::is_x86_feature_detected!("sse4a");
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
