@@ -14,6 +14,7 @@ use tokio::runtime::Handle;
 use super::backend::{Backend, failure};
 use super::{Name, Version, corrupt, file};
 use crate::error::{Result, error};
+use crate::memory::copy_bytes;
 use crate::offload::offload;
 use crate::tensor::DType;
 
@@ -48,7 +49,8 @@ impl Read for Contents {
                     *ready = next.map_err(io::Error::other)?;
                 }
                 let count = ready.len().min(target.len());
-                ready.copy_to_slice(&mut target[..count]);
+                copy_bytes(&mut target[..count], &ready[..count]);
+                ready.advance(count);
                 Ok(count)
             }
         }

@@ -5,6 +5,7 @@ use cudarc::driver::sys::CUevent_flags::CU_EVENT_DISABLE_TIMING;
 
 use super::driver::{self, Address, Event, Result, Stream};
 use crate::cancel::Cancel;
+use crate::memory::copy_bytes;
 
 const CHUNK: usize = 4 << 20;
 
@@ -62,7 +63,7 @@ impl Staging {
             // SAFETY: no queued copy uses this part of this half.
             unsafe {
                 let staged = self.halves[self.current].memory.add(self.filled);
-                staged.copy_from_nonoverlapping(bytes.as_ptr(), count);
+                copy_bytes(std::slice::from_raw_parts_mut(staged, count), &bytes[..count]);
                 stream.copy_in(target, staged, count)?;
             }
             self.filled = (self.filled + count).next_multiple_of(256);
@@ -106,7 +107,7 @@ impl Staging {
             let half = &self.halves[index % 2];
             half.done.wait()?;
             // SAFETY: the copy into this half has run.
-            unsafe { chunk.as_mut_ptr().copy_from_nonoverlapping(half.memory, chunk.len()) };
+            copy_bytes(chunk, unsafe { std::slice::from_raw_parts(half.memory, chunk.len()) });
         }
         Ok(())
     }
