@@ -7,9 +7,11 @@ const PIECE: usize = 2048;
 /// both sides are aligned alike, which bytes from the network seldom are.
 #[inline]
 pub fn copy_bytes(to: &mut [u8], from: &[u8]) {
+    if from.len() <= PIECE || !is_amd() {
+        return to.copy_from_slice(from);
+    }
     assert_eq!(to.len(), from.len());
-    let piece = if from.len() > PIECE && is_amd() { PIECE } else { usize::MAX };
-    to.chunks_mut(piece).zip(from.chunks(piece)).for_each(|(to, from)| to.copy_from_slice(from));
+    to.chunks_mut(PIECE).zip(from.chunks(PIECE)).for_each(|(to, from)| to.copy_from_slice(from));
 }
 
 fn is_amd() -> bool {

@@ -58,6 +58,21 @@ def test_widths_around_the_vectors(backend, axis):
     AllOutputs(backend).check(expect_outputs, cases)
 
 
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
+def test_sums_of_many_rows_of_each_length(backend, dtype):
+    rng = seeded("masked row sums", dtype)
+    shapes = [(67, n) for n in ([13] if backend.emulated else [*range(8, 26), 131])]
+    cases = (
+        masked(
+            rng,
+            reduction(rng, pick(rng, ["sum", "mean"]), dtype, shape, 1),
+            rng.random(shape) < 0.7,
+        )
+        for shape in shapes
+    )
+    AllOutputs(backend).check(expect_outputs, cases)
+
+
 @ON_EACH_DEVICE
 def test_every_order_of_norm(backend):
     rng = seeded("masked norm")

@@ -92,10 +92,15 @@ pub unsafe fn absorb(
             Grid { base: frame.address(place), dtype: DType::Bool, rows, columns }
         });
         if let Some(masks) = all_masks.take_if(|_| picks_rows) {
-            // SAFETY: the mask lies in its buffer.
-            let counted = (0..rows.len).filter(|&row| unsafe { *masks.at(row, 0) } != 0);
-            picked.clear();
-            picked.extend(counted.map(|row| rows.at(row)));
+            // With no branch, which a scattered mask would often mislead.
+            let mut count = 0;
+            picked.resize(rows.len, 0);
+            for row in 0..rows.len {
+                picked[count] = rows.at(row);
+                // SAFETY: the mask lies in its buffer.
+                count += usize::from(unsafe { *masks.at(row, 0) } != 0);
+            }
+            picked.truncate(count);
             rows = Line::listed(picked, rows.stride);
         }
         for (strip, columns) in chunks(0..all_columns.len, width).enumerate() {
