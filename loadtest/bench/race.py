@@ -53,8 +53,9 @@ def contenders_for(
     oracle = Oracle(workload, operands)
     names = [f"operand{index}" for index in range(len(operands))] if stored else []
     for name, operand in zip(names, operands, strict=False):
-        # A refusal shows as soon as the operand is used.
-        client.call(store_request(name, operand))
+        reply = client.call(store_request(name, operand))
+        if reply.status != 201:  # A replacement is a 200.
+            reply.succeeded()
     request = workload.request(operands, names, device="cpu")
 
     def ours() -> float:

@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::{Arc, OnceLock};
 
-use foldhash::fast::RandomState;
+use foldhash::fast::FixedState;
 use parking_lot::Mutex;
 
 use crate::device::{Device, Prepared};
@@ -87,24 +87,18 @@ impl Hasher for Signature {
     }
 
     fn finish(&self) -> u64 {
-        unreachable!("signatures are compared whole")
+        FixedState::default().hash_one(&self.0)
     }
 }
 
 type Slot = Mutex<Option<(Signature, Arc<Reusable>)>>;
 
 /// A signature has one slot, and takes it from whichever had it.
-pub struct RecentPlans {
-    slots: Vec<Slot>,
-    hasher: RandomState,
-}
+pub struct RecentPlans(Vec<Slot>);
 
 impl Default for RecentPlans {
     fn default() -> Self {
-        Self {
-            slots: (0..SLOTS).map(|_| Slot::default()).collect(),
-            hasher: RandomState::default(),
-        }
+        Self((0..SLOTS).map(|_| Slot::default()).collect())
     }
 }
 
@@ -115,7 +109,7 @@ impl RecentPlans {
         signature: Signature,
         plan: impl FnOnce() -> Result<Plan>,
     ) -> Result<Runnable> {
-        let slot = &self.slots[self.hasher.hash_one(&signature.0) as usize % SLOTS];
+        let slot = &self.0[signature.finish() as usize % SLOTS];
         if let Some((_, known)) = slot.lock().as_ref().filter(|(own, _)| *own == signature) {
             return Ok(Runnable::Whole(known.clone()));
         }
