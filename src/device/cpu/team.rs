@@ -17,6 +17,8 @@ use super::affinity::Affinity;
 
 /// The steps of a program follow each other closely, and waking a sleeper takes about this long.
 const SPIN: Duration = Duration::from_micros(50);
+/// For each thread.
+const STRETCHES: usize = 4;
 
 type Task<'a> = dyn Fn(usize) + Sync + 'a;
 
@@ -43,10 +45,11 @@ struct Board {
 struct Posting {
     /// Valid for as long as `unfinished` is above zero.
     task: *const Task<'static>,
-    /// A stretch of the tasks for each thread, which it finishes before it helps with the others.
-    /// Neighbouring tasks have neighbouring memory, so what one prefetches serves the next.
+    /// Stretches of the tasks. Neighbouring tasks have neighbouring memory, so what one prefetches serves
+    /// the next. The last stretch comes first, since the end of an upload is still in cache.
     shares: Vec<Share>,
-    joined: AtomicUsize,
+    /// How many of them a thread has started on. Once all are, threads help each other.
+    claimed: AtomicUsize,
     unfinished: AtomicUsize,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
     owner: Thread,
@@ -72,10 +75,9 @@ unsafe impl Sync for Posting {}
 
 impl Posting {
     fn work(&self) {
-        let (earlier, own) =
-            self.shares.split_at(self.joined.fetch_add(1, Ordering::Relaxed) % self.shares.len());
-        for index in own.iter().chain(earlier).flat_map(|share| std::iter::from_fn(|| share.take()))
-        {
+        let claim = || self.shares.get(self.claimed.fetch_add(1, Ordering::Relaxed));
+        let shares = std::iter::from_fn(claim).chain(&self.shares);
+        for index in shares.flat_map(|share| std::iter::from_fn(|| share.take())) {
             // SAFETY: this task is unfinished, so the owner has not returned.
             let task = unsafe { &*self.task };
             if let Err(panic) = catch_unwind(AssertUnwindSafe(|| task(index))) {
@@ -113,15 +115,16 @@ impl Team {
     /// Calls `task` once with each index below `count`. A panic in any call resumes here.
     pub fn for_each(&self, count: usize, task: &Task<'_>) {
         let threads = self.threads.min(count).max(1);
+        let stretches = (threads * STRETCHES).min(count).max(1);
         let share = |index: usize| Share {
-            next: AtomicUsize::new(index * count / threads),
-            end: (index + 1) * count / threads,
+            next: AtomicUsize::new(index * count / stretches),
+            end: (index + 1) * count / stretches,
         };
         let posting = Arc::new(Posting {
             // SAFETY: only the lifetime changes, and this function outlasts every call of `task`.
             task: unsafe { std::mem::transmute::<*const Task<'_>, *const Task<'static>>(task) },
-            shares: (0..threads).map(share).collect(),
-            joined: AtomicUsize::new(0),
+            shares: (0..stretches).rev().map(share).collect(),
+            claimed: AtomicUsize::new(0),
             unfinished: AtomicUsize::new(count),
             panic: Mutex::new(None),
             owner: thread::current(),
