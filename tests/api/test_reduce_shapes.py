@@ -73,7 +73,9 @@ def test_sums_of_many_rows_of_each_length(backend, dtype):
     rng = seeded("row sums", dtype)
     lengths = [13] if backend.emulated else [*range(7, 42), 79, 80, 131]
     shapes = [(int(rng.integers(64, 72)), n) for n in lengths]
-    cases = (reduction(rng, pick(rng, ["sum", "mean"]), dtype, shape, 1) for shape in shapes)
+    shapes += [(67, n) for n in (257, 263, 264, 279, 300)]
+    ops = ["sum", "mean", "nansum", "nanmean", "norm", "sum_square"]
+    cases = (reduction(rng, op, dtype, shape, 1) for shape in shapes for op in ops)
     backend.check(expect_reduce, cases)
 
 

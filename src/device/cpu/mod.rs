@@ -11,6 +11,7 @@ mod cut;
 mod gather;
 mod grid;
 mod map;
+mod real;
 mod reduce;
 mod scratch;
 mod simd;

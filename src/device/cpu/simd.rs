@@ -21,7 +21,7 @@ impl Simd {
         #[cfg(target_arch = "x86_64")]
         {
             use std::arch::is_x86_feature_detected as has;
-            if has!("avx2") && has!("fma") && has!("f16c") {
+            if has!("avx2") && has!("fma") && has!("f16c") && has!("popcnt") {
                 levels.insert(0, Self(Level::Avx2));
                 if has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl") {
                     levels.insert(0, Self(Level::Avx512));
@@ -54,12 +54,12 @@ macro_rules! for_level {
     (Baseline $($function:item)+) => { $($function)+ };
     (Avx2 $($function:item)+) => {$(
         #[cfg(target_arch = "x86_64")]
-        #[target_feature(enable = "avx2,fma,f16c")]
+        #[target_feature(enable = "avx2,fma,f16c,popcnt")]
         $function
     )+};
     (Avx512 $($function:item)+) => {$(
         #[cfg(target_arch = "x86_64")]
-        #[target_feature(enable = "avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl")]
+        #[target_feature(enable = "avx2,fma,f16c,popcnt,avx512f,avx512bw,avx512dq,avx512vl")]
         $function
     )+};
 }

@@ -5,9 +5,9 @@ use std::slice::{from_raw_parts, from_raw_parts_mut};
 use bytemuck::Pod;
 
 use super::super::Simd;
+use super::super::real::{self, Real};
 use super::super::simd::multiversion;
 use super::complex;
-use super::real::{self, Real};
 use crate::program::Function;
 use crate::tensor::{C128, DType, Element, Truth};
 

@@ -2,7 +2,6 @@
 
 mod complex;
 mod leaves;
-mod real;
 
 use std::sync::atomic::Ordering::Relaxed;
 

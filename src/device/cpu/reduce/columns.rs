@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use std::ops::Add;
 
 use super::super::simd::{CACHE_LINE, opaque, prefetch, prefetch_far};
-use super::block::{Ahead, Block, Everything, Filter, Rows, lanes_of, turn};
+use super::block::{Ahead, Block, Filter, Rows, lanes_of, turn};
 use super::fold::{FIELD_BYTES, Fields, Fold};
 use super::folds::pick;
 use super::group::Group;
@@ -53,37 +53,8 @@ pub unsafe fn absorb_columns<F: Fold, K: Filter>(
     }
 }
 
-/// The lengths that [`absorb_short_rows`] takes.
-pub const SHORT_ROWS: [usize; 4] = [2, 3, 4, 8];
-
-/// For a block whose columns each lie together, as the short rows of a tensor do. With their length
-/// known, the compiler transposes them in registers.
-///
-/// # Safety
-/// As [`absorb_columns`]. The block has one of [`SHORT_ROWS`] rows, and is at least a [`turn`] wide.
-#[inline(always)]
-pub unsafe fn absorb_short_rows<F: Fold>(
-    fold: F,
-    a: &mut [A<F>],
-    b: &mut [B<F>],
-    c: &mut [C<F>],
-    d: &mut [D<F>],
-    block: &Block,
-) {
-    let (states, block) = (&mut (a, b, c, d), &{ *block });
-    // SAFETY: as the caller promises.
-    unsafe {
-        match block.rows {
-            2 => Band::<F, _, FEW, 2>::new(block, 0, (2, 1), Everything).absorb(fold, states),
-            3 => Band::<F, _, FEW, 3>::new(block, 0, (3, 1), Everything).absorb(fold, states),
-            4 => Band::<F, _, FEW, 4>::new(block, 0, (4, 1), Everything).absorb(fold, states),
-            _ => Band::<F, _, GROUP, 8>::new(block, 0, (8, 1), Everything).absorb(fold, states),
-        }
-    };
-}
-
-/// `N` rows of a block or, of [`FEW`], at least two. Columns are a `STRIDE` of items apart.
-struct Band<'a, F, K, const N: usize, const STRIDE: usize = 1> {
+/// `N` rows of a block or, of [`FEW`], at least two.
+struct Band<'a, F, K, const N: usize> {
     block: &'a Block<'a>,
     /// Those past `rows` repeat the last.
     items: [*const u8; N],
@@ -99,7 +70,7 @@ struct Band<'a, F, K, const N: usize, const STRIDE: usize = 1> {
     fold: PhantomData<F>,
 }
 
-impl<'a, F: Fold, K: Filter, const N: usize, const STRIDE: usize> Band<'a, F, K, N, STRIDE> {
+impl<'a, F: Fold, K: Filter, const N: usize> Band<'a, F, K, N> {
     /// So many `rows`, each a `gap` below the one before.
     ///
     /// # Safety
@@ -175,7 +146,7 @@ impl<'a, F: Fold, K: Filter, const N: usize, const STRIDE: usize> Band<'a, F, K,
                 done += turn;
             }
             // A block narrower than a turn is not worth a second vector loop.
-            while N != FEW && STRIDE == 1 && done < width {
+            while N != FEW && done < width {
                 let column = Column { band: self, lane: done };
                 set::<F>(states, done, fold.absorb(get::<F>(states, done), &column));
                 done = opaque(done as isize + 1) as usize;
@@ -192,7 +163,6 @@ impl<'a, F: Fold, K: Filter, const N: usize, const STRIDE: usize> Band<'a, F, K,
             Some(Ahead { item_size, is_far: true, .. }) => {
                 prefetch_far::<N>(self.next[0].wrapping_add(column * self.rows * item_size));
             }
-            Some(_) if STRIDE > 1 => {}
             Some(Ahead { item_size, .. }) => {
                 let (lead, width) = (column + self.lead, self.block.width);
                 let (rows, at) =
@@ -235,22 +205,19 @@ fn for_each_field<F: Fold>(
 }
 
 /// One element from each of a block's rows. The compiler vectorises across neighbouring columns.
-struct Column<'a, F, K, const N: usize, const STRIDE: usize> {
-    band: &'a Band<'a, F, K, N, STRIDE>,
+struct Column<'a, F, K, const N: usize> {
+    band: &'a Band<'a, F, K, N>,
     /// Below the block's width.
     lane: usize,
 }
 
-impl<F: Fold, K: Filter, const N: usize, const STRIDE: usize> Column<'_, F, K, N, STRIDE> {
+impl<F: Fold, K: Filter, const N: usize> Column<'_, F, K, N> {
     #[inline(always)]
     fn load(&self, row: usize) -> (F::Item, bool) {
         let Band { items, mask, filter, rows, .. } = self.band;
-        let (items, at) = match STRIDE {
-            1 => (items[row], self.lane),
-            _ => (items[0], self.lane * STRIDE + row.min(STRIDE - 1)),
-        };
         // SAFETY: the band's rows have this column. Only an unmasked band repeats any.
-        let (value, counts) = unsafe { filter.load::<F>(items, mask.below(row).base, at) };
+        let (value, counts) =
+            unsafe { filter.load::<F>(items[row], mask.below(row).base, self.lane) };
         (value, counts & (N != FEW || row < 2 || row < *rows))
     }
 
@@ -270,9 +237,7 @@ impl<F: Fold, K: Filter, const N: usize, const STRIDE: usize> Column<'_, F, K, N
     }
 }
 
-impl<F: Fold, K: Filter, const N: usize, const STRIDE: usize> Group<F::Item>
-    for Column<'_, F, K, N, STRIDE>
-{
+impl<F: Fold, K: Filter, const N: usize> Group<F::Item> for Column<'_, F, K, N> {
     /// Pairwise, which is both accurate and short in latency. A loop here would be vectorised in
     /// place of the one across columns.
     #[inline(always)]

@@ -20,8 +20,6 @@ pub trait Fold: Copy + Send + Sync + 'static {
     const TAKES_MASK: bool = true;
     /// Whether it has a loop that runs along memory. Without one, a long row is wrapped into a matrix.
     const TAKES_RUNS: bool = !matches!(Self::Item::DTYPE, DType::C64 | DType::C128);
-    /// Whether it has loops for rows of a few items where they lie. Without them, those are transposed.
-    const TAKES_SHORT_ROWS: bool = false;
     /// Whether the first tier of [`Group::join_in_tiers`] may have eight elements, or only four.
     const JOINS_EIGHT: bool = true;
 

@@ -37,8 +37,6 @@ pub struct Geometry {
     pub reduced: Axes<2>,
     /// Whether each output has one lane, which takes whole runs of the innermost reduced axis.
     pub along_rows: bool,
-    /// Whether each output has a few items that lie together, and the fold takes them so.
-    pub is_short: bool,
     pub width: usize,
     /// A power of two.
     pub phases: usize,
@@ -72,7 +70,7 @@ impl Geometry {
         let rows_are_finer = outputs == 1 || reduced_stride.abs() < kept_stride.abs();
         let state_bytes: usize = fold.field_sizes().iter().sum();
         let cached_lanes = LANES.min((CACHED_STATES / state_bytes).next_multiple_of(WIDE));
-        let (mut bands, mut is_short) = (1, false);
+        let mut bands = 1;
         let (width, phases, strips);
         let long_row = if sums_rows { row_sums::STEP + 1 } else { LONG_ROW.max(2 * turn) };
         let along_rows = rows_are_finer
@@ -98,16 +96,8 @@ impl Geometry {
             // Narrow columns, whose rows follow each other in memory.
             (width, phases) = (across, phases_for(across));
             strips = LANES / (width * phases);
-        } else if is_plain
-            && fold.takes_short_rows(length)
-            && (along, reduced_stride) == (length, 1)
-            && (across, kept_stride) == (outputs, length as isize)
-            && outputs >= WIDE
-        {
-            is_short = true;
-            (width, phases, strips) = (Cut::evenly(across, cached_lanes, WIDE).step, 1, 1);
         } else {
-            // Other short rows and separated axes, which are gathered so that outputs lie side by side.
+            // Short rows and separated axes, which are gathered so that outputs lie side by side.
             let span = if rows_are_finer { along } else { length.min(16) };
             width = (stage_items(fold.item()) / span)
                 .next_multiple_of(turn.max(32))
@@ -131,7 +121,7 @@ impl Geometry {
             false => GROUP * phases,
         };
         let parts = Cut::into_pieces(length, parts, unit);
-        Self { kept, reduced, along_rows, is_short, width, phases, bands, tiles, parts }
+        Self { kept, reduced, along_rows, width, phases, bands, tiles, parts }
     }
 
     pub fn tile_count(&self) -> usize {

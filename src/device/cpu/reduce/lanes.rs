@@ -5,7 +5,7 @@ use std::slice;
 use super::super::Simd;
 use super::super::simd::multiversion;
 use super::block::{Block, Everything, Filter, Masked, SkipNan, turn};
-use super::columns::{SHORT_ROWS, absorb_columns, absorb_short_rows};
+use super::columns::absorb_columns;
 use super::fold::{FIELD_BYTES, Field, Fields, Fold};
 use super::runs::absorb_runs;
 use crate::tensor::{DType, Element};
@@ -50,7 +50,6 @@ pub trait LaneFold: Send + Sync {
     fn item(&self) -> DType;
     fn output(&self) -> DType;
     fn takes_runs(&self) -> bool;
-    fn takes_short_rows(&self, length: usize) -> bool;
     /// The dtype of each field of the state.
     fn fields(&self) -> [Option<DType>; 4];
 
@@ -61,8 +60,6 @@ pub trait LaneFold: Send + Sync {
     unsafe fn reset(&self, states: States, width: usize);
     /// Each column into one of the lanes from `at` on.
     unsafe fn absorb(&self, states: States, at: usize, block: &Block);
-    /// The same, if each column lies together and [`LaneFold::takes_short_rows`] of that length.
-    unsafe fn absorb_short(&self, states: States, at: usize, block: &Block);
     /// Each row into one of them.
     unsafe fn absorb_along(&self, states: States, at: usize, block: &Block);
     unsafe fn merge(&self, states: States, others: States, width: usize);
@@ -123,10 +120,6 @@ impl<F: Fold> LaneFold for Vectorised<F> {
         F::TAKES_RUNS
     }
 
-    fn takes_short_rows(&self, length: usize) -> bool {
-        F::TAKES_SHORT_ROWS && !self.skip_nan && SHORT_ROWS.contains(&length)
-    }
-
     fn fields(&self) -> [Option<DType>; 4] {
         [A::<F>::KIND, B::<F>::KIND, C::<F>::KIND, D::<F>::KIND]
     }
@@ -139,15 +132,6 @@ impl<F: Fold> LaneFold for Vectorised<F> {
     unsafe fn absorb(&self, states: States, at: usize, block: &Block) {
         assert!(block.phases.len() >= block.width);
         unsafe { filtered!(down, self, planes::<F>(states, at, block.width), block) }
-    }
-
-    unsafe fn absorb_short(&self, states: States, at: usize, block: &Block) {
-        assert!(self.takes_short_rows(block.rows) && block.phases.len() >= block.width);
-        assert!(block.width >= turn(size_of::<F::Item>()));
-        if const { F::TAKES_SHORT_ROWS } {
-            let (a, b, c, d) = unsafe { planes::<F>(states, at, block.width) };
-            unsafe { short(self.simd, self.fold, a, b, c, d, block) }
-        }
     }
 
     unsafe fn absorb_along(&self, states: States, at: usize, block: &Block) {
@@ -178,9 +162,6 @@ multiversion!(down<F: Fold, K: Filter>(
     fold: F, a: &mut [A<F>], b: &mut [B<F>], c: &mut [C<F>], d: &mut [D<F>], block: &Block,
     filter: K,
 ) = absorb_columns);
-multiversion!(short<F: Fold>(
-    fold: F, a: &mut [A<F>], b: &mut [B<F>], c: &mut [C<F>], d: &mut [D<F>], block: &Block,
-) = absorb_short_rows);
 multiversion!(along<F: Fold, K: Filter>(
     fold: F, a: &mut [A<F>], b: &mut [B<F>], c: &mut [C<F>], d: &mut [D<F>], block: &Block,
     filter: K,

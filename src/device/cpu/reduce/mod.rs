@@ -3,6 +3,7 @@
 mod block;
 mod columns;
 mod feed;
+mod floats;
 mod fold;
 mod folds;
 mod geometry;
@@ -14,6 +15,7 @@ mod row_sums;
 mod runs;
 mod states;
 mod totals;
+mod whole;
 
 use std::iter::repeat_n;
 use std::ops::Range;
@@ -37,6 +39,9 @@ pub use totals::Totals;
 pub fn lower(step: &Reduce, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     if let Some(real) = part_by_part(step) {
         return lower(&real, tuning, lowering);
+    }
+    if let Some(kernel) = whole::Whole::new(step, tuning) {
+        return lowering.push(Launch::new(kernel, tuning), &[step.input, step.output], None);
     }
     let fold = folds::choose(&step.method, Needs::of(step), tuning.simd);
     let (kept, reduced, pieces) = geometry::with_short_runs_kept(step);

@@ -1,5 +1,5 @@
-//! Sums rows of floats no wider than `float32` where they lie, four rows at a time. A fold's own loop
-//! takes one row, and would join across its vector, or convert it, for longer than it adds.
+//! Sums rows of floats no wider than `float32`, or of their squares, where they lie and four rows at a time.
+//! A fold's own loop takes one row, and would join across its vector, or convert it, for longer than it adds.
 //!
 //! Each row has eight `float64` lanes, which are joined in one order at every SIMD width.
 
@@ -22,6 +22,12 @@ const LONG_ROW: usize = 8192;
 /// How far along each row to prefetch.
 const AHEAD: isize = 1024;
 
+/// What is added: every item, those that a mask lets through, those that are not NaN, or every square.
+const ITEMS: u8 = 0;
+const MASKED: u8 = 1;
+const NUMBERS: u8 = 2;
+const SQUARES: u8 = 3;
+
 /// Where a row's items start, and where its mask does if it has one.
 type Row = (*const u8, *const u8);
 /// A sum, and how many items counted.
@@ -37,6 +43,8 @@ pub struct RowSums {
     /// Whether each row goes in quarters, as a tile has too few to fill the loop. All rows of a request are
     /// treated alike, so that equal ones have equal sums.
     in_quarters: bool,
+    /// Whether the third field of a state is a count, if there is one.
+    counts: bool,
 }
 
 impl RowSums {
@@ -44,38 +52,49 @@ impl RowSums {
     /// partial states, unless of `float16`, which `float64` adds exactly.
     pub fn of(step: &Reduce, simd: Simd) -> Option<Self> {
         let method = step.method;
-        let suits = matches!(method.fold, Fold::Sum | Fold::Mean)
-            && method.input == method.output
-            && !(method.skip_nan || method.magnitude)
-            && (step.mask.is_none() || step.reduced.in_order_of(0).inner().strides == [1, 1]);
+        if method.input != method.output || method.magnitude {
+            return None;
+        }
         match method.input {
-            DType::F16 if suits => Some(Self::new::<f16>(step, simd)),
-            DType::BF16 if suits && !step.gives_states => Some(Self::new::<bf16>(step, simd)),
-            DType::F32 if suits && !step.gives_states => Some(Self::new::<f32>(step, simd)),
+            DType::F16 if !(step.gives_states && matches!(method.fold, Fold::Squares { .. })) => {
+                Self::new::<f16>(step, simd)
+            }
+            DType::BF16 if !step.gives_states => Self::new::<bf16>(step, simd),
+            DType::F32 if !step.gives_states => Self::new::<f32>(step, simd),
             _ => None,
         }
     }
 
-    fn new<T: Element>(step: &Reduce, simd: Simd) -> Self {
-        if step.mask.is_some() {
-            Self::with::<T, true>(step, simd)
-        } else {
-            Self::with::<T, false>(step, simd)
-        }
+    fn new<T: Element>(step: &Reduce, simd: Simd) -> Option<Self> {
+        let mask_is_along = step.reduced.in_order_of(0).inner().strides == [1, 1];
+        let with = match (step.method.fold, step.mask.is_some(), step.method.skip_nan) {
+            (Fold::Sum | Fold::Mean, false, false) => Self::with::<T, ITEMS>,
+            (Fold::Sum | Fold::Mean, true, false) if mask_is_along => Self::with::<T, MASKED>,
+            (Fold::Sum | Fold::Mean, false, true) => Self::with::<T, NUMBERS>,
+            (Fold::Squares { .. }, false, false) => Self::with::<T, SQUARES>,
+            _ => return None,
+        };
+        Some(with(step, simd))
     }
 
-    fn with<T: Element, const MASKED: bool>(step: &Reduce, simd: Simd) -> Self {
+    fn with<T: Element, const TERMS: u8>(step: &Reduce, simd: Simd) -> Self {
         let leaf: Leaf = match simd.level() {
-            Level::Baseline => portable::<T, MASKED>,
+            Level::Baseline => portable::<T, TERMS>,
             #[cfg(target_arch = "x86_64")]
-            _ => x86::sums::<T, MASKED>,
+            _ => x86::sums::<T, TERMS>,
         };
         let in_quarters =
             step.kept.count() < 4 * ROWS || step.reduced.in_order_of(0).inner().len >= LONG_ROW;
-        Self { leaf, one: item::<T, MASKED>, size: size_of::<T>(), in_quarters }
+        Self {
+            leaf,
+            one: item::<T, TERMS>,
+            size: size_of::<T>(),
+            in_quarters,
+            counts: TERMS != SQUARES,
+        }
     }
 
-    /// As `LaneFold::absorb_along`, for the states of a `PlainSum` or a `Sum`.
+    /// As `LaneFold::absorb_along`, for the states of a `PlainSum`, a `Sum` or a `Squares`.
     ///
     /// # Safety
     /// The block lies in live memory, and each of its rows has a state from `at` on.
@@ -87,7 +106,9 @@ impl RowSums {
             let [sums, counts] = [0, 2].map(|field| states.plane(field).cast::<f64>().add(at));
             let add = |row: usize, (sum, count): Total| {
                 *sums.add(row) += sum;
-                *counts.add(row) += count as i64 as f64;
+                if self.counts {
+                    *counts.add(row) += count as i64 as f64;
+                }
             };
             if self.in_quarters || width < STEP {
                 return (0..block.rows).for_each(|row| add(row, self.alone(start(row), width)));
@@ -124,20 +145,21 @@ impl RowSums {
 }
 
 #[inline(always)]
-unsafe fn item<T: Element, const MASKED: bool>((items, mask): Row, at: usize) -> Total {
+unsafe fn item<T: Element, const TERMS: u8>((items, mask): Row, at: usize) -> Total {
     // SAFETY: as the caller promises.
-    let (value, counts) =
-        unsafe { (*items.cast::<T>().add(at), !MASKED || *mask.add(at) & 1 == 1) };
-    (pick(counts, value.cast(), 0.0), counts.into())
+    let (value, unmasked): (f64, _) =
+        unsafe { ((*items.cast::<T>().add(at)).cast(), TERMS != MASKED || *mask.add(at) & 1 == 1) };
+    let counts = unmasked & !(TERMS == NUMBERS && value.is_nan());
+    (pick(counts, if TERMS == SQUARES { value * value } else { value }, 0.0), counts.into())
 }
 
 /// The last step overlaps the one before, and leaves out what that has added.
-unsafe fn portable<T: Element, const MASKED: bool>(rows: [Row; ROWS], len: usize) -> [Total; ROWS] {
+unsafe fn portable<T: Element, const TERMS: u8>(rows: [Row; ROWS], len: usize) -> [Total; ROWS] {
     rows.map(|row| {
         let (mut lanes, mut count) = ([0.0; STEP], 0);
         let mut add = |start: usize, lane: usize| {
             // SAFETY: the row has `len` items.
-            let (value, counts) = unsafe { item::<T, MASKED>(row, start + lane) };
+            let (value, counts) = unsafe { item::<T, TERMS>(row, start + lane) };
             (lanes[lane], count) = (lanes[lane] + value, count + counts);
         };
         for start in (0..len / STEP).map(|step| step * STEP) {
@@ -161,24 +183,31 @@ mod x86 {
     const ALL: u64 = u64::from_le_bytes([1; STEP]);
 
     for_level! { Avx2
-        pub unsafe fn sums<T: Element, const MASKED: bool>(rows: [Row; ROWS], len: usize) -> [Total; ROWS] {
+        pub unsafe fn sums<T: Element, const TERMS: u8>(rows: [Row; ROWS], len: usize) -> [Total; ROWS] {
             let (mut lanes, mut counts) = ([[_mm256_setzero_pd(); 2]; ROWS], [0; ROWS]);
             let (mut at, line) = (0, CACHE_LINE / size_of::<T>());
             // SAFETY: each row has `len` items, which are at least a step.
             unsafe {
-                while at + STEP <= len {
-                    if at % line == 0 {
-                        rows.iter().for_each(|row| prefetch(row.0.cast::<T>().add(at), AHEAD));
-                    }
+                while at + line <= len {
                     for row in 0..ROWS {
-                        counts[row] += add::<T, MASKED>(&mut lanes[row], rows[row], at, ALL);
+                        prefetch(rows[row].0.cast::<T>().add(at), AHEAD);
+                        for step in 0..line / STEP {
+                            counts[row] += add::<T, TERMS>(&mut lanes[row], rows[row], at + step * STEP, ALL);
+                        }
+                    }
+                    at += line;
+                }
+                while at + STEP <= len {
+                    for row in 0..ROWS {
+                        prefetch(rows[row].0.cast::<T>().add(at), AHEAD);
+                        counts[row] += add::<T, TERMS>(&mut lanes[row], rows[row], at, ALL);
                     }
                     at += STEP;
                 }
                 if at < len {
                     let new = ALL << (8 * (STEP - len % STEP));
                     for row in 0..ROWS {
-                        counts[row] += add::<T, MASKED>(&mut lanes[row], rows[row], len - STEP, new);
+                        counts[row] += add::<T, TERMS>(&mut lanes[row], rows[row], len - STEP, new);
                     }
                 }
             }
@@ -194,7 +223,7 @@ mod x86 {
 
     /// Adds those of a step that are `wanted` and unmasked, and gives their number.
     #[inline(always)]
-    unsafe fn add<T: Element, const MASKED: bool>(
+    unsafe fn add<T: Element, const TERMS: u8>(
         lanes: &mut [__m256d; 2],
         (items, mask): Row,
         at: usize,
@@ -212,18 +241,32 @@ mod x86 {
                     _mm_unpackhi_epi16(zero, first),
                 ]),
             };
-            if MASKED {
+            if TERMS == MASKED {
                 wanted &= mask.add(at).cast::<u64>().read_unaligned();
             }
-            if MASKED || wanted != ALL {
+            if TERMS == MASKED || wanted != ALL {
                 let flags = _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(wanted as i64));
                 let keep: [__m128; 2] =
                     bytemuck::cast(_mm256_sub_epi32(_mm256_setzero_si256(), flags));
                 halves = [_mm_and_ps(halves[0], keep[0]), _mm_and_ps(halves[1], keep[1])];
             }
-            lanes[0] = _mm256_add_pd(lanes[0], _mm256_cvtps_pd(halves[0]));
-            lanes[1] = _mm256_add_pd(lanes[1], _mm256_cvtps_pd(halves[1]));
+            let mut count = wanted.count_ones();
+            if TERMS == NUMBERS {
+                let all = _mm256_set_m128(halves[1], halves[0]);
+                let is_nan = _mm256_cmp_ps::<_CMP_UNORD_Q>(all, all);
+                count -= _mm256_movemask_ps(is_nan).count_ones();
+                halves = bytemuck::cast(_mm256_andnot_ps(is_nan, all));
+            }
+            for (lanes, half) in lanes.iter_mut().zip(halves) {
+                // The square of a `float32` is exact, so fusing changes no bit.
+                let wide = _mm256_cvtps_pd(half);
+                *lanes = if TERMS == SQUARES {
+                    _mm256_fmadd_pd(wide, wide, *lanes)
+                } else {
+                    _mm256_add_pd(*lanes, wide)
+                };
+            }
+            count as usize
         }
-        wanted.count_ones() as usize
     }
 }

@@ -3,7 +3,6 @@
 
 mod along;
 mod down;
-mod short;
 
 use std::ops::Range;
 use std::slice;
@@ -15,7 +14,7 @@ use super::super::scratch::{Scratch, Tile};
 use super::super::simd::{FAR, Simd, multiversion};
 use super::super::transfer::Transfer;
 use super::Reduction;
-use super::block::{Ahead, Rows, turn};
+use super::block::{Ahead, Rows};
 use super::lanes::States;
 use crate::tensor::{C64, C128, DType, Element};
 
@@ -37,10 +36,6 @@ pub unsafe fn absorb_tile(
     frame: &Frame,
     scratch: &mut Scratch,
 ) {
-    if reduction.geometry.is_short && outputs.len() >= turn(reduction.fold.item().size()) {
-        // SAFETY: as the caller promises.
-        return unsafe { short::absorb(reduction, states, outputs, frame) };
-    }
     let absorb = if reduction.geometry.along_rows { along::absorb } else { down::absorb };
     // SAFETY: as the caller promises.
     unsafe { absorb(reduction, states, outputs, positions, frame, scratch) }

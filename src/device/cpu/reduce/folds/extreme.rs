@@ -82,7 +82,6 @@ impl<T: Ordered, const MAX: bool> Fold for Extreme<T, MAX> {
     type State = (T, u8);
     type Output = T;
     const TAKES_MASK: bool = size_of::<T>() >= 4;
-    const TAKES_SHORT_ROWS: bool = T::DTYPE.is_inexact();
 
     #[inline(always)]
     fn identity(self) -> (T, u8) {
@@ -123,7 +122,6 @@ impl<T: Ordered, const MAX: bool, P: Position> Fold for ArgExtreme<T, MAX, P> {
     type Output = i64;
     const SEES_NAN: bool = T::DTYPE.is_inexact() && size_of::<P>() == 8;
     const TAKES_MASK: bool = size_of::<T>() >= 4 && size_of::<P>() == 8;
-    const TAKES_SHORT_ROWS: bool = size_of::<P>() == 4;
 
     #[inline(always)]
     fn identity(self) -> (T, P) {

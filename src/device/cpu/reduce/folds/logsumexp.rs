@@ -5,10 +5,12 @@
 
 use std::marker::PhantomData;
 
+use super::super::super::real::log1p;
+use super::super::floats::Floats;
 use super::super::fold::Fold;
 use super::super::group::Group;
-use super::exp::Exp;
-use super::extreme::{best_of, updated};
+use super::exp::exp_of_non_positive;
+use super::extreme::{Ordered, best_of, updated};
 use super::{pick, wide};
 use crate::tensor::C128;
 
@@ -17,12 +19,12 @@ pub struct LogSumExp<T>(pub PhantomData<T>);
 
 /// The ties and the rest of a state, relative to a peak at least as high as its own.
 #[inline(always)]
-fn relative_to<T: Exp>(peak: T, (own, ties, rest): (T, f64, f64)) -> (f64, f64) {
-    let shrunk = (ties + rest) * (wide(own) - wide(peak)).exp_of_non_positive();
+fn relative_to<T: Ordered + Floats>(peak: T, (own, ties, rest): (T, f64, f64)) -> (f64, f64) {
+    let shrunk = (ties + rest) * exp_of_non_positive(wide(own) - wide(peak));
     (pick(own == peak, ties, 0.0), pick(own == peak, rest, shrunk))
 }
 
-impl<T: Exp> Fold for LogSumExp<T> {
+impl<T: Ordered + Floats> Fold for LogSumExp<T> {
     type Item = T;
     /// The peak, how many elements equal it, and the sum of `exp(x - peak)` over the rest.
     type State = (T, f64, f64);
@@ -41,7 +43,7 @@ impl<T: Exp> Fold for LogSumExp<T> {
         let new_ties = group.count_if(|x| x == peak);
         let new_rest = group.narrow_sum(
             #[inline(always)]
-            |x| pick(x == peak, T::zeroed(), (x - peak).exp_of_non_positive()),
+            |x| pick(x == peak, T::zeroed(), exp_of_non_positive(x - peak)),
         );
         (peak, ties + f64::from(new_ties), rest + new_rest)
     }
@@ -55,7 +57,7 @@ impl<T: Exp> Fold for LogSumExp<T> {
 
     #[inline(always)]
     fn finish(self, (peak, ties, rest): Self::State) -> f64 {
-        pick(peak.is_nan(), f64::NAN, wide(peak) + ((ties - 1.0) + rest).ln_1p())
+        pick(peak.is_nan(), f64::NAN, wide(peak) + log1p::<f64>((ties - 1.0) + rest))
     }
 }
 

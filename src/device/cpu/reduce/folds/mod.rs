@@ -18,8 +18,10 @@ use crate::program::{Fold, Method, Reduce};
 use crate::tensor::{C64, C128, DType, Element};
 use complex::{ComplexSum, ComplexVariance};
 use exact::{Count, Tally, WrappingProduct, WrappingSquares, WrappingSum};
+pub use exp::exp_of_non_positive;
 use extreme::{ArgExtreme, Extreme, Ordered};
 use logsumexp::{ComplexLogSumExp, LogSumExp};
+pub use norm::LEAST_SCALE;
 use norm::{PowerNorm, Squares};
 use product::{NarrowProduct, Product};
 pub use sum::add_compensated;
@@ -175,6 +177,6 @@ pub fn pick<T>(condition: bool, then: T, otherwise: T) -> T {
 
 /// Two to a power within the normal range.
 #[inline(always)]
-fn two_to(exponent: i64) -> f64 {
+pub fn two_to(exponent: i64) -> f64 {
     f64::from_bits(((exponent + 1023) as u64) << 52)
 }

@@ -10,7 +10,7 @@ use super::{pick, two_to, wide};
 use crate::tensor::{DType, Element};
 
 /// Low enough that the least subnormal, divided by it, has a normal square.
-const LEAST_SCALE: i64 = -700;
+pub const LEAST_SCALE: i64 = -700;
 
 #[derive(Clone, Copy)]
 pub struct Squares<T> {
@@ -36,7 +36,6 @@ impl<T: Element> Fold for Squares<T> {
     type State = (f64, f64, i64);
     type Output = f64;
     const SEES_NAN: bool = false;
-    const TAKES_SHORT_ROWS: bool = !Self::SCALES;
 
     #[inline(always)]
     fn identity(self) -> Self::State {

@@ -97,7 +97,6 @@ impl Fold for PlainSum<f32> {
     type Output = f64;
     const SEES_NAN: bool = false;
     const TAKES_MASK: bool = false;
-    const TAKES_SHORT_ROWS: bool = true;
 
     #[inline(always)]
     fn identity(self) -> (f64,) {
@@ -127,7 +126,6 @@ impl Fold for PlainSum<f64> {
     type Output = f64;
     const SEES_NAN: bool = false;
     const TAKES_MASK: bool = false;
-    const TAKES_SHORT_ROWS: bool = true;
 
     #[inline(always)]
     fn identity(self) -> Self::State {

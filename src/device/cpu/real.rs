@@ -43,11 +43,11 @@ real!(f32 f64);
 /// Adding this leaves the nearest integer in the low bits.
 const ROUNDER: f64 = (3u64 << 51) as f64;
 /// The high parts have few enough bits that their products with the multiple are exact.
-const LN_2: [f64; 2] = [0.693_147_180_369_123_8, 1.908_214_929_270_587_7e-10];
+pub const LN_2: [f64; 2] = [0.693_147_180_369_123_8, 1.908_214_929_270_587_7e-10];
 const HALF_PI: [f64; 3] =
     [1.570_796_326_734_125_6, 6.077_100_506_303_966e-11, 2.022_266_248_795_950_6e-21];
 
-const INVERSE_FACTORIALS: [f64; 20] = {
+pub const INVERSE_FACTORIALS: [f64; 20] = {
     let (mut table, mut factorial, mut i) = ([1.0; 20], 1.0, 1);
     while i < 20 {
         factorial *= i as f64;

@@ -1,0 +1,200 @@
+//! Arithmetic that is written once for a float, for a register of them, and for several registers.
+
+use std::ops::{Add, Div, Mul, Sub};
+
+use bytemuck::cast;
+
+use super::super::real::Real;
+
+/// Each method works lane by lane. A comparison gives all ones where it holds.
+pub trait Floats:
+    Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self>
+{
+    type Number: Real;
+
+    fn splat(value: f64) -> Self;
+    /// `self * factor + term`. Only registers fuse the two, so the last bit depends on the SIMD level.
+    fn times_plus(self, factor: Self, term: Self) -> Self;
+    /// `other`, unless `self` is greater. So a NaN in `self` is passed over.
+    fn max(self, other: Self) -> Self;
+    fn min(self, other: Self) -> Self;
+    fn and(self, other: Self) -> Self;
+    fn or(self, other: Self) -> Self;
+    /// The bits that `other` does not have.
+    fn without(self, other: Self) -> Self;
+    fn exceeds(self, other: Self) -> Self;
+    fn equals(self, other: Self) -> Self;
+    fn either_is_nan(self, other: Self) -> Self;
+    fn root(self) -> Self;
+    /// Shifts the bits of the exponent to the low end, and back.
+    fn lower_exponent(self) -> Self;
+    fn raise_exponent(self) -> Self;
+    /// Whether a comparison held in any lane.
+    fn any(self) -> bool;
+
+    #[inline(always)]
+    fn where_nan(self) -> Self {
+        self.either_is_nan(self)
+    }
+
+    /// Of a comparison.
+    #[inline(always)]
+    fn pick(self, then: Self, otherwise: Self) -> Self {
+        then.and(self).or(otherwise.without(self))
+    }
+}
+
+/// Each is a name, its operands beside `self`, and its value in terms of those and of `$own`.
+macro_rules! methods {
+    ($own:ident; $($name:ident($($operand:ident),*): $value:expr),+ $(,)?) => {$(
+        #[inline(always)]
+        fn $name(self $(, $operand: Self)*) -> Self {
+            let $own = self;
+            $value
+        }
+    )+};
+}
+
+macro_rules! lone {
+    ($($float:ty: $bits:ty),+) => {$(
+        impl Floats for $float {
+            type Number = Self;
+
+            #[inline(always)]
+            fn splat(value: f64) -> Self {
+                value as Self
+            }
+
+            methods!(a;
+                times_plus(b, c): a * b + c,
+                max(b): if a > b { a } else { b },
+                min(b): if a < b { a } else { b },
+                and(b): cast(a.to_bits() & b.to_bits()),
+                or(b): cast(a.to_bits() | b.to_bits()),
+                without(b): cast(a.to_bits() & !b.to_bits()),
+                exceeds(b): cast(<$bits>::from(a > b).wrapping_neg()),
+                equals(b): cast(<$bits>::from(a == b).wrapping_neg()),
+                either_is_nan(b): cast(<$bits>::from(a.is_nan() | b.is_nan()).wrapping_neg()),
+                root(): a.sqrt(),
+                lower_exponent(): cast(a.to_bits() >> (Self::MANTISSA_DIGITS - 1)),
+                raise_exponent(): cast(a.to_bits() << (Self::MANTISSA_DIGITS - 1)),
+            );
+
+            #[inline(always)]
+            fn any(self) -> bool {
+                self.to_bits() != 0
+            }
+        }
+    )+};
+}
+lone!(f32: u32, f64: u64);
+
+/// Each step is taken for all of them before the next, so a long chain of steps keeps the core busy.
+#[derive(Clone, Copy)]
+pub struct Several<V, const N: usize>(pub [V; N]);
+
+macro_rules! for_each_of_several {
+    ($($name:ident($($operand:ident),*))+) => {$(
+        #[inline(always)]
+        fn $name(mut self $(, $operand: Self)*) -> Self {
+            for i in 0..N {
+                self.0[i] = self.0[i].$name($($operand.0[i]),*);
+            }
+            self
+        }
+    )+};
+}
+
+macro_rules! operators_of_several {
+    ($($operator:ident $name:ident),+) => {$(
+        impl<V: Floats, const N: usize> $operator for Several<V, N> {
+            type Output = Self;
+            for_each_of_several!($name(other));
+        }
+    )+};
+}
+operators_of_several!(Add add, Sub sub, Mul mul, Div div);
+
+impl<V: Floats, const N: usize> Floats for Several<V, N> {
+    type Number = V::Number;
+
+    #[inline(always)]
+    fn splat(value: f64) -> Self {
+        Self([V::splat(value); N])
+    }
+
+    for_each_of_several!(
+        times_plus(b, c) max(b) min(b) and(b) or(b) without(b) exceeds(b) equals(b) either_is_nan(b)
+        root() lower_exponent() raise_exponent()
+    );
+
+    #[inline(always)]
+    fn any(self) -> bool {
+        let mut either = self.0[0];
+        for i in 1..N {
+            either = either.or(self.0[i]);
+        }
+        either.any()
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+pub mod avx2 {
+    use std::arch::x86_64::*;
+
+    use super::*;
+
+    // SAFETY, of every block below: only code that is compiled for AVX2 names these types.
+    macro_rules! register {
+        ($name:ident($register:ty): [$number:ty; $lanes:literal], $fraction_bits:literal;
+         $($operator:ident $method:ident $intrinsic:ident),+;
+         $fma:ident $max:ident $min:ident $and:ident $or:ident $and_not:ident $compare:ident
+         $sqrt:ident $down:ident $up:ident $signs:ident) => {
+            #[derive(Clone, Copy)]
+            pub struct $name(pub $register);
+
+            $(impl $operator for $name {
+                type Output = Self;
+                methods!(a; $method(b): Self(unsafe { $intrinsic(a.0, b.0) }));
+            })+
+
+            impl Floats for $name {
+                type Number = $number;
+
+                #[inline(always)]
+                fn splat(value: f64) -> Self {
+                    Self(cast([value as $number; $lanes]))
+                }
+
+                methods!(a;
+                    times_plus(b, c): Self(unsafe { $fma(a.0, b.0, c.0) }),
+                    max(b): Self(unsafe { $max(a.0, b.0) }),
+                    min(b): Self(unsafe { $min(a.0, b.0) }),
+                    and(b): Self(unsafe { $and(a.0, b.0) }),
+                    or(b): Self(unsafe { $or(a.0, b.0) }),
+                    without(b): Self(unsafe { $and_not(b.0, a.0) }),
+                    exceeds(b): Self(unsafe { $compare::<_CMP_GT_OQ>(a.0, b.0) }),
+                    equals(b): Self(unsafe { $compare::<_CMP_EQ_OQ>(a.0, b.0) }),
+                    either_is_nan(b): Self(unsafe { $compare::<_CMP_UNORD_Q>(a.0, b.0) }),
+                    root(): Self(unsafe { $sqrt(a.0) }),
+                    lower_exponent(): Self(cast(unsafe { $down::<$fraction_bits>(cast(a.0)) })),
+                    raise_exponent(): Self(cast(unsafe { $up::<$fraction_bits>(cast(a.0)) })),
+                );
+
+                #[inline(always)]
+                fn any(self) -> bool {
+                    unsafe { $signs(self.0) != 0 }
+                }
+            }
+        };
+    }
+
+    register!(F32x8(__m256): [f32; 8], 23;
+        Add add _mm256_add_ps, Sub sub _mm256_sub_ps, Mul mul _mm256_mul_ps, Div div _mm256_div_ps;
+        _mm256_fmadd_ps _mm256_max_ps _mm256_min_ps _mm256_and_ps _mm256_or_ps _mm256_andnot_ps
+        _mm256_cmp_ps _mm256_sqrt_ps _mm256_srli_epi32 _mm256_slli_epi32 _mm256_movemask_ps);
+    register!(F64x4(__m256d): [f64; 4], 52;
+        Add add _mm256_add_pd, Sub sub _mm256_sub_pd, Mul mul _mm256_mul_pd, Div div _mm256_div_pd;
+        _mm256_fmadd_pd _mm256_max_pd _mm256_min_pd _mm256_and_pd _mm256_or_pd _mm256_andnot_pd
+        _mm256_cmp_pd _mm256_sqrt_pd _mm256_srli_epi64 _mm256_slli_epi64 _mm256_movemask_pd);
+}

@@ -1,0 +1,349 @@
+//! Each reduction of terms that are all at hand. These give what the folds of the same names give, for
+//! the same reasons, but need no state that can be merged.
+
+use super::super::super::real::log1p;
+use super::super::floats::{Floats, Several};
+use super::super::folds::{self, LEAST_SCALE, exp_of_non_positive};
+use super::eight::{BLOCK, Eight};
+use super::walk::Terms;
+use crate::program::{Fold, Method};
+
+/// Adding this leaves an integer that is not negative in the low bits.
+const LOW_BITS: f64 = (1u64 << 52) as f64;
+
+pub trait Formula: Copy {
+    fn new(method: &Method) -> Self;
+    fn of<V: Eight>(self, terms: &mut impl Terms<V>) -> V::Wide;
+
+    /// How often `of` goes through the terms, as a rule.
+    fn passes<V: Eight>() -> usize {
+        1
+    }
+}
+
+/// A sum in `float64`, and what rounding took from it if the items leave it no room.
+struct Total<V: Eight>(V::Wide, V::Wide);
+
+impl<V: Eight> Total<V> {
+    #[inline(always)]
+    fn new() -> Self {
+        Self(Floats::splat(0.0), Floats::splat(0.0))
+    }
+
+    #[inline(always)]
+    fn add(&mut self, [a, b, c, d]: [V::Wide; BLOCK]) {
+        let (before, more) = (self.0, (a + b) + (c + d));
+        self.0 = before + more;
+        if V::IS_WIDE {
+            let taken = self.0 - before;
+            self.1 = self.1 + ((before - (self.0 - taken)) + (more - taken));
+        }
+    }
+
+    #[inline(always)]
+    fn add_squares(&mut self, [a, b, c, d]: [V::Wide; BLOCK]) {
+        self.add([a * a, b * b, c * c, d * d]);
+    }
+
+    #[inline(always)]
+    fn value(&self) -> V::Wide {
+        if V::IS_WIDE { self.0 + self.1.without(self.1.where_nan()) } else { self.0 }
+    }
+}
+
+/// As `array::map`. Code within a closure would not be compiled for the caller's SIMD level.
+macro_rules! each {
+    ($block:expr, |$x:ident| $value:expr) => {{
+        let [a, b, c, d] = $block;
+        [
+            {
+                let $x = a;
+                $value
+            },
+            {
+                let $x = b;
+                $value
+            },
+            {
+                let $x = c;
+                $value
+            },
+            {
+                let $x = d;
+                $value
+            },
+        ]
+    }};
+}
+
+#[inline(always)]
+fn sum_of<V: Eight>([a, b, c, d]: [V; BLOCK]) -> V {
+    (a + b) + (c + d)
+}
+
+#[derive(Clone, Copy)]
+pub struct Sum<const SKIPS_NAN: bool> {
+    mean: bool,
+}
+
+impl<const SKIPS_NAN: bool> Formula for Sum<SKIPS_NAN> {
+    fn new(method: &Method) -> Self {
+        Self { mean: method.fold == Fold::Mean }
+    }
+
+    #[inline(always)]
+    fn of<V: Eight>(self, terms: &mut impl Terms<V>) -> V::Wide {
+        let (mut total, mut count) = (Total::<V>::new(), V::splat(0.0));
+        for mut block in terms.blocks(Floats::splat(if SKIPS_NAN { f64::NAN } else { 0.0 })) {
+            if SKIPS_NAN {
+                count = count + sum_of(each!(block, |x| V::splat(1.0).without(x.where_nan())));
+                block = each!(block, |x| x.without(x.where_nan()));
+            }
+            total.add(each!(block, |x| x.widen()));
+        }
+        let count = if SKIPS_NAN { count.widen() } else { Floats::splat(terms.len() as f64) };
+        if self.mean { total.value() / count } else { total.value() }
+    }
+}
+
+#[inline(always)]
+fn worst<V: Eight, const MAX: bool>() -> V {
+    Floats::splat(if MAX { f64::NEG_INFINITY } else { f64::INFINITY })
+}
+
+/// Passes over a challenger that is NaN.
+#[inline(always)]
+fn better<V: Eight, const MAX: bool>(challenger: V, holder: V) -> V {
+    if MAX { challenger.max(holder) } else { challenger.min(holder) }
+}
+
+/// The extreme, or NaN if any term is.
+#[inline(always)]
+fn best_of<V: Eight, const MAX: bool>(terms: &mut impl Terms<V>) -> V {
+    let (mut best, mut has_nan) = (worst::<V, MAX>(), V::splat(0.0));
+    for [a, b, c, d] in terms.blocks(best) {
+        let pairs = (better::<V, MAX>(a, b), better::<V, MAX>(c, d));
+        best = better::<V, MAX>(better::<V, MAX>(pairs.0, pairs.1), best);
+        has_nan = has_nan.or(a.either_is_nan(b).or(c.either_is_nan(d)));
+    }
+    has_nan.pick(Floats::splat(f64::NAN), best)
+}
+
+#[derive(Clone, Copy)]
+pub struct Extreme<const MAX: bool, const SKIPS_NAN: bool>;
+
+impl<const MAX: bool, const SKIPS_NAN: bool> Formula for Extreme<MAX, SKIPS_NAN> {
+    fn new(_: &Method) -> Self {
+        Self
+    }
+
+    #[inline(always)]
+    fn of<V: Eight>(self, terms: &mut impl Terms<V>) -> V::Wide {
+        if !SKIPS_NAN {
+            return best_of::<V, MAX>(terms).widen();
+        }
+        let nan = V::splat(f64::NAN);
+        let (mut best, mut only_nan) = (worst::<V, MAX>(), nan.where_nan());
+        for block in terms.blocks(nan) {
+            each!(block, |x| (best, only_nan) =
+                (better::<V, MAX>(x, best), only_nan.and(x.where_nan())));
+        }
+        only_nan.pick(nan, best).widen()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct ArgExtreme<const MAX: bool>;
+
+impl<const MAX: bool> Formula for ArgExtreme<MAX> {
+    fn new(_: &Method) -> Self {
+        Self
+    }
+
+    #[inline(always)]
+    fn of<V: Eight>(self, terms: &mut impl Terms<V>) -> V::Wide {
+        let (zero, one) = (V::splat(0.0), V::splat(1.0));
+        let (mut best, mut found, mut position, mut has_nan) =
+            (worst::<V, MAX>(), zero, zero, zero);
+        for block @ [a, b, c, d] in terms.blocks(best) {
+            has_nan = has_nan.or(a.either_is_nan(b).or(c.either_is_nan(d)));
+            each!(block, |x| {
+                let wins = if MAX { x.exceeds(best) } else { best.exceeds(x) };
+                // Positions only grow.
+                found = position.and(wins).max(found);
+                (best, position) = (better::<V, MAX>(x, best), position + one);
+            });
+        }
+        if has_nan.any() {
+            let (mut before_nan, mut seen) = (zero, zero);
+            for block in terms.blocks(zero) {
+                each!(block, |x| {
+                    seen = seen.or(x.where_nan());
+                    before_nan = before_nan + one.without(seen);
+                });
+            }
+            found = has_nan.pick(before_nan, found);
+        }
+        found.widen()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Variance {
+    ddof: f64,
+    root: bool,
+}
+
+impl Formula for Variance {
+    fn new(method: &Method) -> Self {
+        let Fold::Variance { ddof, root } = method.fold else { unreachable!() };
+        Self { ddof, root }
+    }
+
+    fn passes<V: Eight>() -> usize {
+        1 + usize::from(V::IS_WIDE)
+    }
+
+    /// From the distances to a centre: the first term, or for `float64` nearly the mean.
+    #[inline(always)]
+    fn of<V: Eight>(self, terms: &mut impl Terms<V>) -> V::Wide {
+        let (count, mut centre) = (terms.len() as f64, terms.first());
+        if V::IS_WIDE {
+            let mut sum = V::splat(0.0);
+            for block in terms.blocks(centre) {
+                sum = sum + sum_of(each!(block, |x| x - centre));
+            }
+            centre = centre + sum * Floats::splat(1.0 / count);
+        }
+        let (mut sum, mut squares) = (V::Wide::splat(0.0), Total::<V>::new());
+        for block in terms.blocks(centre) {
+            let distances = each!(block, |x| x.widen() - centre.widen());
+            sum = sum + sum_of(distances);
+            squares.add_squares(distances);
+        }
+        let (squares, freedom) = (squares.value(), (count - self.ddof).max(0.0));
+        let variance = if V::IS_WIDE {
+            let excess = (sum * Floats::splat(1.0 / count) * sum).min(Floats::splat(f64::MAX));
+            V::Wide::splat(0.0).max(squares - excess) / Floats::splat(freedom)
+        } else {
+            (squares * Floats::splat(count) - sum * sum) / Floats::splat(count * freedom)
+        };
+        if self.root { variance.root() } else { variance }
+    }
+}
+
+#[inline(always)]
+fn two_to<V: Floats<Number = f64>>(exponent: V) -> V {
+    (exponent + Floats::splat(LOW_BITS + 1023.0)).raise_exponent()
+}
+
+#[inline(always)]
+fn clamp<V: Floats>(value: V, least: f64, most: f64) -> V {
+    value.max(Floats::splat(least)).min(Floats::splat(most))
+}
+
+#[derive(Clone, Copy)]
+pub struct Squares {
+    root: bool,
+}
+
+impl Formula for Squares {
+    fn new(method: &Method) -> Self {
+        Self { root: method.fold == Fold::Squares { root: true } }
+    }
+
+    fn passes<V: Eight>() -> usize {
+        1 + usize::from(V::IS_WIDE)
+    }
+
+    #[inline(always)]
+    fn of<V: Eight>(self, terms: &mut impl Terms<V>) -> V::Wide {
+        let (zero, one) = (V::splat(0.0), V::Wide::splat(1.0));
+        let mut unit = one;
+        if V::IS_WIDE {
+            let mut largest = zero;
+            for block in terms.blocks(zero) {
+                let [a, b, c, d] = each!(block, |x| x.and(V::splat(f64::INFINITY)));
+                largest = largest.max(a.max(b).max(c.max(d)));
+            }
+            unit = clamp(largest.widen(), folds::two_to(LEAST_SCALE), folds::two_to(1022));
+        }
+        let (mut total, inverse) = (Total::<V>::new(), one / unit);
+        for block in terms.blocks(zero) {
+            total.add_squares(each!(block, |x| x.widen() * inverse));
+        }
+        if self.root { total.value().root() * unit } else { total.value() * unit * unit }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Product;
+
+/// `value` as a number between 2^-52 and 4, unless it is zero or not finite. Adds the power of two
+/// that it has lost to `exponent`.
+#[inline(always)]
+fn normalise<V: Floats<Number = f64>>(value: V, exponent: &mut V) -> V {
+    let flipped = V::splat(f64::INFINITY).without(value);
+    let factor = clamp(flipped, f64::MIN_POSITIVE, folds::two_to(1022));
+    let biased = factor.lower_exponent().or(V::splat(LOW_BITS));
+    *exponent = *exponent + (V::splat(LOW_BITS + 1023.0) - biased);
+    value * factor
+}
+
+impl Formula for Product {
+    fn new(_: &Method) -> Self {
+        Self
+    }
+
+    #[inline(always)]
+    fn of<V: Eight>(self, terms: &mut impl Terms<V>) -> V::Wide {
+        let (mut mantissa, mut exponent) = (V::Wide::splat(1.0), V::Wide::splat(0.0));
+        for block in terms.blocks(Floats::splat(1.0)) {
+            let mut factors = each!(block, |x| x.widen());
+            if V::IS_WIDE {
+                factors = each!(factors, |x| normalise(x, &mut exponent));
+            }
+            let [a, b, c, d] = factors;
+            mantissa = normalise(mantissa * ((a * b) * (c * d)), &mut exponent);
+        }
+        let last = clamp(exponent, -1022.0, 1023.0);
+        mantissa * two_to(clamp(exponent - last, -900.0, 1023.0)) * two_to(last)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct LogSumExp;
+
+impl Formula for LogSumExp {
+    fn new(_: &Method) -> Self {
+        Self
+    }
+
+    fn passes<V: Eight>() -> usize {
+        2
+    }
+
+    #[inline(always)]
+    fn of<V: Eight>(self, terms: &mut impl Terms<V>) -> V::Wide {
+        let peak = best_of::<V, true>(terms);
+        let (mut ties, mut rest) = (V::splat(-1.0), V::Wide::splat(0.0));
+        // Then the errors of adding a block in its own precision cancel.
+        let terms_are_many = terms.len() >= 80;
+        for block in terms.blocks(worst::<V, true>()) {
+            ties = ties + sum_of(each!(block, |x| x.equals(peak).and(V::splat(1.0))));
+            // A tie becomes NaN, whose power is zero.
+            let [a, b, c, d] = each!(block, |x| (x - peak).or(x.equals(peak)));
+            // Four registers at a time hide the latency, and leave room for what each needs.
+            let powers = if V::IS_WIDE {
+                let [a, b] = exp_of_non_positive(Several([a, b])).0;
+                let [c, d] = exp_of_non_positive(Several([c, d])).0;
+                [a, b, c, d]
+            } else {
+                exp_of_non_positive(Several([a, b, c, d])).0
+            };
+            rest = rest + if terms_are_many { sum_of(powers).widen() } else { sum_of(each!(powers, |x| x.widen())) };
+        }
+        let sum = peak.widen() + Eight::of((ties.widen() + rest).map(log1p::<V::Number>));
+        peak.widen().where_nan().pick(Floats::splat(f64::NAN), sum)
+    }
+}

@@ -1,0 +1,240 @@
+//! Reductions with few terms to each result. Eight results at a time are worked out whole, in registers,
+//! where resetting, storing and finishing their states would take longer than reading the terms.
+
+mod eight;
+mod formulas;
+mod walk;
+
+use super::super::cut::{Cut, pieces_of};
+use super::super::grid::Grid;
+use super::super::scratch::Scratch;
+use super::super::simd::{FAR, Level, STREAM_AHEAD, Simd, for_level};
+use super::super::transfer::Transfer;
+use super::super::{Frame, Kernel, Tuning};
+use crate::program::{Fold, Method, Place, Reduce};
+use crate::tensor::{Axis, DType};
+use eight::{BLOCK, Eight, LANES, Plain};
+use formulas::{ArgExtreme, Extreme, Formula, LogSumExp, Product, Squares, Sum, Variance};
+use walk::{Ahead, Tile};
+
+/// The items of a tile stay in the first-level cache if they have to be cast.
+const TILE_BYTES: usize = 16 << 10;
+/// A slab of up to this size is not cut.
+const SMALL_SLAB: usize = 4 * TILE_BYTES;
+const TASK_BYTES: usize = 256 << 10;
+/// How far along each of several distant rows to prefetch.
+const ROW_AHEAD: usize = 1024;
+
+type Leaf = unsafe fn(&Method, &Tile);
+
+pub struct Whole {
+    method: Method,
+    input: Place,
+    output: Place,
+    tuning: Tuning,
+    leaf: Leaf,
+    item: DType,
+    terms: usize,
+    /// The input is dense, of shape `[slabs, terms, width]`. These cut the slabs and the width into tiles.
+    cuts: [Cut; 2],
+    tiles_per_task: Cut,
+}
+
+impl Whole {
+    pub fn new(step: &Reduce, tuning: Tuning) -> Option<Self> {
+        let (method, [slabs, terms, width]) = (step.method, dense_shape(step)?);
+        let item = item_for(&method).filter(|_| step.mask.is_none() && !step.gives_states)?;
+        if slabs * width < 4 * LANES || !is_quicker(&method, item, terms, width) {
+            return None;
+        }
+        let mut columns = (TILE_BYTES / (terms * item.size())).max(1).next_multiple_of(LANES);
+        if terms * width * item.size() <= SMALL_SLAB {
+            columns = columns.max(width);
+        }
+        let cuts = match width {
+            1 => [Cut::every(slabs, columns), Cut::every(1, 1)],
+            _ => [Cut::every(slabs, columns / width), Cut::evenly(width, columns, 2 * LANES)],
+        };
+        let tile_bytes = cuts[0].step * terms * cuts[1].step * item.size();
+        Some(Self {
+            method,
+            input: step.input,
+            output: step.output,
+            tuning,
+            leaf: leaf_for(&method, item, width == 1, tuning.simd)?,
+            item,
+            terms,
+            cuts,
+            tiles_per_task: Cut::every(cuts[0].count() * cuts[1].count(), TASK_BYTES / tile_bytes),
+        })
+    }
+}
+
+/// `[slabs, terms, width]`, if the input is dense in that shape and the output in `[slabs, width]`.
+fn dense_shape(step: &Reduce) -> Option<[usize; 3]> {
+    let [Axis { len: terms, strides: [width, _] }] = step.reduced[..] else { return None };
+    let kept = step.kept.in_order_of(0);
+    let is_slabs = |axis: &Axis<3>| axis.strides[..2] == [terms as isize * width, width];
+    let is_width = |axis: &Axis<3>| axis.strides[..2] == [1, 1] && axis.len as isize == width;
+    let slabs = match &kept[..] {
+        [only] if is_width(only) => 1,
+        [only] if width == 1 && is_slabs(only) => only.len,
+        [outer, inner] if is_slabs(outer) && is_width(inner) => outer.len,
+        _ => return None,
+    };
+    (terms > 0 && width > 0).then_some([slabs, terms, width as usize])
+}
+
+/// The float that holds each element exactly, and leaves the result room enough.
+fn item_for(method: &Method) -> Option<DType> {
+    let is_sum_or_order = !matches!(method.fold, Fold::Product | Fold::Squares { .. });
+    match method.float_item() {
+        item if item.is_complex() || method.magnitude => None,
+        _ if method.is_exact() && (method.input.size() == 8 || !is_sum_or_order) => None,
+        _ if method.input.is_inexact() && method.output == DType::F64 => Some(DType::F64),
+        item => Some(item),
+    }
+}
+
+/// Than the folds. With many terms their states cost little, and they need not transpose rows.
+fn is_quicker(method: &Method, item: DType, terms: usize, width: usize) -> bool {
+    let is_narrow_sum = matches!(method.fold, Fold::Sum | Fold::Mean) && item == DType::F32;
+    // The folds take these in their own width.
+    let is_integer = !method.input.is_inexact() && !matches!(method.fold, Fold::Variance { .. });
+    let is_small = terms * width * item.size() <= SMALL_SLAB;
+    let most = match (method.fold, width) {
+        (Fold::LogSumExp, _) => 8192,
+        (Fold::ArgMin | Fold::ArgMax, 1) if is_integer => 128,
+        (_, 1) if is_integer => 15,
+        (_, 64..) if is_integer => 0,
+        (_, 1) if is_narrow_sum && !method.skip_nan => 24,
+        (Fold::Product, 1) if item == DType::F64 => 8192,
+        (Fold::Min | Fold::Max | Fold::ArgMin | Fold::ArgMax, 1) => 1024,
+        _ if is_small => 256,
+        // Each term is a stream of its own.
+        _ => 16,
+    };
+    terms <= most
+}
+
+fn leaf_for(method: &Method, item: DType, is_rows: bool, simd: Simd) -> Option<Leaf> {
+    let leaves = match (method.fold, method.skip_nan) {
+        (Fold::Sum | Fold::Mean, false) => leaves::<Sum<false>>,
+        (Fold::Sum | Fold::Mean, true) => leaves::<Sum<true>>,
+        (Fold::Min, false) => leaves::<Extreme<false, false>>,
+        (Fold::Min, true) => leaves::<Extreme<false, true>>,
+        (Fold::Max, false) => leaves::<Extreme<true, false>>,
+        (Fold::Max, true) => leaves::<Extreme<true, true>>,
+        (Fold::ArgMin, false) => leaves::<ArgExtreme<false>>,
+        (Fold::ArgMax, false) => leaves::<ArgExtreme<true>>,
+        (Fold::Variance { .. }, false) => leaves::<Variance>,
+        (Fold::Squares { .. }, false) => leaves::<Squares>,
+        (Fold::Product, false) => leaves::<Product>,
+        (Fold::LogSumExp, false) => leaves::<LogSumExp>,
+        _ => return None,
+    };
+    Some(leaves(simd)[usize::from(item == DType::F64)][usize::from(is_rows)])
+}
+
+/// By the item's width, then by whether the terms lie along rows. AVX-512 has no loops of its own.
+fn leaves<F: Formula>(simd: Simd) -> [[Leaf; 2]; 2] {
+    macro_rules! leaves {
+        ($level:ident, $($kind:ty),+) => {{
+            // SAFETY: as the caller of a leaf promises.
+            for_level! { $level
+                unsafe fn leaf<V: Eight, F: Formula, const ALONG_ROWS: bool>(method: &Method, tile: &Tile) {
+                    unsafe { walk::reduce::<V, F, ALONG_ROWS>(F::new(method), tile) }
+                }
+            }
+            [$([leaf::<$kind, F, false>, leaf::<$kind, F, true>]),+]
+        }};
+    }
+    match simd.level() {
+        Level::Baseline => leaves!(Baseline, Plain<f32>, Plain<f64>),
+        #[cfg(target_arch = "x86_64")]
+        _ => leaves!(Avx2, eight::avx2::F32x8, eight::avx2::F64x8),
+    }
+}
+
+impl Kernel for Whole {
+    fn tasks(&self) -> usize {
+        self.tiles_per_task.count()
+    }
+
+    unsafe fn run(&self, task: usize, frame: &Frame, scratch: &mut Scratch) {
+        let Self { input, output, item, terms, cuts: [all_slabs, all_columns], .. } = *self;
+        let (whole_width, size) = (all_columns.total, input.dtype.size());
+        let mut transfer = Transfer { simd: self.tuning.simd, spare: &mut scratch.spare };
+        let dtype = match output.dtype {
+            DType::F32 => DType::F32,
+            half if half.is_half() && matches!(self.method.fold, Fold::Min | Fold::Max) => DType::F32,
+            float if float.is_inexact() => DType::F64,
+            _ => DType::I64,
+        };
+        for tile in self.tiles_per_task.piece(task) {
+            let [slabs, columns] = pieces_of(self.cuts, tile);
+            let (rows, width, count) =
+                (slabs.len() * terms, columns.len(), slabs.len() * columns.len());
+            let first = slabs.start * terms * whole_width + columns.start;
+            let shape = if width == whole_width { [1, rows * width] } else { [rows, width] };
+            let grid = |base, dtype, pitch| Grid::dense(base, dtype, shape[0], shape[1], pitch);
+            let source =
+                grid(frame.address(input), input.dtype, whole_width).shifted(first as isize);
+            let target = Grid::dense(frame.address(output), output.dtype, 1, count, count)
+                .shifted((slabs.start * whole_width + columns.start) as isize);
+
+            // The leaves take whole eights and blocks, and so run past the end of a ragged tile.
+            let (extra_items, extra_results) = match whole_width {
+                1 => {
+                    let extra = count.next_multiple_of(LANES) - count;
+                    (extra * terms + terms.next_multiple_of(BLOCK) - terms, extra)
+                }
+                _ => (width.next_multiple_of(LANES) - width, width.next_multiple_of(LANES) - width),
+            };
+            let end = first + (rows - 1) * whole_width + width + extra_items;
+            let mut items = source;
+            if input.dtype != item || end > all_slabs.total * terms * whole_width {
+                let stage = scratch.tiles[0].get((rows * width + extra_items) * item.size());
+                items = grid(stage, item, width);
+                // SAFETY: the tile lies in the input, and the stage holds it.
+                unsafe { transfer.copy(items, source, 0) };
+            }
+            let mut results = target;
+            if output.dtype != dtype || extra_results > 0 {
+                let stage = scratch.tiles[1].get((count + extra_results) * dtype.size());
+                results = Grid::dense(stage, dtype, 1, count, count);
+            }
+            let distance = match whole_width {
+                1 => FAR as usize,
+                _ if width < whole_width => ROW_AHEAD.min(2 * width * size),
+                _ => (STREAM_AHEAD as usize).max(terms * width * size),
+            };
+            let ahead = match self.tuning.prefetch {
+                true => Ahead {
+                    base: source.at(0, 0).wrapping_add(distance),
+                    step: whole_width * size,
+                    item_size: size,
+                },
+                false => Ahead { base: source.at(0, 0), step: 0, item_size: 0 },
+            };
+            let step = items.bytes(items.rows.stride) as usize;
+            let tile = Tile {
+                items: items.at(0, 0),
+                slabs: slabs.len(),
+                terms,
+                width,
+                step,
+                ahead,
+                results: results.at(0, 0),
+                dtype,
+            };
+            // SAFETY: there is room for the extra items and results, and only this task has these outputs.
+            unsafe {
+                (self.leaf)(&self.method, &tile);
+                if results.at(0, 0) != target.at(0, 0) {
+                    transfer.copy(target, results, 0);
+                }
+            }
+        }
+    }
+}

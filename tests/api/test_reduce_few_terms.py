@@ -1,0 +1,107 @@
+"""Many results of a few terms each, which the CPU works out eight at a time and four terms at a time."""
+
+import itertools
+
+import numpy as np
+import pytest
+from numpy import inf, nan
+
+from harness.replies import result_of
+from harness.tensors import FLOATS, assert_identical
+from oracle.reduce import expect_reduce
+from sampling.reductions import reduction
+from sampling.values import pick, seeded
+
+OPS = [
+    *("sum", "mean", "prod", "min", "max", "argmin", "argmax", "var", "std", "norm", "sum_square"),
+    *("logsumexp", "nansum", "nanmean", "nanmin", "nanmax"),
+]
+LAYOUTS = ["rows", "columns", "slabs"]
+
+
+def laid_out(rows, layout):
+    """Fields that reduce each of `rows`, whose number is a multiple of five."""
+    if layout == "rows":
+        return {"input": rows, "axis": 1}
+    if layout == "columns":
+        return {"input": rows.T.copy(), "axis": 0}
+    return {"input": rows.reshape(-1, 5, rows.shape[1]).transpose(0, 2, 1).copy(), "axis": 1}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("dtype", ["float32", "float64", "float16", "int8", "uint16", "int32"])
+def test_each_length_with_a_ragged_end(backend, layout, dtype):
+    rng = seeded("few terms", layout, dtype)
+
+    def case(op, terms):
+        results, width = pick(rng, [32, 33, 47, 1_031]), pick(rng, [2, 7, 8, 9, 17, 65])
+        shapes = {"rows": (results, terms, 1), "columns": (1, terms, results)}
+        return reduction(rng, op, dtype, shapes.get(layout, (17, terms, width)), 1)
+
+    pairs = itertools.product(OPS, [2, 3, 4, 5, 6, 7, 8, 15, 16])
+    pairs = [("sum", 3)] if backend.emulated else pairs
+    backend.check(expect_reduce, (case(op, terms) for op, terms in pairs))
+
+
+@pytest.mark.parametrize("shape", [(90_001, 3, 1), (1, 5, 70_003), (2_003, 10, 13), (3, 3, 30_011)])
+def test_many_tiles_on_several_threads(backend, shape):
+    rng = seeded("tiles", shape)
+    shape = [min(size, 67) for size in shape] if backend.emulated else shape
+    dtypes = ["float32", "float64", "bfloat16", "uint8"]
+    cases = (reduction(rng, pick(rng, OPS), dtype, shape, 1) for dtype in dtypes * 2)
+    backend.check(expect_reduce, cases)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_every_arrangement_of_special_values(backend, layout, dtype):
+    """Five terms are a whole block and one more, so that the padding of the next must leave no trace."""
+    triples = np.array(list(itertools.product([nan, inf, -inf, 0.0, -2.0], repeat=3)))
+    ops = ["max"] if backend.emulated else OPS
+    for columns in ([0, 1, 2], [0, 0, 0, 1, 2]):
+        fields = laid_out(triples[:, columns].astype(dtype), layout)
+        backend.check(expect_reduce, [fields | {"op": op} for op in ops])
+
+
+BIG, SMALL = 2.0**1000, 2.0**-1000
+# op, one result's terms, and that result.
+EXACT = {
+    "a variance survives an offset": ("var", [4e12 + n for n in (2, 5, 8, 13)], 16.5),
+    "equal huge terms do not vary": ("var", [1.5e308] * 5, 0),
+    "a norm does not overflow": ("norm", [3 * BIG, 4 * BIG], 5 * BIG),
+    "a norm does not underflow": ("norm", [3 * 2.0**-1074, 4 * 2.0**-1074], 5 * 2.0**-1074),
+    "a product leaves the range and returns": ("prod", [BIG] * 5 + [SMALL] * 5 + [-3], -3),
+    "a product has a subnormal factor": ("prod", [2.0**-1074, BIG, 3], 3 * 2.0**-74),
+    "a product ends subnormal": ("prod", [SMALL, 2.0**-74, 3], 3 * 2.0**-1074),
+    "a product overflows": ("prod", [BIG, BIG, BIG, -1], -inf),
+    "a product underflows": ("prod", [SMALL] * 3, 0),
+}
+
+
+@pytest.mark.parametrize("name", EXACT)
+def test_exact_result(backend, name):
+    op, terms, expected = EXACT[name]
+    for layout in LAYOUTS:
+        result = backend.compute(op=op, **laid_out(np.array([terms] * 40, "float64"), layout))
+        assert_identical(result.ravel(), np.full(40, expected, "float64"))
+
+
+def test_a_float64_sum_keeps_what_rounding_took_between_blocks(client):
+    rows = np.array([[BIG, 0, 0, 0, 1, 0, 0, 0, -BIG]] * 40)
+    assert_identical(result_of(client.reduce("sum", rows, axis=1, device="cpu")), np.ones(40))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_logsumexp_keeps_a_tiny_remainder(backend, dtype):
+    rows = np.array([[0, -50, -1e4]] * 40, dtype)
+    result = backend.compute(op="logsumexp", input=rows, axis=1)
+    assert (abs(result / np.exp(-50.0) - 1) < 4 * np.finfo(dtype).eps).all()
+
+
+@pytest.mark.parametrize("dtype", ["int32", "uint32"])
+def test_integers_at_the_ends_of_their_range(backend, dtype):
+    least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+    rows = np.array([[most - 1, most, most - 1], [least + 1, least, least]] * 20, dtype)
+    cases = [{"op": op} for op in ("sum", "min", "max", "argmin", "argmax", "mean")]
+    cases += [{"op": "sum", "dtype": dtype}, {"op": "sum", "dtype": "int8"}]
+    backend.check(expect_reduce, [case | laid_out(rows, "rows") for case in cases])
