@@ -88,6 +88,10 @@ def test_matrix_products_around_every_tile_edge(backend, dtype):
         "bi,bi->b",
         "bi,bj->bij",
         "bii,bij->bj",
+        "bi,i->b",
+        "bi,b->bi",
+        "bi,i->bi",
+        "b,i->bi",
     ],
 )
 def test_many_tiny_products(backend, subscripts):
@@ -95,8 +99,22 @@ def test_many_tiny_products(backend, subscripts):
     rng = seeded("tiny", subscripts)
 
     def product():
-        sizes = {label: int(rng.integers(1, 7)) for label in "ijk"}
-        sizes["b"] = pick(rng, [32, 33, 47] if backend.emulated else [32, 33, 47, 8_209])
+        sizes = {label: int(rng.integers(1, pick(rng, [5, 7, 17]))) for label in "ijk"}
+        sizes["b"] = pick(rng, [32, 33, 47] if backend.emulated else [32, 33, 35, 36, 47, 8_209])
         return contraction(rng, subscripts, sizes, pick(rng, ["float32", "float64"]))
 
     backend.check(expect_einsum, (product() for _ in range(1 if backend.emulated else 24)))
+
+
+@pytest.mark.parametrize("subscripts", ["ij,jk->ik", "ji,jk->ik", "jk,ij->ik"])
+def test_a_few_vectors_times_a_matrix_past_the_cache(backend, subscripts):
+    """Vectors go three or two at a time, and from five on through a copy of the matrix's patch."""
+    rng = seeded("few vectors", subscripts)
+
+    def product(count):
+        depth, width = (37, 45) if backend.emulated else pick(rng, [(67, 2_093), (1_031, 141)])
+        dtype = pick(rng, ["float32", "float32", "float64", "int32", "int64"])
+        return contraction(rng, subscripts, {"i": count, "j": depth, "k": width}, dtype)
+
+    counts = [5] if backend.emulated else [2, 3, 4, 5, 6, 7, 8, 20, 21]
+    backend.check(expect_einsum, map(product, counts))

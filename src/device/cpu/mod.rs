@@ -8,6 +8,8 @@ mod affinity;
 mod cast;
 mod contract;
 mod cut;
+mod eight;
+mod floats;
 mod gather;
 mod grid;
 mod map;

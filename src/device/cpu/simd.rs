@@ -126,6 +126,7 @@ const FAR_BLOCK: usize = 32 << 10;
 #[inline(always)]
 pub(super) fn prefetch_far<const LINES: usize>(address: *const u8) {
     const STREAMS: usize = 8;
+    let address = opaque_address(address);
     let within = address.addr() % FAR_BLOCK;
     let first = within / CACHE_LINE % STREAMS / LINES * LINES;
     let start = address.wrapping_sub(within).wrapping_add(within / STREAMS);
@@ -210,4 +211,15 @@ pub(super) fn opaque(mut offset: isize) -> isize {
         std::arch::asm!("/* {0} */", inout(reg) offset, options(pure, nomem, nostack, preserves_flags))
     };
     offset
+}
+
+/// The same for an address, from which the compiler would step along every other that follows from it.
+#[inline(always)]
+#[expect(clippy::pointers_in_nomem_asm_block, reason = "nothing is read through it")]
+pub(super) fn opaque_address(mut address: *const u8) -> *const u8 {
+    // SAFETY: the assembly is only a comment.
+    unsafe {
+        std::arch::asm!("/* {0} */", inout(reg) address, options(pure, nomem, nostack, preserves_flags))
+    };
+    address
 }

@@ -4,8 +4,8 @@
 //! |---|---|
 //! | Matrix products, skinny and small ones included | [`blocked`], with [`panels`] or [`library`] |
 //! | Dot products and matrix-vector products along memory | [`direct`], a few outputs at a time |
-//! | A vector times a matrix, across memory | [`row`] |
-//! | Many tiny products | [`tiny`] with AVX-512, and otherwise [`small`] |
+//! | A vector or a few times a matrix, across memory | [`row`] |
+//! | Many tiny products | [`tiny`] for the least with AVX-512, and otherwise [`small`] |
 //! | Elementwise and outer products along memory | [`elementwise`] |
 //! | Other elementwise products, and sums across memory | [`direct`], an output to a lane |
 

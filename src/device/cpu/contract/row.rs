@@ -1,5 +1,5 @@
-//! A vector times a matrix that has contiguous rows, or a batch of small ones. Nothing is packed, and
-//! everything is decided beforehand, since the step of a recurrent network takes a microsecond.
+//! A vector times a matrix that has contiguous rows, a batch of small ones, or a few vectors times a large
+//! one. Nothing is packed, and everything is decided beforehand, since the step of a recurrent network takes a microsecond.
 
 use std::ops::Range;
 
@@ -7,7 +7,7 @@ use super::super::cut::{Cut, chunks, pieces_of};
 use super::super::scratch::Scratch;
 use super::super::simd::STREAM_AHEAD;
 use super::super::{Frame, Kernel, Tuning};
-use super::leaves::{Leaves, Row};
+use super::leaves::{DEEPEST_ROWS, Leaves, Row};
 use super::parts_for;
 use crate::program::{Contract, LHS, OUT, Place, RHS};
 use crate::tensor::Axes;
@@ -15,7 +15,12 @@ use crate::tensor::Axes;
 /// A larger matrix is shared among threads, and read from memory a few rows at a time.
 const CACHED_BYTES: usize = 1 << 19;
 /// Rows that are added up in registers, from cache and from memory.
-const BLOCK_DEPTHS: [usize; 2] = [256, 8];
+const CACHED_DEPTH: usize = 256;
+const STREAMS: usize = 8;
+/// How far to prefetch along long rows, if they are too many to ask for the next ones as well.
+const ALONG_ROWS: isize = 256;
+/// With more, packing the matrix pays.
+const MOST_VECTORS: usize = 20;
 const TILE_BYTES: usize = 8192;
 const TASK_PRODUCTS: usize = 1 << 16;
 
@@ -25,6 +30,8 @@ pub struct RowProduct {
     /// The bytes from one turn of the depth to the next, and from one batch to the next.
     steps: [isize; 3],
     batch_steps: [isize; 3],
+    /// The vectors, and the bytes from one to the next.
+    vectors: (usize, [isize; 3]),
     /// Batches, parts of the depth, and columns.
     cuts: [Cut; 3],
     is_cached: bool,
@@ -34,10 +41,16 @@ pub struct RowProduct {
 impl RowProduct {
     /// The step with its vector on the left, if it is such a product.
     pub fn oriented(step: &Contract, tuning: Tuning) -> Option<Contract> {
-        if step.batch.len() > 1 || step.rows.is_empty() == step.columns.is_empty() {
+        let step = if step.rows.count() <= step.columns.count() {
+            step.clone()
+        } else {
+            step.transposed()
+        };
+        let most_vectors =
+            if is_cached(&step) || step.accumulator().is_complex() { 1 } else { MOST_VECTORS };
+        if step.batch.len() > 1 || step.rows.len() > 1 || step.rows.count() > most_vectors {
             return None;
         }
-        let step = if step.rows.is_empty() { step.clone() } else { step.transposed() };
         let (&[columns], [_]) = (&step.columns[..], &step.depth[..]) else { return None };
         let leaves = Leaves::new(step.accumulator(), tuning.simd);
         let least = if is_cached(&step) { leaves.lanes.min(8) } else { 8 * leaves.lanes };
@@ -71,6 +84,7 @@ impl RowProduct {
             leaves,
             steps: bytes(&step.depth),
             batch_steps: bytes(&step.batch),
+            vectors: (step.rows.count(), bytes(&step.rows)),
             cuts: [batches, parts, tiles(step)],
             prefetch: tuning.prefetch,
             is_cached: is_cached(step),
@@ -114,9 +128,13 @@ impl RowProduct {
         depth: &Range<usize>,
         columns: &Range<usize>,
     ) {
-        let size = self.leaves.dtype.size();
+        let (size, (count, pitches)) = (self.leaves.dtype.size(), self.vectors);
         let part = if depth.start == 0 { 0 } else { depth.start / self.cuts[1].step };
-        let block_depth = BLOCK_DEPTHS[usize::from(!self.is_cached)];
+        let block_depth = match count {
+            _ if self.is_cached => CACHED_DEPTH,
+            ..=4 => STREAMS,
+            _ => DEEPEST_ROWS,
+        };
         let rows_ahead = (block_depth as isize).max(STREAM_AHEAD / (columns.len() * size) as isize);
         for block in chunks(depth.clone(), block_depth) {
             let along = |base: *mut u8, operand: usize| {
@@ -126,14 +144,17 @@ impl RowProduct {
                 )
             };
             let job = Row {
-                vector: along(vector, LHS),
+                vectors: along(vector, LHS),
                 matrix: along(matrix.wrapping_add(columns.start * size), RHS),
                 ahead: match self.is_cached {
                     true if self.prefetch => self.batch_steps[RHS],
                     true => 0,
+                    false if count > 4 && 2 * columns.len() * size >= TILE_BYTES => ALONG_ROWS,
                     false => rows_ahead * self.steps[RHS],
                 },
-                out: out.wrapping_add((part * self.cuts[2].total + columns.start) * size),
+                out: out.wrapping_add((part * count * self.cuts[2].total + columns.start) * size),
+                count,
+                pitches: [pitches[LHS], pitches[OUT]],
                 width: columns.len(),
                 depth: block.len(),
                 accumulate: block.start > depth.start,

@@ -1,32 +1,33 @@
-//! Many tiny products, one number at a time. Without AVX-512's permutations, that is quicker than
-//! gathering an element of many batches into each vector.
+//! Many small products, with a batch in each of eight lanes. Their operands are transposed into a stage,
+//! and their results back, in registers. A product then costs the same whatever the order of its axes.
 
-use std::ops::Range;
-
-use super::super::cut::{Cut, chunks};
+use super::super::cast::copy;
+use super::super::cut::Cut;
+use super::super::eight::{BLOCK, Eight, LANES, Plain, prefetch_block};
 use super::super::scratch::Scratch;
-use super::super::simd::{FAR, prefetch_stream};
+use super::super::simd::{FAR, Level, Simd, for_level, opaque};
 use super::super::{Frame, Kernel, Tuning};
-use super::MANY_BATCHES;
-use super::vector::Number;
+use super::{LONG_DOT, MANY_BATCHES};
 use crate::program::{Contract, LHS, OUT, Place, RHS};
-use crate::tensor::{Axes, Axis, DType};
+use crate::tensor::{Axes, DType, Element};
 
-/// In one batch. With more, a vector has enough to do within it.
-const MOST_PRODUCTS: usize = 64;
-/// Batches that each cell goes through while they are in the first-level cache.
-const TILE: usize = 32;
-const TASK_PRODUCTS: usize = 1 << 17;
+/// Of each operand in one batch, so that the stage stays in the first-level cache.
+const MOST_ELEMENTS: usize = 256;
+const LONGEST_SUM: usize = 32;
+const TASK_ELEMENTS: usize = 1 << 16;
 
-/// One cell of so many batches, given where the first is in each operand.
-type Leaf = unsafe fn(&SmallProducts, [*mut u8; 3], usize);
+/// So many eights of batches, given where the first is in each operand, and room for both operands of one.
+type Leaf = unsafe fn(&SmallProducts, [*mut u8; 3], usize, [*mut u8; 2]);
 
 pub struct SmallProducts {
     places: [Place; 3],
-    /// In bytes: from one batch to the next, from one turn of the depth to the next, and to each cell.
-    batch_steps: [isize; 3],
-    depth_steps: [isize; 3],
-    cells: Vec<[isize; 3]>,
+    /// In elements: from one batch to the next, and from a batch's first to past its last.
+    strides: [usize; 3],
+    spans: [usize; 3],
+    /// The turns of the depth, and how far each moves in the stages. Those distances are in bytes.
+    depth: (usize, [usize; 2]),
+    /// Where each result's sum starts in the stages. The last block is filled with repeats.
+    cells: Vec<[[usize; 2]; BLOCK]>,
     batches: Cut,
     leaf: Leaf,
     prefetch: bool,
@@ -37,76 +38,168 @@ impl SmallProducts {
         let (dtype, outputs) = (step.places[OUT].dtype, step.outputs().in_order_of(OUT));
         // An outer axis of one operand's rows serves as a batch for which the other stays put.
         let (&batch, within) = outputs.split_first()?;
-        let (within, &[depth]): (Axes<3>, _) = (within.iter().copied().collect(), &step.depth[..])
-        else {
-            return None;
+        let (within, depth): (Axes<3>, _) = (within.iter().copied().collect(), step.depth.inner());
+        let (cells, row) = (within.count(), within.inner());
+        let fills_vectors =
+            row.len * dtype.size() >= 24 && matches!(row.strides, [0, 1, 1] | [1, 0, 1]);
+        // With more in a batch, the kernels that work within one are quicker.
+        let most_products = match batch.strides {
+            _ if fills_vectors => 64,
+            _ if cells == 1 && !batch.strides.contains(&0) => LONG_DOT - 1,
+            [0, ..] | [_, 0, _] => 160,
+            _ => 2048,
         };
-        let lies_together = |operand: usize| {
-            let stride = batch.strides[operand];
-            stride == 0 || (2..=MOST_PRODUCTS as isize).contains(&stride)
-        };
+        let mut all_strides = outputs.iter().chain(&step.depth[..]).flat_map(|axis| axis.strides);
         let suits = step.places.iter().all(|place| place.dtype == dtype)
             && batch.len >= MANY_BATCHES
-            && within.count() * depth.len <= MOST_PRODUCTS
-            && batch.strides[OUT] == within.count() as isize
-            && lies_together(LHS)
-            && lies_together(RHS);
-        let leaf = match dtype {
-            _ if !suits => None,
-            DType::F32 => leaf::<f32>(depth.len),
-            DType::F64 => leaf::<f64>(depth.len),
-            _ => None,
-        }?;
-        let bytes = |strides: [isize; 3]| strides.map(|stride| stride * dtype.size() as isize);
-        let Axis { len, strides } = batch;
+            && batch.strides[OUT] == cells as isize
+            && within.with_dense(OUT, 1) == within
+            && all_strides.all(|stride| stride >= 0)
+            && step.depth.len() <= 1
+            && depth.len <= LONGEST_SUM
+            && cells * depth.len <= most_products;
+        if !suits {
+            return None;
+        }
+        let [last_cell, last_turn] = [within.offsets(cells - 1), step.depth.offsets(depth.len - 1)];
+        let spans = [LHS, RHS, OUT].map(|own| (last_cell[own] + last_turn[own]) as usize + 1);
+        let strides = batch.strides.map(|stride| stride as usize);
+        if spans.iter().chain(&strides).any(|&elements| elements > MOST_ELEMENTS) {
+            return None;
+        }
+        let operands = |offsets: [isize; 3]| {
+            [LHS, RHS].map(|own| offsets[own] as usize * LANES * dtype.size())
+        };
+        let cell = |index: usize| operands(within.offsets(index.min(cells - 1)));
+        let task = (TASK_ELEMENTS / strides.iter().sum::<usize>()).max(256).next_multiple_of(LANES);
         Some(Self {
             places: step.places,
-            batch_steps: bytes(strides),
-            depth_steps: bytes(depth.strides),
-            cells: (0..within.count()).map(|cell| bytes(within.offsets(cell))).collect(),
-            batches: Cut::every(len, TASK_PRODUCTS / (within.count() * depth.len)),
-            leaf,
+            strides,
+            spans,
+            depth: (depth.len, operands(depth.strides)),
+            cells: (0..cells)
+                .step_by(BLOCK)
+                .map(|at| std::array::from_fn(|i| cell(at + i)))
+                .collect(),
+            batches: Cut::every(batch.len, task),
+            leaf: leaf_for(dtype, tuning.simd)?,
             prefetch: tuning.prefetch,
         })
     }
-
-    /// Each cell asks for its share of what lies ahead, so that memory is never left idle.
-    fn prefetch(&self, at: [*mut u8; 3], share: Range<usize>) {
-        for (&base, &step) in at.iter().zip(&self.batch_steps) {
-            let step = step as usize;
-            prefetch_stream(base.wrapping_add(share.start * step), share.len() * step, FAR);
-        }
-    }
 }
 
-fn leaf<T: Number>(depth: usize) -> Option<Leaf> {
-    match depth {
-        2 => Some(multiply::<T, 2>),
-        3 => Some(multiply::<T, 3>),
-        4 => Some(multiply::<T, 4>),
+/// AVX-512 has no loop of its own here.
+fn leaf_for(dtype: DType, simd: Simd) -> Option<Leaf> {
+    for_level! { Avx2
+        unsafe fn avx2<V: Eight>(job: &SmallProducts, at: [*mut u8; 3], eights: usize, stages: [*mut u8; 2]) {
+            // SAFETY: as the caller promises.
+            unsafe { multiply::<V>(job, at, eights, stages) }
+        }
+    }
+    match (simd.level(), dtype) {
+        (Level::Baseline, DType::F32) => Some(multiply::<Plain<f32>>),
+        (Level::Baseline, DType::F64) => Some(multiply::<Plain<f64>>),
+        #[cfg(target_arch = "x86_64")]
+        (_, DType::F32) => Some(avx2::<super::super::eight::avx2::F32x8>),
+        #[cfg(target_arch = "x86_64")]
+        (_, DType::F64) => Some(avx2::<super::super::eight::avx2::F64x8>),
         _ => None,
     }
 }
 
-unsafe fn multiply<T: Number, const DEPTH: usize>(
+/// # Safety
+/// Each operand that moves has these batches, and reaches a block further. So do the results, where what
+/// lands past them may be overwritten later. Each stage holds its operand's span, in whole blocks.
+#[inline(always)]
+unsafe fn multiply<V: Eight>(
     job: &SmallProducts,
     at: [*mut u8; 3],
-    count: usize,
+    eights: usize,
+    stages: [*mut u8; 2],
 ) {
-    let ([mut lhs, mut rhs, mut out], steps, turns) = (at, job.batch_steps, job.depth_steps);
-    for _ in 0..count {
-        // SAFETY: each operand has this cell of this batch.
-        unsafe {
-            let product = |turn: isize| {
-                (*lhs.offset(turn * turns[LHS]).cast::<T>())
-                    .times(*rhs.offset(turn * turns[RHS]).cast())
-            };
-            *out.cast() = (1..DEPTH as isize)
-                .fold(T::default().plus(product(0)), |sum, turn| sum.plus(product(turn)));
+    // SAFETY: as the caller promises.
+    unsafe {
+        // With the sizes known, the loops within an eight go. Here they would be most of the work.
+        match (job.spans, job.depth.0) {
+            ([2, 2, 1], 2) => each_eight::<V>(job, ([2, 2, 1], 2), at, eights, stages),
+            ([3, 3, 1], 3) => each_eight::<V>(job, ([3, 3, 1], 3), at, eights, stages),
+            ([4, 4, 1], 4) => each_eight::<V>(job, ([4, 4, 1], 4), at, eights, stages),
+            sizes => each_eight::<V>(job, sizes, at, eights, stages),
         }
-        (lhs, rhs) = (lhs.wrapping_offset(steps[LHS]), rhs.wrapping_offset(steps[RHS]));
-        out = out.wrapping_offset(steps[OUT]);
     }
+}
+
+#[inline(always)]
+unsafe fn each_eight<V: Eight>(
+    job: &SmallProducts,
+    (spans, depth): ([usize; 3], usize),
+    at: [*mut u8; 3],
+    eights: usize,
+    stages: [*mut u8; 2],
+) {
+    let (turns, prefetch, cells) =
+        (job.depth.1, job.prefetch, &job.cells[..spans[OUT].div_ceil(BLOCK)]);
+    let (size, stages) = (size_of::<V::Number>(), stages.map(|stage| stage.cast::<V>()));
+    let pitches = job.strides.map(|stride| stride * size);
+    // SAFETY: as the caller promises.
+    unsafe {
+        for own in [LHS, RHS] {
+            for index in 0..if pitches[own] == 0 { spans[own] } else { 0 } {
+                *stages[own].add(index) =
+                    V::splat((*at[own].cast::<V::Number>().add(index)).cast());
+            }
+        }
+        for eight in 0..eights {
+            let skipped = opaque((eight * LANES) as isize) as usize;
+            let first = |own: usize| at[own].add(skipped * pitches[own]);
+            let ask_ahead = |own: usize, block: usize| {
+                if prefetch {
+                    prefetch_block::<V>(
+                        first(own)
+                            .wrapping_offset(FAR)
+                            .wrapping_add(block * size_of::<[V; BLOCK]>()),
+                    );
+                }
+            };
+            for own in [LHS, RHS] {
+                for block in 0..if pitches[own] == 0 { 0 } else { spans[own].div_ceil(BLOCK) } {
+                    ask_ahead(own, block);
+                    let terms = V::load_across(first(own).add(block * BLOCK * size), pitches[own]);
+                    *stages[own].cast::<[V; BLOCK]>().add(block) = terms;
+                }
+            }
+            // The last block comes first, since a ragged one runs into the next batch.
+            for (block, cells) in cells.iter().enumerate().rev() {
+                ask_ahead(OUT, block);
+                if spans[OUT] == 1 {
+                    let [sum] = sums(&[[0, 0]], stages, depth, turns);
+                    first(OUT).cast::<V>().write_unaligned(sum);
+                } else {
+                    let target = first(OUT).add(block * BLOCK * size);
+                    V::store_across(sums(cells, stages, depth, turns), target, pitches[OUT]);
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn sums<V: Eight, const N: usize>(
+    cells: &[[usize; 2]; N],
+    [lhs, rhs]: [*mut V; 2],
+    depth: usize,
+    [lhs_turn, rhs_turn]: [usize; 2],
+) -> [V; N] {
+    let mut sums = [V::splat(0.0); N];
+    for turn in 0..depth {
+        for (sum, [a, b]) in sums.iter_mut().zip(cells) {
+            // SAFETY: both lie within their spans.
+            let (a, b) =
+                unsafe { (*lhs.byte_add(a + turn * lhs_turn), *rhs.byte_add(b + turn * rhs_turn)) };
+            *sum = a.times_plus(b, *sum);
+        }
+    }
+    sums
 }
 
 impl Kernel for SmallProducts {
@@ -114,21 +207,28 @@ impl Kernel for SmallProducts {
         self.batches.count()
     }
 
-    unsafe fn run(&self, task: usize, frame: &Frame, _: &mut Scratch) {
-        let bases = self.places.map(|place| frame.address(place));
-        let share = TILE.div_ceil(self.cells.len());
-        for tile in chunks(self.batches.piece(task), TILE) {
-            let first: [_; 3] = std::array::from_fn(|own| {
-                bases[own].wrapping_offset(tile.start as isize * self.batch_steps[own])
-            });
-            for (index, cell) in self.cells.iter().enumerate() {
-                if self.prefetch {
-                    self.prefetch(first, TILE.min(index * share)..TILE.min((index + 1) * share));
-                }
-                let at = std::array::from_fn(|own| first[own].wrapping_offset(cell[own]));
-                // SAFETY: the views lie in their buffers, and only this task has these batches.
-                unsafe { (self.leaf)(self, at, tile.len()) };
-            }
+    unsafe fn run(&self, task: usize, frame: &Frame, scratch: &mut Scratch) {
+        let (batches, size) = (self.batches.piece(task), self.places[OUT].dtype.size());
+        let from = |batch: usize| {
+            [LHS, RHS, OUT].map(|own| {
+                frame.address(self.places[own]).wrapping_add(batch * self.strides[own] * size)
+            })
+        };
+        let stages = [LHS, RHS]
+            .map(|own| scratch.tiles[3 + own].get((self.spans[own] + BLOCK) * LANES * size));
+        // The leaf runs up to a block past its batches, so the last few are copied to where there is room.
+        let in_place = batches.len().saturating_sub(BLOCK) / LANES * LANES;
+        let (left, rest) = (batches.len() - in_place, from(batches.start + in_place));
+        let bytes =
+            |own: usize, count: usize| ((count - 1) * self.strides[own] + self.spans[own]) * size;
+        let padded =
+            [LHS, RHS, OUT].map(|own| scratch.tiles[own].get(bytes(own, 2 * LANES) + BLOCK * size));
+        // SAFETY: the views lie in their buffers, and only this task has these batches.
+        unsafe {
+            (self.leaf)(self, from(batches.start), in_place / LANES, stages);
+            [LHS, RHS].into_iter().for_each(|own| copy(padded[own], rest[own], bytes(own, left)));
+            (self.leaf)(self, padded, left.div_ceil(LANES), stages);
+            copy(rest[OUT], padded[OUT], bytes(OUT, left));
         }
     }
 }

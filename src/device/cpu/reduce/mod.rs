@@ -3,7 +3,6 @@
 mod block;
 mod columns;
 mod feed;
-mod floats;
 mod fold;
 mod folds;
 mod geometry;

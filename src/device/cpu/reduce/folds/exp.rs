@@ -2,8 +2,8 @@
 
 use std::f64::consts::LOG2_E;
 
+use super::super::super::floats::Floats;
 use super::super::super::real::{INVERSE_FACTORIALS, LN_2, Real};
-use super::super::floats::Floats;
 
 /// Within two units in the last place. NaN gives zero, as do numbers whose power is well below the normal range.
 ///
@@ -22,7 +22,8 @@ pub fn exp_of_non_positive<V: Floats>(x: V) -> V {
     let r = k.times_plus(V::splat(-low), k.times_plus(V::splat(-high), x));
     // Two short chains, of the even and the odd terms, in place of one long one.
     let (square, mut at) = (r * r, terms - 2);
-    let (mut even, mut odd) = (V::splat(INVERSE_FACTORIALS[at]), V::splat(INVERSE_FACTORIALS[at + 1]));
+    let (mut even, mut odd) =
+        (V::splat(INVERSE_FACTORIALS[at]), V::splat(INVERSE_FACTORIALS[at + 1]));
     while at > 2 {
         at -= 2;
         even = even.times_plus(square, V::splat(INVERSE_FACTORIALS[at]));

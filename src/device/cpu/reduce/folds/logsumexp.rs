@@ -5,8 +5,8 @@
 
 use std::marker::PhantomData;
 
+use super::super::super::floats::Floats;
 use super::super::super::real::log1p;
-use super::super::floats::Floats;
 use super::super::fold::Fold;
 use super::super::group::Group;
 use super::exp::exp_of_non_positive;

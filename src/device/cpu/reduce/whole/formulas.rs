@@ -1,10 +1,10 @@
 //! Each reduction of terms that are all at hand. These give what the folds of the same names give, for
 //! the same reasons, but need no state that can be merged.
 
+use super::super::super::eight::{BLOCK, Eight};
+use super::super::super::floats::{Floats, Several};
 use super::super::super::real::log1p;
-use super::super::floats::{Floats, Several};
 use super::super::folds::{self, LEAST_SCALE, exp_of_non_positive};
-use super::eight::{BLOCK, Eight};
 use super::walk::Terms;
 use crate::program::{Fold, Method};
 
@@ -341,7 +341,12 @@ impl Formula for LogSumExp {
             } else {
                 exp_of_non_positive(Several([a, b, c, d])).0
             };
-            rest = rest + if terms_are_many { sum_of(powers).widen() } else { sum_of(each!(powers, |x| x.widen())) };
+            rest = rest
+                + if terms_are_many {
+                    sum_of(powers).widen()
+                } else {
+                    sum_of(each!(powers, |x| x.widen()))
+                };
         }
         let sum = peak.widen() + Eight::of((ties.widen() + rest).map(log1p::<V::Number>));
         peak.widen().where_nan().pick(Floats::splat(f64::NAN), sum)

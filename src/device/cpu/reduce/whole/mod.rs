@@ -1,11 +1,11 @@
 //! Reductions with few terms to each result. Eight results at a time are worked out whole, in registers,
 //! where resetting, storing and finishing their states would take longer than reading the terms.
 
-mod eight;
 mod formulas;
 mod walk;
 
 use super::super::cut::{Cut, pieces_of};
+use super::super::eight::{BLOCK, Eight, LANES, Plain};
 use super::super::grid::Grid;
 use super::super::scratch::Scratch;
 use super::super::simd::{FAR, Level, STREAM_AHEAD, Simd, for_level};
@@ -13,7 +13,6 @@ use super::super::transfer::Transfer;
 use super::super::{Frame, Kernel, Tuning};
 use crate::program::{Fold, Method, Place, Reduce};
 use crate::tensor::{Axis, DType};
-use eight::{BLOCK, Eight, LANES, Plain};
 use formulas::{ArgExtreme, Extreme, Formula, LogSumExp, Product, Squares, Sum, Variance};
 use walk::{Ahead, Tile};
 
@@ -152,7 +151,7 @@ fn leaves<F: Formula>(simd: Simd) -> [[Leaf; 2]; 2] {
     match simd.level() {
         Level::Baseline => leaves!(Baseline, Plain<f32>, Plain<f64>),
         #[cfg(target_arch = "x86_64")]
-        _ => leaves!(Avx2, eight::avx2::F32x8, eight::avx2::F64x8),
+        _ => leaves!(Avx2, super::super::eight::avx2::F32x8, super::super::eight::avx2::F64x8),
     }
 }
 
@@ -167,7 +166,9 @@ impl Kernel for Whole {
         let mut transfer = Transfer { simd: self.tuning.simd, spare: &mut scratch.spare };
         let dtype = match output.dtype {
             DType::F32 => DType::F32,
-            half if half.is_half() && matches!(self.method.fold, Fold::Min | Fold::Max) => DType::F32,
+            half if half.is_half() && matches!(self.method.fold, Fold::Min | Fold::Max) => {
+                DType::F32
+            }
             float if float.is_inexact() => DType::F64,
             _ => DType::I64,
         };

@@ -1,7 +1,7 @@
 //! The loop over a tile, which gives a formula the terms of eight results at a time.
 
-use super::super::super::simd::{CACHE_LINE, FAR, prefetch, prefetch_far};
-use super::eight::{BLOCK, Eight, LANES};
+use super::super::super::eight::{BLOCK, Eight, LANES, prefetch_block};
+use super::super::super::simd::{FAR, prefetch};
 use super::formulas::Formula;
 use crate::tensor::{DType, Element};
 
@@ -85,11 +85,7 @@ impl<V: Eight> Terms<V> for Rows {
     #[inline(always)]
     fn block(&mut self, at: usize, left: usize, padding: V) -> [V; BLOCK] {
         let size = size_of::<V::Number>();
-        if const { LANES * BLOCK * size_of::<V::Number>() == 2 * CACHE_LINE } {
-            prefetch_far::<2>(self.ahead);
-        } else {
-            prefetch_far::<4>(self.ahead);
-        }
+        prefetch_block::<V>(self.ahead);
         self.ahead = self.ahead.wrapping_add(self.pace);
         // SAFETY: `along_rows` may read whole blocks.
         let [a, b, c, d] = unsafe { V::load_across(self.first.add(at * size), self.len * size) };

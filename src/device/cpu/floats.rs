@@ -4,7 +4,7 @@ use std::ops::{Add, Div, Mul, Sub};
 
 use bytemuck::cast;
 
-use super::super::real::Real;
+use super::real::Real;
 
 /// Each method works lane by lane. A comparison gives all ones where it holds.
 pub trait Floats:
