@@ -65,3 +65,23 @@ def test_a_bad_number_among_plain_ones(client, token):
 def test_one_number_decides_the_dtype(client, token, dtype):
     data = among_others(token, "12")
     assert_identical(result_of(echo(client, data)), np.array(json.loads(data), dtype))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+@pytest.mark.parametrize("token", ['"1, 2"', '"a]b[ c"', '"1\\", 2"'])
+def test_a_string_that_looks_like_several_elements_is_named_whole(client, token, dtype):
+    assert_problem(echo(client, among_others(token, "1"), dtype), 422, f"element [100], {token},")
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_numbers_of_every_length(client, dtype):
+    """The first 15 bytes, the next 8 and any more are each read in a way of their own."""
+    digits = "7301948562" * 300
+    tokens = [
+        f"{sign}{digits[:whole] or 0}.{digits[whole : whole + decimals]}".rstrip(".")
+        for sign in ("", "-")
+        for whole in range(21)
+        for decimals in (*range(26), 2_000)
+    ]
+    result = result_of(echo(client, f"[{','.join(tokens)}]", dtype))
+    assert_identical(result, np.array(tokens, "longdouble").astype(dtype))

@@ -1,20 +1,26 @@
 //! JSON, read in place: a document is validated once, and then values are only spans of its text.
 //! Tensor data never becomes a tree.
 
+mod digits;
+mod elements;
+#[cfg(target_arch = "x86_64")]
+mod fours;
 mod number;
-mod plain;
+mod outline;
 mod print;
 mod read;
 mod shape;
+mod span;
+mod window;
 mod write;
 
 use std::borrow::Cow;
 
 use bytes::Bytes;
 use jiter::{Jiter, JiterErrorType, JsonErrorType};
-use memchr::{memchr2, memchr3};
 pub(super) use read::Numbers;
 pub use read::tensor;
+use span::value_end;
 pub use write::{Encoding, Style, Wrapping, other_size};
 pub(super) use write::{size, write};
 
@@ -23,7 +29,7 @@ use crate::error::{Error, Result, error, excerpt};
 use crate::limits;
 
 /// Shorter text is quicker to check as it is.
-const WORTH_OUTLINING: usize = 2048;
+const WORTH_OUTLINING: usize = 512;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -44,7 +50,7 @@ impl Json {
         let text = bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(&bytes);
         let check = |parser: &mut Jiter| parser.next_skip().and_then(|()| parser.finish());
         let is_plainly_valid = text.len() > WORTH_OUTLINING
-            && plain::outline(text).is_some_and(|outline| {
+            && outline::outline(text).is_some_and(|outline| {
                 check(&mut Jiter::new(&outline).with_allow_inf_nan()).is_ok()
             });
         let mut parser = Jiter::new(text).with_allow_inf_nan();
@@ -187,37 +193,6 @@ fn too_deep() -> Error {
         TooLarge,
         "the JSON nests too deeply: the limit is a depth of {depth}, and a rank of {rank} for a tensor"
     )
-}
-
-/// Where the value that starts at `start` of valid JSON ends.
-fn value_end(text: &[u8], start: usize) -> usize {
-    const VALID: &str = "valid JSON closes what it opens";
-    let mut at = start + 1;
-    let (open, close) = match text[start] {
-        b'[' => (b'[', b']'),
-        b'{' => (b'{', b'}'),
-        b'"' => loop {
-            at += memchr2(b'"', b'\\', &text[at..]).expect(VALID);
-            if text[at] == b'"' {
-                return at + 1;
-            }
-            at += 2;
-        },
-        _ => {
-            return at
-                + text[at..]
-                    .iter()
-                    .take_while(|&&byte| byte > b' ' && !b",]}".contains(&byte))
-                    .count();
-        }
-    };
-    let mut depth = 1;
-    while depth > 0 {
-        at += memchr3(open, close, b'"', &text[at..]).expect(VALID);
-        depth = depth + usize::from(text[at] == open) - usize::from(text[at] == close);
-        at = if text[at] == b'"' { value_end(text, at) } else { at + 1 };
-    }
-    at
 }
 
 /// What people most often send in place of JSON.

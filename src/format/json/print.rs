@@ -16,6 +16,7 @@ pub struct Batch {
 
 impl Batch {
     /// Each loop is short, so that it vectorises or its turns overlap.
+    #[inline(always)]
     pub fn new(values: &[f32; BATCH]) -> Self {
         static TENS: [f64; 16] =
             [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 0.0, 0.0, 0.0, 0.0];

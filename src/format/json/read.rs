@@ -4,8 +4,8 @@ use fast_float2::FastFloat;
 use half::{bf16, f16};
 
 use super::super::source::{Content, Source};
-use super::plain::{Digits, Window};
-use super::{Json, Kind, number, shape, value_end};
+use super::elements::{Elements, Value};
+use super::{Json, Kind, number, shape};
 use crate::cancel::Cancel;
 use crate::error::{At, Result, error, excerpt};
 use crate::tensor::{C64, C128, DType, Element, Shape, Shown, TensorType};
@@ -63,31 +63,32 @@ pub fn tensor(
 }
 
 impl Numbers {
-    fn tokens(&self) -> Tokens<'_> {
-        Tokens { text: self.data.text(), at: 0, null_as: self.null_as.as_ref().map(Json::text) }
+    /// What an element stands for.
+    fn meant<'a>(&'a self, token: &'a [u8]) -> &'a [u8] {
+        self.null_as.as_ref().filter(|_| token == b"null").map_or(token, Json::text)
     }
 
     /// `bool`, else `int64`, else `float64`.
     fn natural_dtype(&self, cancel: &Cancel) -> DType {
-        let (mut tokens, mut dtype) = (self.tokens(), DType::Bool);
-        while !tokens.rest().is_empty() && !cancel.is_set() {
-            if let Some(window) = tokens.window().filter(Window::has_only_short_integers) {
-                (tokens.at, dtype) = (tokens.at + window.end(), DType::I64);
-                continue;
-            }
-            match tokens.take() {
-                b"true" | b"false" => {}
-                long if str::from_utf8(long).is_ok_and(|long| long.parse::<i64>().is_ok()) => {
-                    dtype = DType::I64
+        let (mut elements, mut dtype) = (Elements::<bool>::new(self.data.text()), DType::Bool);
+        while let Some(count) = elements.advance().filter(|_| !cancel.is_set()) {
+            for (index, &is_integer) in elements.values()[..count].iter().enumerate() {
+                if !is_integer {
+                    match self.meant(elements.text(index)) {
+                        b"true" | b"false" => continue,
+                        long if str::from_utf8(long)
+                            .is_ok_and(|long| long.parse::<i64>().is_ok()) => {}
+                        _ => return DType::F64,
+                    }
                 }
-                _ => return DType::F64,
+                dtype = DType::I64;
             }
         }
         dtype
     }
 
     pub fn read(&self, ty: &TensorType, target: &mut [u8], cancel: &Cancel) -> Result<()> {
-        let reader = Reader { tokens: self.tokens(), ty, untyped: self.untyped, cancel };
+        let reader = Reader { numbers: self, ty, cancel };
         match ty.dtype {
             DType::Bool => reader.integers::<u8>(target, 0, 1),
             DType::I8 => reader.integers(target, i8::MIN, i8::MAX),
@@ -108,51 +109,19 @@ impl Numbers {
     }
 }
 
-/// The elements of valid JSON in order, whatever the nesting.
-struct Tokens<'a> {
-    text: &'a [u8],
-    at: usize,
-    null_as: Option<&'a [u8]>,
-}
-
-impl<'a> Tokens<'a> {
-    /// The text from the next element on.
-    #[inline]
-    fn rest(&mut self) -> &'a [u8] {
-        while let Some(b'[' | b']' | b',' | ..=b' ') = self.text.get(self.at) {
-            self.at += 1;
-        }
-        &self.text[self.at..]
-    }
-
-    /// The plain numbers from the next element on.
-    #[inline(always)]
-    fn window(&mut self) -> Option<Window<'a>> {
-        self.rest();
-        Window::scan(self.text, self.at)
-    }
-
-    /// The element at which [`Tokens::rest`] stopped.
-    fn take(&mut self) -> &'a [u8] {
-        let start = self.at;
-        self.at = value_end(self.text, start);
-        match &self.text[start..self.at] {
-            b"null" => self.null_as.unwrap_or(b"null"),
-            token => token,
-        }
-    }
-}
-
 struct Reader<'a> {
-    tokens: Tokens<'a>,
+    numbers: &'a Numbers,
     ty: &'a TensorType,
-    untyped: bool,
     cancel: &'a Cancel,
 }
 
 impl Reader<'_> {
     fn floats<F: FastFloat + Element, T: Element>(self, target: &mut [u8]) -> Result<()> {
-        let quick = |digits: Digits| digits.float(size_of::<F>()).map(|x| x.cast::<F>().cast());
+        let quick = |wide: f64| {
+            // Rounding again could break a tie that the first rounding made.
+            let is_tie = size_of::<F>() == 4 && wide.to_bits() as u32 % (1 << 29) == 1 << 28;
+            (wide.cast::<F>().cast(), !(wide.is_nan() | is_tie))
+        };
         let careful = |token: &[u8]| {
             let problem = "is not a number; the only strings that are, are \"NaN\", \"Infinity\" and \"-Infinity\"";
             number::float::<F>(token).map(F::cast::<T>).ok_or_else(|| problem.to_owned())
@@ -166,9 +135,11 @@ impl Reader<'_> {
         least: T,
         most: T,
     ) -> Result<()> {
-        let (dtype, truncate, range) = (self.ty.dtype, self.untyped, least.into()..=most.into());
+        let (dtype, truncate, range) =
+            (self.ty.dtype, self.numbers.untyped, least.into()..=most.into());
         let fit = |value: i128| range.contains(&value).then(|| value.try_into().ok()).flatten();
-        let quick = |digits: Digits| fit(digits.integer()?);
+        let quick =
+            |value: i64| (value.cast(), value != i64::UNKNOWN && range.contains(&value.into()));
         let careful = |token: &[u8]| -> Result<T, String> {
             if let Some(value) =
                 str::from_utf8(token).ok().and_then(|text| fit(text.parse().ok()?))
@@ -190,11 +161,12 @@ impl Reader<'_> {
         self.each(target, quick, careful)
     }
 
-    /// `quick` gets the digits of the usual element, and `careful` the text of any other.
-    fn each<T: Element>(
-        mut self,
+    /// `quick` gives the usual element from its value, and whether that is right. `careful` gets the
+    /// text of any other.
+    fn each<V: Value, T: Element>(
+        self,
         target: &mut [u8],
-        quick: impl Fn(Digits) -> Option<T>,
+        quick: impl Fn(V) -> (T, bool),
         careful: impl Fn(&[u8]) -> Result<T, String>,
     ) -> Result<()> {
         let (target, ty) = (bytemuck::cast_slice_mut::<u8, T>(target), self.ty);
@@ -207,22 +179,22 @@ impl Reader<'_> {
                 }
             })
         };
-        let mut index = 0;
-        while index < target.len() {
+        let (mut elements, mut done) = (Elements::<V>::new(self.numbers.data.text()), 0);
+        while let Some(count) = elements.advance() {
             self.cancel.check()?;
-            let Some(window) = self.tokens.window() else {
-                target[index] = slow(self.tokens.take(), index)?;
-                index += 1;
-                continue;
-            };
-            self.tokens.at += window.end();
-            for (token, digits) in window {
-                target[index] = match digits.and_then(&quick) {
-                    Some(value) => value,
-                    None => slow(token, index)?,
-                };
-                index += 1;
+            let (values, mut all_right) = (&elements.values()[..count], true);
+            for (own, &value) in target[done..].iter_mut().zip(values) {
+                let is_right;
+                (*own, is_right) = quick(value);
+                all_right &= is_right;
             }
+            for index in
+                (0..if all_right { 0 } else { count }).filter(|&index| !quick(values[index]).1)
+            {
+                target[done + index] =
+                    slow(self.numbers.meant(elements.text(index)), done + index)?;
+            }
+            done += count;
         }
         Ok(())
     }

@@ -1,7 +1,6 @@
 //! The shape of nested lists, found without reading their numbers.
 
-use memchr::{memchr_iter, memchr3};
-
+use super::window::{Vectorised, WINDOW, Window};
 use super::{Json, Kind, too_deep, value_end};
 use crate::cancel::Cancel;
 use crate::error::{Error, Result, error, excerpt};
@@ -42,10 +41,9 @@ impl Walk<'_> {
             self.lengths.push(None);
         }
         let inside = &self.text[start + 1..];
-        let stop = memchr3(b'[', b']', b'"', inside).expect("valid JSON closes its lists");
+        let (stop, commas) = Plain(inside).at_best_level();
         let (length, end) = if inside[stop] == b']' {
-            let row = inside[..stop].trim_ascii();
-            let length = if row.is_empty() { 0 } else { 1 + memchr_iter(b',', row).count() };
+            let length = commas + usize::from(!inside[..stop].trim_ascii_start().is_empty());
             if length > 0 {
                 self.path.push(0);
                 self.element()?;
@@ -104,5 +102,26 @@ impl Walk<'_> {
         let place: String = self.path.iter().map(|index| format!("[{index}]")).collect();
         let row = self.path.last().map_or(String::new(), |row| format!("row {row}, at "));
         error!(Invalid, "the lists are ragged: {row}{}, {problem}", excerpt(&place))
+    }
+}
+
+/// Gives the place of the first bracket or quote within a list, and the number of commas before it.
+struct Plain<'a>(&'a [u8]);
+
+impl Vectorised for Plain<'_> {
+    type Output = (usize, usize);
+
+    #[inline(always)]
+    fn run<W: Window>(self) -> (usize, usize) {
+        let (mut at, mut commas) = (0, 0);
+        loop {
+            let window = W::load_padded(&self.0[at..]);
+            let stops = window.any_of(*b"[]\"");
+            commas += (window.equal(b',') & stops.wrapping_sub(1) & !stops).count_ones() as usize;
+            if stops != 0 {
+                return (at + stops.trailing_zeros() as usize, commas);
+            }
+            at += WINDOW;
+        }
     }
 }

@@ -9,7 +9,8 @@ use bytes::Bytes;
 use half::{bf16, f16};
 
 use super::super::{STRETCH, types};
-use super::print::{BATCH, Batch};
+use super::print::{BATCH, Batch, ROOM};
+use super::window::{Vectorised, Window};
 use crate::cancel::Cancel;
 use crate::error::Result;
 use crate::memory::{Account, Buffer};
@@ -187,7 +188,9 @@ impl Text<'_> {
         self.push("[");
         let step = elements.len() / len.max(1);
         let done = match inner {
-            [] if T::DTYPE == DType::F32 => self.batches(bytemuck::cast_slice(elements))?,
+            [] if T::DTYPE == DType::F32 && len >= BATCH / 2 => {
+                Batches(self, bytemuck::cast_slice(elements)).at_best_level()?
+            }
             _ => 0,
         };
         for index in done..len {
@@ -199,27 +202,6 @@ impl Text<'_> {
         }
         self.close("],");
         Ok(())
-    }
-
-    /// Writes all but a few that would leave a batch mostly empty, and says how many that is.
-    fn batches(&mut self, row: &[f32]) -> Result<usize> {
-        let mut done = 0;
-        for values in row.chunks(BATCH).filter(|values| values.len() >= BATCH / 2) {
-            self.check_cancel()?;
-            let mut padded = [0.0; BATCH];
-            padded[..values.len()].copy_from_slice(values);
-            let batch = Batch::new(&padded);
-            for (index, &value) in values.iter().enumerate() {
-                let room = self.bytes[self.at..].first_chunk_mut();
-                match room.and_then(|room| batch.print(index, value < 0.0, room)) {
-                    Some(length) => self.at += length,
-                    None => self.float(value.into(), DType::F32),
-                }
-                self.push(",");
-            }
-            done += values.len();
-        }
-        Ok(done)
     }
 
     #[inline]
@@ -257,6 +239,42 @@ impl Text<'_> {
             DType::F32 => digits.format_finite(value as f32),
             _ => digits.format_finite(value),
         });
+    }
+}
+
+/// Writes a row, but for a few that would leave a batch mostly empty, and says how many it wrote.
+struct Batches<'a, 'b>(&'a mut Text<'b>, &'a [f32]);
+
+impl Vectorised for Batches<'_, '_> {
+    type Output = Result<usize>;
+
+    #[inline(always)]
+    fn run<W: Window>(self) -> Result<usize> {
+        let (Self(text, row), mut done) = (self, 0);
+        for values in row.chunks(BATCH).filter(|values| values.len() >= BATCH / 2) {
+            text.check_cancel()?;
+            let mut padded = [0.0; BATCH];
+            padded[..values.len()].copy_from_slice(values);
+            let (batch, mut index) = (Batch::new(&padded), 0);
+            while index < values.len() {
+                // Apart from `text`, these stay in registers.
+                let (bytes, mut at) = (&mut *text.bytes, text.at);
+                while index < values.len()
+                    && let Some(room) = bytes[at..].first_chunk_mut()
+                    && let Some(length) = batch.print(index, values[index] < 0.0, room)
+                {
+                    room[length % ROOM] = b',';
+                    (at, index) = (at + length + 1, index + 1);
+                }
+                text.at = at;
+                if let Some(&unusual) = values.get(index) {
+                    text.element(unusual);
+                    index += 1;
+                }
+            }
+            done += values.len();
+        }
+        Ok(done)
     }
 }
 
