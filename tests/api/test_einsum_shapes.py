@@ -106,6 +106,22 @@ def test_many_tiny_products(backend, subscripts):
     backend.check(expect_einsum, (product() for _ in range(1 if backend.emulated else 24)))
 
 
+@pytest.mark.parametrize("subscripts", ["nd,qd->qn", "qd,nd->nq", "bnd,bqd->bqn", "nbd,qbd->nbq"])
+def test_each_row_of_a_matrix_times_a_few_vectors(backend, subscripts):
+    """Rows go four at a time, from far apart, and vectors three or two at a time."""
+    rng = seeded("queries", subscripts)
+
+    def product(count):
+        rows, depth = (
+            (17, 67) if backend.emulated else pick(rng, [(17, 288), (19, 301), (871, 303)])
+        )
+        dtype = pick(rng, ["float32", "float32", "float64", "int32", "int64"])
+        return contraction(rng, subscripts, {"b": 3, "n": rows, "d": depth, "q": count}, dtype)
+
+    counts = [5] if backend.emulated else [2, 3, 4, 5, 7, 12, 13]
+    backend.check(expect_einsum, map(product, counts))
+
+
 @pytest.mark.parametrize("subscripts", ["ij,jk->ik", "ji,jk->ik", "jk,ij->ik"])
 def test_a_few_vectors_times_a_matrix_past_the_cache(backend, subscripts):
     """Vectors go three or two at a time, and from five on through a copy of the matrix's patch."""

@@ -9,7 +9,7 @@ use super::super::{Frame, Kernel, Tuning};
 use super::leaves::{Leaves, ROWS};
 use super::{library, panels, parts_for, woven, woven_in_runs};
 use crate::program::{Contract, LHS, OUT, Place, RHS};
-use crate::tensor::Axes;
+use crate::tensor::{Axes, Axis};
 
 /// With no more rows than this, packing the right operand costs more than it saves.
 pub const FEW_ROWS: usize = 4 * ROWS;
@@ -115,10 +115,17 @@ impl Blocked {
         let tiles = |rows: Cut, columns: Cut| {
             parts.count() * batch.count() * rows.count() * columns.count()
         };
+        // Each tile packs its own columns, but rows that lie along the depth are read where they are.
+        let rows_are_free = matches!(depth.of(LHS)[..], [Axis { strides: [1], .. }])
+            && same_bits(step.places[LHS].dtype, leaves.dtype)
+            && !use_library;
         while tiles(row_cut, column_cut) < enough {
-            if row_cut.step > 8 * ROWS && row_cut.step * 2 >= column_cut.step {
+            let (may_cut_rows, may_cut_columns) =
+                (row_cut.step > 8 * ROWS, column_cut.step >= 2 * unit.max(64));
+            let prefers_rows = !rows_are_free && row_cut.step * 2 >= column_cut.step;
+            if may_cut_rows && (prefers_rows || !may_cut_columns) {
                 row_cut = Cut::into_pieces(m, 2 * row_cut.count(), ROWS);
-            } else if column_cut.step >= 2 * unit.max(64) {
+            } else if may_cut_columns {
                 column_cut = Cut::into_pieces(n, 2 * column_cut.count(), unit);
             } else {
                 break;

@@ -46,6 +46,18 @@ pub struct Dots {
     pub gap: usize,
 }
 
+/// `out[i][j] = rows[i][..len] * vectors[j][..len]`, for two or three vectors.
+pub struct CrossedDots {
+    pub rows: [*const u8; DOTS],
+    /// The first, and the bytes from one to the next.
+    pub vectors: (*const u8, isize),
+    pub len: usize,
+    /// How far past the start of each row to prefetch at first, and how much further at each step.
+    pub ahead: (isize, isize),
+    /// Each row's first, and the bytes from one vector's to the next.
+    pub out: ([*mut u8; DOTS], isize),
+}
+
 /// `sums[lane] = sum(lhs[row][lane] * rhs[row][lane])`, over `depth` rows.
 pub struct Lanewise {
     /// Each operand's first row, and the bytes from one row to the next.
@@ -92,6 +104,8 @@ pub struct Leaves {
     panels: &'static [[unsafe fn(&Panel); 2]],
     pub four_dots: unsafe fn(&Dots),
     pub one_dot: unsafe fn(&Dots),
+    /// For two vectors, and for three.
+    pub crossed_dots: [unsafe fn(&CrossedDots); 2],
     pub lanewise: unsafe fn(&Lanewise),
     pub pairs: unsafe fn(&Pairs),
     pub row: unsafe fn(&Row),
@@ -106,6 +120,9 @@ macro_rules! leaves {
             }
             unsafe fn dots_of<const PAIRS: usize>(job: &Dots) {
                 unsafe { dots::<$vector, PAIRS>(job) }
+            }
+            unsafe fn crossed_dots_of<const COUNT: usize>(job: &CrossedDots) {
+                unsafe { crossed_dots::<$vector, COUNT>(job) }
             }
             unsafe fn row_of(job: &Row) {
                 unsafe { row::<$vector>(job) }
@@ -123,6 +140,7 @@ macro_rules! leaves {
             panels: &[$([panel_of::<$vectors, false>, panel_of::<$vectors, true>]),+],
             four_dots: dots_of::<DOTS>,
             one_dot: dots_of::<1>,
+            crossed_dots: [crossed_dots_of::<2>, crossed_dots_of::<3>],
             lanewise: lanewise_of,
             pairs: pairs_of,
             row: row_of,
@@ -218,6 +236,12 @@ unsafe fn panel<V: Vector, const VECTORS: usize, const PARTIAL: bool>(job: &Pane
     }
 }
 
+/// Loads a vector, or its first few lanes.
+#[inline(always)]
+unsafe fn take<V: Vector>(from: *const V::Number, only: Option<usize>) -> V {
+    unsafe { if let Some(count) = only { V::load_first(from, count) } else { V::load(from) } }
+}
+
 /// Stores or adds a vector, or its first few lanes.
 #[inline(always)]
 unsafe fn put<V: Vector>(value: V, to: *mut V::Number, only: Option<usize>, accumulate: bool) {
@@ -275,6 +299,51 @@ unsafe fn dots<V: Vector, const PAIRS: usize>(job: &Dots) {
 }
 
 #[inline(always)]
+unsafe fn crossed_dots<V: Vector, const COUNT: usize>(job: &CrossedDots) {
+    let (mut at, mut ahead) = (0, job.ahead.0);
+    unsafe {
+        let mut sums = [[V::splat(Default::default()); COUNT]; DOTS];
+        while at + V::LANES <= job.len {
+            job.rows.iter().for_each(|&row| prefetch(row, ahead));
+            add_crossed(&mut sums, job, at, None);
+            (at, ahead) = (opaque((at + V::LANES) as isize) as usize, opaque(ahead + job.ahead.1));
+        }
+        if at < job.len {
+            add_crossed(&mut sums, job, at, Some(job.len - at));
+        }
+        for row in 0..DOTS {
+            for v in 0..COUNT {
+                *job.out.0[row].offset(v as isize * job.out.1).cast() = sums[row][v].total();
+            }
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn add_crossed<V: Vector, const COUNT: usize>(
+    sums: &mut [[V; COUNT]; DOTS],
+    job: &CrossedDots,
+    at: usize,
+    only: Option<usize>,
+) {
+    unsafe {
+        let mut vectors = sums[0];
+        for v in 0..COUNT {
+            vectors[v] = take(
+                job.vectors.0.offset(v as isize * job.vectors.1).cast::<V::Number>().add(at),
+                only,
+            );
+        }
+        for row in 0..DOTS {
+            let numbers = take(job.rows[row].cast::<V::Number>().add(at), only);
+            for v in 0..COUNT {
+                sums[row][v] = sums[row][v].add_product(numbers, vectors[v]);
+            }
+        }
+    }
+}
+
+#[inline(always)]
 unsafe fn lanewise<V: Vector>(job: &Lanewise) {
     let [(lhs, lhs_pitch), (rhs, rhs_pitch)] = job.operands;
     let whole = job.width - job.width % V::LANES;
@@ -288,12 +357,7 @@ unsafe fn lanewise<V: Vector>(job: &Lanewise) {
             for _ in 0..job.depth {
                 prefetch(a, job.ahead[0]);
                 prefetch(b, job.ahead[1]);
-                sum = match only {
-                    None => sum.add_product(V::load(a), V::load(b)),
-                    Some(count) => {
-                        sum.add_product(V::load_first(a, count), V::load_first(b, count))
-                    }
-                };
+                sum = sum.add_product(take(a, only), take(b, only));
                 (a, b) = (a.wrapping_byte_offset(lhs_pitch), b.wrapping_byte_offset(rhs_pitch));
             }
             prefetch(job.sums.cast::<V::Number>().add(lane), job.ahead[2]);
@@ -405,9 +469,7 @@ unsafe fn patch<V: Vector, const COUNT: usize, const VECTORS: usize>(
             }
             prefetch_span(line, VECTORS * size_of::<V>(), job.ahead);
             for v in 0..VECTORS {
-                let from = line.add(v * V::LANES);
-                let numbers =
-                    if let Some(count) = only { V::load_first(from, count) } else { V::load(from) };
+                let numbers = take(line.add(v * V::LANES), only);
                 for row in 0..COUNT {
                     sums[row][v] = sums[row][v].add_product(scales[row], numbers);
                 }

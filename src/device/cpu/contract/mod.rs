@@ -4,6 +4,7 @@
 //! |---|---|
 //! | Matrix products, skinny and small ones included | [`blocked`], with [`panels`] or [`library`] |
 //! | Dot products and matrix-vector products along memory | [`direct`], a few outputs at a time |
+//! | A matrix times a few vectors, along memory | [`queries`] |
 //! | A vector or a few times a matrix, across memory | [`row`] |
 //! | Many tiny products | [`tiny`] for the least with AVX-512, and otherwise [`small`] |
 //! | Elementwise and outer products along memory | [`elementwise`] |
@@ -15,6 +16,7 @@ mod elementwise;
 mod leaves;
 mod library;
 mod panels;
+mod queries;
 mod row;
 mod small;
 #[cfg(target_arch = "x86_64")]
@@ -52,6 +54,9 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
         return lowering.push(Launch::new(kernel, tuning), &step.places, None);
     }
     if let Some(kernel) = small::SmallProducts::new(step, tuning) {
+        return lowering.push(Launch::new(kernel, tuning), &step.places, None);
+    }
+    if let Some(kernel) = queries::Queries::new(step, tuning) {
         return lowering.push(Launch::new(kernel, tuning), &step.places, None);
     }
     if let Some(axis) = crossing_axis(step) {
