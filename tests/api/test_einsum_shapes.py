@@ -1,5 +1,7 @@
 """Larger contractions, which reach each kind of kernel with its tails, blocks and threads."""
 
+import math
+
 import pytest
 
 from harness.tensors import DTYPES
@@ -134,3 +136,34 @@ def test_a_few_vectors_times_a_matrix_past_the_cache(backend, subscripts):
 
     counts = [5] if backend.emulated else [2, 3, 4, 5, 6, 7, 8, 20, 21]
     backend.check(expect_einsum, map(product, counts))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_products_with_little_to_reuse_in_any_order(backend, seed):
+    """The smaller tensors are copied into the largest's order, and may gain its innermost axes."""
+    rng = seeded("little to reuse", seed)
+    least, most = (1, 3_000) if backend.emulated else (1 << 15, 1 << 18)
+
+    def product():
+        sizes = {}
+        while not least <= math.prod(sizes.values()) <= most or not sizes:
+            sizes = {label: pick(rng, [2, 3, 4, 7, 9, 24, 33, 70, 1_031]) for label in "abcd"}
+        # Each label is in the first operand, the second, the result, or some of them.
+        roles = pick(rng, [["lo", "lr", "lr", "lro"], ["lo", "ro", "lro"]])
+        role = {label: pick(rng, roles) for label in sizes}
+        if rng.random() < 0.25:
+            sizes["e"], role["e"] = 2, "ro"
+        terms = [[label for label in sizes if side in role[label]] for side in "lro"]
+        lhs, rhs, result = ("".join(rng.permutation(term)) for term in terms)
+        dtype = pick(rng, ["float32", "float32", "float64", "int32", "complex64"])
+        return contraction(rng, f"{lhs},{rhs}->{result}", sizes, dtype)
+
+    backend.check(expect_einsum, (product() for _ in range(1 if backend.emulated else 25)))
+
+
+def test_a_long_sum_across_memory_into_another_order(backend):
+    """It is cut into parts, whose results lie in the operands' order until they are added."""
+    sizes = {"n": 50 if backend.emulated else 5_003, "b": 3, "c": 67}
+    cases = [("nbc,nb->bc", "float32"), ("bnc,nbc->bc", "float64"), ("nbc,nbc->cb", "int64")]
+    rng = seeded("parts")
+    backend.check(expect_einsum, (contraction(rng, text, sizes, dtype) for text, dtype in cases))

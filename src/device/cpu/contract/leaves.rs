@@ -7,6 +7,7 @@
 use std::mem::MaybeUninit;
 
 use super::super::Simd;
+use super::super::grid::Line;
 use super::super::simd::{CACHE_LINE, Level, opaque, prefetch, prefetch_span, prefetch_stream};
 use super::vector::{Number, Vector};
 use crate::tensor::{C64, C128, DType};
@@ -70,14 +71,15 @@ pub struct Lanewise {
     pub accumulate: bool,
 }
 
-/// `out[..len] = lhs[..len] * rhs[..len]`, or `lhs[0] * rhs[..len]` if it `is_scaled`.
-pub struct Pairs {
-    pub lhs: *const u8,
-    pub rhs: *const u8,
-    pub out: *mut u8,
+/// For each row, `out[..len] = sum(lhs[turn][..len] * rhs[turn][..len])`. Offsets are in numbers.
+pub struct Stretches<'a> {
+    /// Of `lhs`, `rhs` and `out`.
+    pub bases: [*mut u8; 3],
+    pub rows: [Line<'a>; 3],
+    pub turns: &'a [[isize; 2]],
     pub len: usize,
-    pub is_scaled: bool,
-    pub ahead: isize,
+    pub ahead: [isize; 3],
+    pub accumulate: bool,
 }
 
 /// `out[..count][..width] = vectors[..count][..depth] * matrix[..depth][..width]`.
@@ -107,7 +109,8 @@ pub struct Leaves {
     /// For two vectors, and for three.
     pub crossed_dots: [unsafe fn(&CrossedDots); 2],
     pub lanewise: unsafe fn(&Lanewise),
-    pub pairs: unsafe fn(&Pairs),
+    /// If `lhs` is constant along a row, and if it is not.
+    pub stretches: [unsafe fn(&Stretches); 2],
     pub row: unsafe fn(&Row),
 }
 
@@ -127,8 +130,8 @@ macro_rules! leaves {
             unsafe fn row_of(job: &Row) {
                 unsafe { row::<$vector>(job) }
             }
-            unsafe fn pairs_of(job: &Pairs) {
-                unsafe { pairs::<$vector>(job) }
+            unsafe fn stretches_of<const SCALED: bool>(job: &Stretches) {
+                unsafe { stretches::<$vector, SCALED>(job) }
             }
             unsafe fn lanewise_of(job: &Lanewise) {
                 unsafe { lanewise::<$vector>(job) }
@@ -142,7 +145,7 @@ macro_rules! leaves {
             one_dot: dots_of::<1>,
             crossed_dots: [crossed_dots_of::<2>, crossed_dots_of::<3>],
             lanewise: lanewise_of,
-            pairs: pairs_of,
+            stretches: [stretches_of::<true>, stretches_of::<false>],
             row: row_of,
         }
     }};
@@ -368,29 +371,61 @@ unsafe fn lanewise<V: Vector>(job: &Lanewise) {
 }
 
 #[inline(always)]
-unsafe fn pairs<V: Vector>(job: &Pairs) {
-    let Pairs { len, is_scaled, ahead, .. } = *job;
-    let (lhs, rhs, out) =
-        (job.lhs.cast::<V::Number>(), job.rhs.cast::<V::Number>(), job.out.cast::<V::Number>());
+unsafe fn stretches<V: Vector, const SCALED: bool>(job: &Stretches) {
+    let job = &Stretches { ..*job };
     unsafe {
-        let (zero, scale) = (V::splat(Default::default()), V::splat(*lhs));
-        let mut at = 0;
-        while at + V::LANES <= len {
-            let factor = if is_scaled { scale } else { V::load(lhs.add(at)) };
-            if !is_scaled {
-                prefetch(lhs.add(at), ahead);
+        for row in 0..job.rows[0].len {
+            let start =
+                |own: usize| job.bases[own].cast::<V::Number>().offset(job.rows[own].at(row));
+            let (starts, mut at) = ([start(0), start(1), start(2)], 0);
+            while at + 4 * V::LANES <= job.len {
+                at += stretch::<V, SCALED, 4>(job, starts, at, None);
             }
-            prefetch(rhs.add(at), ahead);
-            prefetch(out.add(at), ahead);
-            zero.add_product(factor, V::load(rhs.add(at))).store(out.add(at));
-            at += V::LANES;
-        }
-        if at < len {
-            let factor = if is_scaled { scale } else { V::load_first(lhs.add(at), len - at) };
-            zero.add_product(factor, V::load_first(rhs.add(at), len - at))
-                .store_first(out.add(at), len - at);
+            while at + V::LANES <= job.len {
+                at += stretch::<V, SCALED, 1>(job, starts, at, None);
+            }
+            if at < job.len {
+                stretch::<V, SCALED, 1>(job, starts, at, Some(job.len - at));
+            }
         }
     }
+}
+
+/// So many vectors of one row from `at` on, or `only` a few lanes. Gives the numbers done.
+#[inline(always)]
+unsafe fn stretch<V: Vector, const SCALED: bool, const VECTORS: usize>(
+    job: &Stretches,
+    [lhs, rhs, out]: [*mut V::Number; 3],
+    at: usize,
+    only: Option<usize>,
+) -> usize {
+    let starts_line = |v: usize| (v * size_of::<V>()).is_multiple_of(CACHE_LINE);
+    unsafe {
+        let mut sums = [V::splat(Default::default()); VECTORS];
+        for &[lhs_turn, rhs_turn] in job.turns {
+            for v in 0..VECTORS {
+                let along = at + v * V::LANES;
+                let a = lhs.offset(lhs_turn).add(if SCALED { 0 } else { along });
+                let b = rhs.offset(rhs_turn).add(along);
+                if starts_line(v) {
+                    prefetch(b, job.ahead[1]);
+                    if !SCALED {
+                        prefetch(a, job.ahead[0]);
+                    }
+                }
+                sums[v] = sums[v]
+                    .add_product(if SCALED { V::splat(*a) } else { take(a, only) }, take(b, only));
+            }
+        }
+        for v in 0..VECTORS {
+            let to = out.add(at + v * V::LANES);
+            if starts_line(v) {
+                prefetch(to, job.ahead[2]);
+            }
+            put(sums[v], to, only, job.accumulate);
+        }
+    }
+    VECTORS * V::LANES
 }
 
 #[inline(always)]

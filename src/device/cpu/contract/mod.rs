@@ -7,33 +7,39 @@
 //! | A matrix times a few vectors, along memory | [`queries`] |
 //! | A vector or a few times a matrix, across memory | [`row`] |
 //! | Many tiny products | [`tiny`] for the least with AVX-512, and otherwise [`small`] |
-//! | Elementwise and outer products along memory | [`elementwise`] |
-//! | Other elementwise products, and sums across memory | [`direct`], an output to a lane |
+//! | Elementwise and outer products, and other sums across memory | [`runs`], after [`nest`] has arranged them |
+//! | Those of several dtypes, or that cannot be arranged | [`direct`], an output to a lane |
 
 mod blocked;
 mod direct;
-mod elementwise;
 mod leaves;
 mod library;
+mod nest;
 mod panels;
 mod queries;
 mod row;
+mod runs;
 mod small;
 #[cfg(target_arch = "x86_64")]
 mod tiny;
 mod vector;
 
 use super::cut::Cut;
-use super::{Launch, Tuning, reduce};
+use super::{Launch, Tuning, map, reduce};
 use crate::device::schedule::Lowering;
-use crate::program::{BufferId, Contract, LHS, OUT, RHS, Reduce};
+use crate::program::{BufferId, Contract, Cost, LHS, Map, OUT, RHS, Reduce};
 use crate::tensor::{Axes, Axis};
 use blocked::Blocked;
 use direct::{Direct, Walk};
+use nest::Nest;
+use queries::Queries;
 use row::RowProduct;
+use runs::Runs;
 
 /// A shorter sum does not pay for adding across a vector.
 const LONG_DOT: usize = 16;
+/// A run along the result that pays for being taken alone.
+const LONG_RUN: usize = 32;
 /// Enough to fill the lanes with one element of each.
 const MANY_BATCHES: usize = 32;
 
@@ -46,17 +52,14 @@ enum Driver {
 }
 
 pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
-    if let Some(kernel) = elementwise::Elementwise::new(step, tuning) {
-        return lowering.push(Launch::new(kernel, tuning), &step.places, None);
+    let nest = Nest::of(step);
+    let has_long_runs = nest.as_ref().and_then(Nest::run).is_some_and(|run| run.len >= LONG_RUN);
+    if let Some(launch) =
+        small_products(step, tuning).filter(|_| !(has_long_runs && step.depth.is_empty()))
+    {
+        return lowering.push(launch, &step.places, None);
     }
-    #[cfg(target_arch = "x86_64")]
-    if let Some(kernel) = tiny::TinyProducts::new(step, tuning) {
-        return lowering.push(Launch::new(kernel, tuning), &step.places, None);
-    }
-    if let Some(kernel) = small::SmallProducts::new(step, tuning) {
-        return lowering.push(Launch::new(kernel, tuning), &step.places, None);
-    }
-    if let Some(kernel) = queries::Queries::new(step, tuning) {
+    if let Some(kernel) = Queries::new(step, tuning) {
         return lowering.push(Launch::new(kernel, tuning), &step.places, None);
     }
     if let Some(axis) = crossing_axis(step) {
@@ -66,6 +69,17 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
         return add_up(&total, tuning, lowering);
     }
     let oriented = RowProduct::oriented(step, tuning);
+    if let Some(nest) = nest.filter(|_| oriented.is_none()) {
+        if let Some((arranged, moved)) = nest.arranged() {
+            return lower_arranged(step, [nest, arranged], moved, tuning, lowering);
+        }
+        // A panel does several short rows of an outer product at once.
+        let suits_panels =
+            step.rows.count().min(step.columns.count()) > 2 && direct_walk(step).is_none();
+        if let Some(kernel) = Runs::new(&nest, tuning).filter(|_| has_long_runs || !suits_panels) {
+            return lower_runs(kernel, &nest, tuning, lowering);
+        }
+    }
     let (step, driver) = match &oriented {
         Some(step) => (step, Driver::Row),
         None => (step, direct_walk(step).map_or(Driver::Blocked, Driver::Direct)),
@@ -91,13 +105,65 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     add_up(&total, tuning, lowering);
 }
 
+fn small_products(step: &Contract, tuning: Tuning) -> Option<Launch> {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(kernel) = tiny::TinyProducts::new(step, tuning) {
+        return Some(Launch::new(kernel, tuning));
+    }
+    small::SmallProducts::new(step, tuning).map(|kernel| Launch::new(kernel, tuning))
+}
+
+/// Copies the operands that have `moved` before the product, and the result after it.
+fn lower_arranged(
+    step: &Contract,
+    [given, mut nest]: [Nest; 2],
+    moved: [bool; 3],
+    tuning: Tuning,
+    lowering: &mut Lowering<Launch>,
+) {
+    for own in (0..3).filter(|&own| moved[own]) {
+        nest.move_to(own, lowering.scratch(nest.elements(own) * step.accumulator().size()));
+    }
+    for own in [LHS, RHS].into_iter().filter(|&own| moved[own]) {
+        copy(&given.copy(&nest, own), tuning, lowering);
+    }
+    lower(&nest.step(step), tuning, lowering);
+    match moved[OUT] {
+        true if nest.elements(OUT) == given.elements(OUT) => {
+            copy(&nest.copy(&given, OUT), tuning, lowering)
+        }
+        true => add_up(&nest.total(&given, 1), tuning, lowering),
+        false => {}
+    }
+}
+
+fn lower_runs(kernel: Runs, nest: &Nest, tuning: Tuning, lowering: &mut Lowering<Launch>) {
+    let parts = kernel.parts();
+    if parts == 1 {
+        return lowering.push(Launch::new(kernel, tuning), &nest.places, None);
+    }
+    let mut partial = nest.clone().densely(OUT, usize::MAX);
+    partial
+        .move_to(OUT, lowering.scratch(parts * nest.elements(OUT) * nest.places[OUT].dtype.size()));
+    let kernel = kernel.into_parts(&partial);
+    lowering.push(Launch::new(kernel, tuning), &partial.places, None);
+    add_up(&partial.total(nest, parts), tuning, lowering);
+}
+
+fn copy(step: &Map, tuning: Tuning, lowering: &mut Lowering<Launch>) {
+    map::lower(step, for_side_step(step.cost(), tuning), lowering);
+}
+
+fn for_side_step(cost: Cost, tuning: Tuning) -> Tuning {
+    Tuning { threads: if cost.bytes > 5e5 { tuning.threads } else { 1 }, prefetch: false, ..tuning }
+}
+
 fn room_for(parts: usize, step: &Contract, lowering: &mut Lowering<Launch>) -> BufferId {
     lowering.scratch(parts * step.outputs().count() * step.accumulator().size())
 }
 
 fn add_up(total: &Reduce, tuning: Tuning, lowering: &mut Lowering<Launch>) {
-    let threads = if total.cost().bytes > 5e5 { tuning.threads } else { 1 };
-    reduce::lower(total, Tuning { threads, prefetch: false, ..tuning }, lowering);
+    reduce::lower(total, for_side_step(total.cost(), tuning), lowering);
 }
 
 /// Of a dot product whose operands run along different summed axes, as in `ij,ji->`, the right

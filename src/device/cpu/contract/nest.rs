@@ -1,0 +1,143 @@
+//! A product with little to reuse, seen in the order of its largest tensor. That one can then be read or
+//! written in long runs, if the smaller ones are first copied into its order.
+
+use crate::program::{BufferId, Contract, Fold, LHS, Map, Method, OUT, Place, RHS, Reduce};
+use crate::tensor::{Axes, Axis};
+
+/// The shortest run that is of use, and one past which there is little more to gain.
+pub const SHORTEST_RUN: usize = 8;
+const AMPLE_RUN: usize = 64;
+/// Copies of a smaller product's tensors would cost more in launches than they save.
+const WORTH_ARRANGING: usize = 1 << 15;
+/// A copy that is larger than this has at most an eighth of the lead's elements.
+const SMALL_COPY_BYTES: usize = 4 << 20;
+
+#[derive(Clone)]
+pub struct Nest {
+    pub places: [Place; 3],
+    /// The largest tensor.
+    pub lead: usize,
+    /// Outermost first. The result stays put along those that are summed.
+    axes: Vec<Axis<3>>,
+}
+
+impl Nest {
+    pub fn of(step: &Contract) -> Option<Self> {
+        let has_reuse = step.rows.count().min(step.columns.count()) > 2 && !step.depth.is_empty();
+        if has_reuse || step.places.iter().any(|place| place.dtype != step.accumulator()) {
+            return None;
+        }
+        let all = step.outputs().around(&step.depth.map(|[lhs, rhs, _]| [lhs, rhs, 0]));
+        let lead = [RHS, LHS, OUT].into_iter().max_by_key(|&own| elements(&all, own))?;
+        Some(Self { places: step.places, lead, axes: all.in_order_of(lead).to_vec() })
+    }
+
+    /// Those of the axes that pass `test`.
+    pub fn axes(&self, test: impl Fn([isize; 3]) -> bool) -> Axes<3> {
+        self.axes.iter().copied().filter(|axis| test(axis.strides)).collect()
+    }
+
+    /// The innermost axis, if each tensor is contiguous or constant along it.
+    pub fn run(&self) -> Option<Axis<3>> {
+        let inner = self.axes(|_| true).inner();
+        inner.strides.iter().all(|stride| matches!(stride, 0 | 1)).then_some(inner)
+    }
+
+    /// The same product with much longer runs, and which tensors that lays out anew.
+    pub fn arranged(&self) -> Option<(Self, [bool; 3])> {
+        let (size, dtype) = (elements(&self.axes, self.lead), self.places[OUT].dtype);
+        let length = |nest: &Self| nest.run().map_or(0, |run| run.len);
+        if size < WORTH_ARRANGING || length(self) >= AMPLE_RUN {
+            return None;
+        }
+        let mut best: Option<(Self, _)> = None;
+        for first in (0..self.axes.len()).rev() {
+            let run: Axes<3> = self.axes[first..].iter().copied().collect();
+            let moved = [LHS, RHS, OUT]
+                .map(|own| !matches!(run.of(own)[..], [Axis { strides: [0 | 1], .. }]));
+            let nest = (0..3)
+                .filter(|&own| moved[own])
+                .fold(self.clone(), |nest, own| nest.densely(own, first));
+            // Any copy is quicker than gathering, but only a small one pays for lengthening a run.
+            let has_run = length(best.as_ref().map_or(self, |(nest, _)| nest)) >= SHORTEST_RUN;
+            let most = (size / 8)
+                .max((size / if has_run { 4 } else { 1 }).min(SMALL_COPY_BYTES / dtype.size()));
+            if moved[self.lead] || (0..3).any(|own| moved[own] && elements(&nest.axes, own) > most)
+            {
+                break;
+            }
+            best = Some((nest, moved));
+            if run.count() >= AMPLE_RUN {
+                break;
+            }
+        }
+        best.filter(|(nest, _)| length(nest) >= (2 * length(self)).max(SHORTEST_RUN))
+    }
+
+    /// With one tensor dense in this order, and having every axis from `first` on. An operand repeats itself
+    /// along those that it lacked, and the result is left unsummed along them.
+    pub fn densely(mut self, own: usize, first: usize) -> Self {
+        let mut stride = 1;
+        for (index, axis) in self.axes.iter_mut().enumerate().rev() {
+            if index >= first || axis.strides[own] != 0 {
+                (axis.strides[own], stride) = (stride, stride * axis.len as isize);
+            }
+        }
+        self
+    }
+
+    pub fn elements(&self, own: usize) -> usize {
+        elements(&self.axes, own)
+    }
+
+    pub fn move_to(&mut self, own: usize, buffer: BufferId) {
+        self.places[own] = Place { buffer, offset: 0, ..self.places[own] };
+    }
+
+    /// One tensor's strides here and in `other`, which has the same axes, along those that both have.
+    fn beside(&self, other: &Self, own: usize) -> impl Iterator<Item = Axis<2>> {
+        let pair = move |(a, b): (&Axis<3>, &Axis<3>)| Axis {
+            len: a.len,
+            strides: [a.strides[own], b.strides[own]],
+        };
+        self.axes.iter().zip(&other.axes).map(pair).filter(|axis| axis.strides != [0, 0])
+    }
+
+    /// The step that takes one tensor from here to where `other` has it.
+    pub fn copy(&self, other: &Self, own: usize) -> Map {
+        Map::copy(self.places[own], other.places[own], &self.beside(other, own).collect())
+    }
+
+    /// The step that adds up the result, of which there are so many `parts` here, into `other`'s.
+    pub fn total(&self, other: &Self, parts: usize) -> Reduce {
+        let (summed, kept): (Vec<_>, Vec<_>) =
+            self.beside(other, OUT).partition(|axis| axis.strides[1] == 0);
+        let (input, output) = (self.places[OUT], other.places[OUT]);
+        let parts = Axis { len: parts, strides: [self.elements(OUT) as isize, 0] };
+        Reduce {
+            method: Method::new(Fold::Sum, input.dtype, output.dtype),
+            input,
+            mask: None,
+            output,
+            kept: Axes::from_iter(kept).map(|[input, output]| [input, output, 0]),
+            reduced: [parts].into_iter().chain(summed).collect(),
+            gives_states: false,
+        }
+    }
+
+    /// As a step like `model`.
+    pub fn step(&self, model: &Contract) -> Contract {
+        Contract {
+            places: self.places,
+            batch: self.axes(|strides| !strides.contains(&0)),
+            rows: self.axes(|[_, rhs, out]| rhs == 0 && out != 0),
+            columns: self.axes(|[lhs, rhs, out]| lhs == 0 && rhs != 0 && out != 0),
+            depth: self.axes(|[.., out]| out == 0),
+            ..*model
+        }
+    }
+}
+
+fn elements(axes: &[Axis<3>], own: usize) -> usize {
+    axes.iter().filter(|axis| axis.strides[own] != 0).map(|axis| axis.len).product()
+}

@@ -1,0 +1,153 @@
+//! Products whose largest tensor runs along the result: elementwise and outer ones, scalings, and sums
+//! across memory. All three tensors are used where they lie, in the order of the largest.
+
+use super::super::cut::{Cut, chunks, pieces_of};
+use super::super::grid::Line;
+use super::super::scratch::Scratch;
+use super::super::{Frame, Kernel, Tuning};
+use super::leaves::{Leaves, Stretches};
+use super::nest::{Nest, SHORTEST_RUN};
+use super::parts_for;
+use crate::program::{LHS, OUT, Place, RHS};
+use crate::tensor::{Axes, Axis};
+
+/// Of the results that stay in the first-level cache while the depth goes by.
+const TILE_BYTES: usize = 8 << 10;
+/// The turns of the depth that are added up in registers: if each is a stream of its own, and at most.
+const STREAMS: usize = 8;
+const DEEPEST_BLOCK: usize = 64;
+/// Bounds how many additions follow each other.
+const LONGEST_PART: usize = 4096;
+const TASK_PRODUCTS: usize = 1 << 16;
+const AHEAD: isize = 1024;
+
+pub struct Runs {
+    places: [Place; 3],
+    leaves: Leaves,
+    /// Which operand may be constant along a run, and which is not.
+    operands: [usize; 2],
+    strides: [isize; 3],
+    /// As each tensor sees them.
+    rows: [Axes<1>; 3],
+    depth: [Axes<1>; 2],
+    /// Parts of the depth, rows, and each run.
+    cuts: [Cut; 3],
+    tile_rows: usize,
+    block_depth: usize,
+    ahead: [isize; 3],
+}
+
+impl Runs {
+    pub fn new(nest: &Nest, tuning: Tuning) -> Option<Self> {
+        let Axis { len, strides } = nest.run().filter(|run| run.len >= SHORTEST_RUN)?;
+        let operands = match strides {
+            [_, 1, 1] => [LHS, RHS],
+            [1, 0, 1] => [RHS, LHS],
+            _ => return None,
+        };
+        let (leaves, lead) = (Leaves::new(nest.places[OUT].dtype, tuning.simd), nest.lead);
+        let (depth, (rows, repeats)) = (nest.axes(|[.., out]| out == 0), rows_of(nest, len));
+        let tile = TILE_BYTES / leaves.dtype.size();
+        let columns = Cut::evenly(len, if depth.is_empty() { TASK_PRODUCTS } else { tile }, 64);
+        let tile_rows = (tile / columns.step).max(1).next_multiple_of(repeats);
+        let tiles = rows.count().div_ceil(tile_rows) * columns.count();
+        let least = (TASK_PRODUCTS / (tile_rows.min(rows.count()) * columns.step)).max(256);
+        let parts = Cut::every(
+            depth.count(),
+            parts_for(depth.count(), tiles, least).step.min(LONGEST_PART),
+        );
+        let task_rows =
+            (TASK_PRODUCTS / (parts.step * columns.step)).max(1).next_multiple_of(tile_rows);
+        let depth_follows = depth.inner().strides[lead] == len as isize;
+        let is_large = |own: usize| 4 * nest.elements(own) > nest.elements(lead);
+        let streams = STREAMS / (1 + usize::from(is_large(LHS) && is_large(RHS)));
+        Some(Self {
+            places: nest.places,
+            leaves,
+            operands,
+            strides,
+            cuts: [parts, Cut::every(rows.count(), task_rows), columns],
+            rows: [LHS, RHS, OUT].map(|own| rows.of(own)),
+            depth: [LHS, RHS].map(|own| depth.of(own)),
+            tile_rows,
+            block_depth: if depth_follows {
+                (tile / len).clamp(streams, DEEPEST_BLOCK)
+            } else {
+                streams
+            },
+            ahead: [LHS, RHS, OUT].map(|own| match tuning.prefetch && is_large(own) {
+                true if depth_follows && len <= tile / STREAMS => TILE_BYTES as isize,
+                true => AHEAD,
+                false => 0,
+            }),
+        })
+    }
+
+    pub fn parts(&self) -> usize {
+        self.cuts[0].count()
+    }
+
+    /// With the first part's result where `partial` has it, and the others after it.
+    pub fn into_parts(mut self, partial: &Nest) -> Self {
+        (self.places, self.rows[OUT]) =
+            (partial.places, rows_of(partial, self.cuts[2].total).0.of(OUT));
+        self
+    }
+}
+
+/// Where each run of `len` starts, and how many that follow each other use the same run of the lead.
+fn rows_of(nest: &Nest, len: usize) -> (Axes<3>, usize) {
+    let outputs = |has_lead: bool| {
+        nest.axes(|strides| strides[OUT] != 0 && (strides[nest.lead] != 0) == has_lead)
+    };
+    let (mut own, repeats) = (outputs(true).to_vec(), outputs(false));
+    if let Some(inner) = own.last_mut() {
+        *inner = Axis {
+            len: inner.len / len,
+            strides: inner.strides.map(|stride| stride * len as isize),
+        };
+    }
+    (Axes::from_iter(own).around(&repeats), repeats.count())
+}
+
+impl Kernel for Runs {
+    fn tasks(&self) -> usize {
+        self.cuts.iter().map(|cut| cut.count()).product()
+    }
+
+    unsafe fn run(&self, task: usize, frame: &Frame, scratch: &mut Scratch) {
+        let ([depth, rows, columns], [first, second]) = (pieces_of(self.cuts, task), self.operands);
+        let (size, order) = (self.leaves.dtype.size() as isize, [first, second, OUT]);
+        let part = depth.start / self.cuts[0].step * self.cuts[1].total * self.cuts[2].total;
+        let bases = order.map(|own| {
+            let skipped = columns.start as isize * self.strides[own]
+                + if own == OUT { part as isize } else { 0 };
+            frame.address(self.places[own]).wrapping_offset(skipped * size)
+        });
+        let [a, b, c, d, e, ..] = &mut scratch.tables;
+        let mut turns = [[0; 2]; DEEPEST_BLOCK];
+        for tile in chunks(rows, self.tile_rows) {
+            let rows = [(first, &mut *a), (second, &mut *b), (OUT, &mut *c)]
+                .map(|(own, table)| Line::new(&self.rows[own], tile.clone(), table));
+            for block in
+                chunks(depth.clone(), self.block_depth).take_while(|_| !frame.cancel.is_set())
+            {
+                let lines = [(first, &mut *d), (second, &mut *e)]
+                    .map(|(own, table)| Line::new(&self.depth[own], block.clone(), table));
+                for (index, turn) in turns[..block.len()].iter_mut().enumerate() {
+                    *turn = [lines[0].at(index), lines[1].at(index)];
+                }
+                let job = Stretches {
+                    bases,
+                    rows,
+                    turns: &turns[..block.len()],
+                    len: columns.len(),
+                    ahead: order.map(|own| self.ahead[own]),
+                    accumulate: block.start > depth.start,
+                };
+                // SAFETY: the views lie in their buffers, and only this task has these outputs.
+                unsafe { self.leaves.stretches[self.strides[first] as usize](&job) };
+            }
+        }
+    }
+}
