@@ -1,0 +1,138 @@
+//! The innermost loops of a product, and the table of them for one dtype and SIMD width.
+//!
+//! Each needs the addresses in its job to hold what the job says, as numbers of the table's dtype.
+
+#![expect(clippy::needless_range_loop, reason = "plain indexing keeps these arrays in registers")]
+
+mod across;
+mod dots;
+mod panel;
+mod row;
+
+use super::super::Simd;
+use super::super::simd::Level;
+use super::vector::Vector;
+use crate::tensor::{C64, C128, DType};
+pub use across::{Lanewise, Stretches};
+use across::{lanewise, stretches};
+pub use dots::{CrossedDots, DOTS, Dots};
+use dots::{crossed_dots, dots};
+use panel::panel;
+pub use panel::{Panel, ROWS};
+use row::row;
+pub use row::{DEEPEST_ROWS, Row};
+
+#[derive(Clone, Copy)]
+pub struct Leaves {
+    pub dtype: DType,
+    pub lanes: usize,
+    /// By number of vectors, then by whether the last is partial.
+    panels: &'static [[unsafe fn(&Panel); 2]],
+    pub four_dots: unsafe fn(&Dots),
+    pub one_dot: unsafe fn(&Dots),
+    /// For two vectors, and for three.
+    pub crossed_dots: [unsafe fn(&CrossedDots); 2],
+    pub lanewise: unsafe fn(&Lanewise),
+    /// If `lhs` is constant along a row, and if it is not.
+    pub stretches: [unsafe fn(&Stretches); 2],
+    pub row: unsafe fn(&Row),
+}
+
+macro_rules! leaves {
+    ($dtype:ident, $level:ident, $vector:ty, $($vectors:literal)+) => {{
+        // SAFETY: a table is only made for a level that the CPU has.
+        super::super::simd::for_level! { $level
+            unsafe fn panel_of<const VECTORS: usize, const PARTIAL: bool>(job: &Panel) {
+                unsafe { panel::<$vector, VECTORS, PARTIAL>(job) }
+            }
+            unsafe fn dots_of<const PAIRS: usize>(job: &Dots) {
+                unsafe { dots::<$vector, PAIRS>(job) }
+            }
+            unsafe fn crossed_dots_of<const COUNT: usize>(job: &CrossedDots) {
+                unsafe { crossed_dots::<$vector, COUNT>(job) }
+            }
+            unsafe fn row_of(job: &Row) {
+                unsafe { row::<$vector>(job) }
+            }
+            unsafe fn stretches_of<const SCALED: bool>(job: &Stretches) {
+                unsafe { stretches::<$vector, SCALED>(job) }
+            }
+            unsafe fn lanewise_of(job: &Lanewise) {
+                unsafe { lanewise::<$vector>(job) }
+            }
+        }
+        Leaves {
+            dtype: $dtype,
+            lanes: <$vector>::LANES,
+            panels: &[$([panel_of::<$vectors, false>, panel_of::<$vectors, true>]),+],
+            four_dots: dots_of::<DOTS>,
+            one_dot: dots_of::<1>,
+            crossed_dots: [crossed_dots_of::<2>, crossed_dots_of::<3>],
+            lanewise: lanewise_of,
+            stretches: [stretches_of::<true>, stretches_of::<false>],
+            row: row_of,
+        }
+    }};
+}
+
+impl Leaves {
+    /// `dtype` is a contraction's accumulator.
+    pub fn new(dtype: DType, simd: Simd) -> Self {
+        #[cfg(target_arch = "x86_64")]
+        {
+            use super::vector::x86::*;
+            match (simd.level(), dtype) {
+                (Level::Avx512, DType::F32) => return leaves!(dtype, Avx512, F32x16, 1 2 3 4),
+                (Level::Avx512, DType::F64) => return leaves!(dtype, Avx512, F64x8, 1 2 3 4),
+                (Level::Avx512, DType::I32) => return leaves!(dtype, Avx512, I32x16, 1 2 3 4),
+                (Level::Avx512, DType::I64) => return leaves!(dtype, Avx512, I64x8, 1 2 3),
+                (Level::Baseline, _) => {}
+                (_, DType::F32) => return leaves!(dtype, Avx2, F32x8, 1 2),
+                (_, DType::F64) => return leaves!(dtype, Avx2, F64x4, 1 2),
+                (_, DType::I32) => return leaves!(dtype, Avx2, I32x8, 1 2),
+                (_, DType::I64) => return leaves!(dtype, Avx2, [i64; 4], 1),
+                (_, DType::C64) => return leaves!(dtype, Avx2, [C64; 4], 1),
+                (_, _) => return leaves!(dtype, Avx2, [C128; 2], 1),
+            }
+        }
+        let _ = (simd, Level::Baseline);
+        match dtype {
+            DType::F32 => leaves!(dtype, Baseline, [f32; 4], 1 2),
+            DType::F64 => leaves!(dtype, Baseline, [f64; 2], 1 2),
+            DType::I32 => leaves!(dtype, Baseline, [i32; 4], 1 2),
+            DType::I64 => leaves!(dtype, Baseline, [i64; 2], 1),
+            DType::C64 => leaves!(dtype, Baseline, [C64; 2], 1),
+            _ => leaves!(dtype, Baseline, [C128; 1], 1),
+        }
+    }
+
+    /// The widest panel.
+    pub fn panel_width(&self) -> usize {
+        self.panels.len() * self.lanes
+    }
+
+    pub fn panel(&self, width: usize) -> unsafe fn(&Panel) {
+        self.panels[width.div_ceil(self.lanes) - 1][usize::from(!width.is_multiple_of(self.lanes))]
+    }
+}
+
+// SAFETY, of both blocks below: the address holds the lanes that are named.
+
+/// Loads a vector, or its first few lanes.
+#[inline(always)]
+unsafe fn take<V: Vector>(from: *const V::Number, only: Option<usize>) -> V {
+    unsafe { if let Some(count) = only { V::load_first(from, count) } else { V::load(from) } }
+}
+
+/// Stores or adds a vector, or its first few lanes.
+#[inline(always)]
+unsafe fn put<V: Vector>(value: V, to: *mut V::Number, only: Option<usize>, accumulate: bool) {
+    unsafe {
+        match (only, accumulate) {
+            (None, false) => value.store(to),
+            (None, true) => value.add(V::load(to)).store(to),
+            (Some(count), false) => value.store_first(to, count),
+            (Some(count), true) => value.add(V::load_first(to, count)).store_first(to, count),
+        }
+    }
+}
