@@ -143,11 +143,15 @@ impl Geometry {
 
 /// The step's kept and reduced axes, and a length. Where a short reduced axis is the finest and many
 /// rows lie outside it, it is kept at first, so that the rows can be folded where they lie.
-pub fn with_short_runs_kept(step: &Reduce) -> (Axes<3>, Axes<2>, usize) {
+pub fn with_short_runs_kept(step: &Reduce, fold: &dyn LaneFold) -> (Axes<3>, Axes<2>, usize) {
     let (kept, reduced) = (step.kept.in_order_of(0), step.reduced.in_order_of(0));
     let Axis { len, strides: [stride, mask_stride] } = reduced.inner();
     let is_short = stride == 1 && len < LONG_ROW && kept.inner().strides[0] == len as isize;
-    if !is_short || reduced.outer().count() < MANY_ROWS || step.method.fold.gives_position() {
+    let state_bytes: usize = fold.field_sizes().iter().sum();
+    // The shortest runs are so slow to gather that states of an eighth their size are worth it.
+    let fewest = if len < 32 { 16 } else { MANY_ROWS };
+    let many = (8 * state_bytes / step.input.dtype.size()).clamp(fewest, MANY_ROWS);
+    if !is_short || reduced.outer().count() < many || step.method.fold.gives_position() {
         return (step.kept.clone(), step.reduced.clone(), 1);
     }
     let run = Axes::from_iter([Axis { len, strides: [1, 0, mask_stride] }]);
