@@ -2,8 +2,10 @@
 
 import math
 
+import numpy as np
 import pytest
 
+from harness.backend import Backend
 from harness.tensors import DTYPES
 from oracle.einsum import expect_einsum
 from sampling.contractions import contraction
@@ -122,6 +124,14 @@ def test_each_row_of_a_matrix_times_a_few_vectors(backend, subscripts):
 
     counts = [5] if backend.emulated else [2, 3, 4, 5, 7, 12, 13]
     backend.check(expect_einsum, map(product, counts))
+
+
+def test_the_error_of_queries_does_not_grow_with_their_length(server):
+    """NumPy's `@` is 17 epsilons off here, and one chain of additions would be 323."""
+    rows, queries = np.full((16, 32_767), 0.1, "float32"), np.ones((2, 32_767), "float32")
+    result = Backend(server).compute(subscripts="nd,qd->nq", operands=[rows, queries])
+    error = abs(result / (32_767 * np.float64(rows[0, 0])) - 1)
+    assert (error < 17 * np.finfo("float32").eps).all()
 
 
 @pytest.mark.parametrize("subscripts", ["ij,jk->ik", "ji,jk->ik", "jk,ij->ik"])

@@ -68,6 +68,7 @@ BIG, SMALL = 2.0**1000, 2.0**-1000
 EXACT = {
     "a variance survives an offset": ("var", [4e12 + n for n in (2, 5, 8, 13)], 16.5),
     "equal huge terms do not vary": ("var", [1.5e308] * 5, 0),
+    "a variance overflows": ("var", [0, 1e308, 1e308], inf),
     "a norm does not overflow": ("norm", [3 * BIG, 4 * BIG], 5 * BIG),
     "a norm does not underflow": ("norm", [3 * 2.0**-1074, 4 * 2.0**-1074], 5 * 2.0**-1074),
     "a product leaves the range and returns": ("prod", [BIG] * 5 + [SMALL] * 5 + [-3], -3),
@@ -96,6 +97,13 @@ def test_logsumexp_keeps_a_tiny_remainder(backend, dtype):
     rows = np.array([[0, -50, -1e4]] * 40, dtype)
     result = backend.compute(op="logsumexp", input=rows, axis=1)
     assert (abs(result / np.exp(-50.0) - 1) < 4 * np.finfo(dtype).eps).all()
+
+
+@pytest.mark.parametrize(("dtype", "gap"), [("float32", 90), ("float64", 720)])
+@pytest.mark.parametrize("results", [1, 40])
+def test_logsumexp_keeps_a_subnormal_remainder(backend, dtype, gap, results):
+    result = backend.compute(op="logsumexp", input=np.array([[0, -gap]] * results, dtype), axis=1)
+    assert (abs(result - np.exp(np.longdouble(-gap))) <= np.finfo(dtype).smallest_subnormal).all()
 
 
 @pytest.mark.parametrize("dtype", ["int32", "uint32"])

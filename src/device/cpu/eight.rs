@@ -2,7 +2,6 @@
 
 use super::floats::{Floats, Several};
 use super::simd::prefetch_far;
-use crate::tensor::Element;
 
 pub const LANES: usize = 8;
 /// The terms of each lane that are loaded together.
@@ -55,36 +54,78 @@ pub fn prefetch_block<V: Eight>(address: *const u8) {
     if V::IS_WIDE { prefetch_far::<4>(address) } else { prefetch_far::<2>(address) }
 }
 
-/// At the baseline.
-pub type Plain<T> = Several<T, LANES>;
+pub mod baseline {
+    use bytemuck::cast;
+    use wide::{f32x4, f64x2};
 
-impl<T: Floats<Number = T> + Element> Eight for Plain<T> {
-    type Wide = Plain<f64>;
+    use super::*;
 
-    #[inline(always)]
-    unsafe fn load_across(first: *const u8, pitch: usize) -> [Self; BLOCK] {
-        let mut block = [Self::splat(0.0); BLOCK];
-        for lane in 0..LANES {
-            // SAFETY: as the caller promises.
-            let row = unsafe { first.add(lane * pitch).cast::<[T; BLOCK]>().read() };
-            block.iter_mut().zip(row).for_each(|(terms, own)| terms.0[lane] = own);
+    pub type F32x8 = Several<f32x4, 2>;
+    pub type F64x8 = Several<f64x2, 4>;
+
+    // SAFETY, of every block below: as `load_across` requires.
+
+    impl Eight for F32x8 {
+        type Wide = F64x8;
+
+        #[inline(always)]
+        unsafe fn load_across(first: *const u8, pitch: usize) -> [Self; BLOCK] {
+            let row =
+                |row: usize| unsafe { first.add(row * pitch).cast::<f32x4>().read_unaligned() };
+            let low = f32x4::transpose([row(0), row(1), row(2), row(3)]);
+            let high = f32x4::transpose([row(4), row(5), row(6), row(7)]);
+            std::array::from_fn(|term| Several([low[term], high[term]]))
         }
-        block
+
+        #[inline(always)]
+        unsafe fn store_across([a, b, c, d]: [Self; BLOCK], first: *mut u8, pitch: usize) {
+            for half in 0..2 {
+                let rows = f32x4::transpose([a.0[half], b.0[half], c.0[half], d.0[half]]);
+                for (row, &values) in rows.iter().enumerate() {
+                    unsafe {
+                        first.add((4 * half + row) * pitch).cast::<f32x4>().write_unaligned(values)
+                    };
+                }
+            }
+        }
+
+        #[inline(always)]
+        fn widen(self) -> F64x8 {
+            Several(cast(self.map(f64::from)))
+        }
     }
 
-    #[inline(always)]
-    unsafe fn store_across(block: [Self; BLOCK], first: *mut u8, pitch: usize) {
-        for lane in 0..LANES {
-            // SAFETY: as the caller promises.
-            unsafe {
-                first.add(lane * pitch).cast::<[T; BLOCK]>().write(block.map(|own| own.0[lane]))
-            };
-        }
-    }
+    impl Eight for F64x8 {
+        type Wide = Self;
 
-    #[inline(always)]
-    fn widen(self) -> Plain<f64> {
-        Several(self.0.map(T::cast))
+        #[inline(always)]
+        unsafe fn load_across(first: *const u8, pitch: usize) -> [Self; BLOCK] {
+            let mut block = [[0.0; LANES]; BLOCK];
+            for lane in 0..LANES {
+                let row = unsafe { first.add(lane * pitch).cast::<[f64; BLOCK]>().read() };
+                block.iter_mut().zip(row).for_each(|(terms, own)| terms[lane] = own);
+            }
+            let [a, b, c, d] = block;
+            [Self::of(a), Self::of(b), Self::of(c), Self::of(d)]
+        }
+
+        #[inline(always)]
+        unsafe fn store_across([a, b, c, d]: [Self; BLOCK], first: *mut u8, pitch: usize) {
+            let [a, b, c, d]: [[f64; LANES]; BLOCK] = cast([a.0, b.0, c.0, d.0]);
+            for lane in 0..LANES {
+                unsafe {
+                    first
+                        .add(lane * pitch)
+                        .cast::<[f64; BLOCK]>()
+                        .write([a[lane], b[lane], c[lane], d[lane]])
+                };
+            }
+        }
+
+        #[inline(always)]
+        fn widen(self) -> Self {
+            self
+        }
     }
 }
 

@@ -13,7 +13,7 @@ pub trait Floats:
     type Number: Real;
 
     fn splat(value: f64) -> Self;
-    /// `self * factor + term`. Only registers fuse the two, so the last bit depends on the SIMD level.
+    /// `self * factor + term`. Only AVX2 fuses the two, so the last bit depends on the SIMD level.
     fn times_plus(self, factor: Self, term: Self) -> Self;
     /// `other`, unless `self` is greater. So a NaN in `self` is passed over.
     fn max(self, other: Self) -> Self;
@@ -37,7 +37,7 @@ pub trait Floats:
         self.either_is_nan(self)
     }
 
-    /// Of a comparison.
+    /// `then` where this comparison holds.
     #[inline(always)]
     fn pick(self, then: Self, otherwise: Self) -> Self {
         then.and(self).or(otherwise.without(self))
@@ -88,6 +88,41 @@ macro_rules! lone {
     )+};
 }
 lone!(f32: u32, f64: u64);
+
+/// The registers of the baseline.
+macro_rules! portable {
+    ($($register:ident: $float:ty, $bits:ident),+) => {$(
+        impl Floats for wide::$register {
+            type Number = $float;
+
+            #[inline(always)]
+            fn splat(value: f64) -> Self {
+                Self::from(value as $float)
+            }
+
+            methods!(a;
+                times_plus(b, c): a * b + c,
+                max(b): a.simd_gt(b).pick(a, b),
+                min(b): b.simd_gt(a).pick(a, b),
+                and(b): a & b,
+                or(b): a | b,
+                without(b): a & !b,
+                exceeds(b): a.simd_gt(b),
+                equals(b): a.simd_eq(b),
+                either_is_nan(b): a.is_nan() | b.is_nan(),
+                root(): a.sqrt(),
+                lower_exponent(): cast(cast::<_, wide::$bits>(a) >> (<$float>::MANTISSA_DIGITS - 1)),
+                raise_exponent(): cast(cast::<_, wide::$bits>(a) << (<$float>::MANTISSA_DIGITS - 1)),
+            );
+
+            #[inline(always)]
+            fn any(self) -> bool {
+                self.to_bitmask() != 0
+            }
+        }
+    )+};
+}
+portable!(f32x4: f32, u32x4, f64x2: f64, u64x2);
 
 /// Each step is taken for all of them before the next, so a long chain of steps keeps the core busy.
 #[derive(Clone, Copy)]

@@ -41,7 +41,7 @@ macro_rules! real {
 real!(f32 f64);
 
 /// Adding this leaves the nearest integer in the low bits.
-const ROUNDER: f64 = (3u64 << 51) as f64;
+pub const ROUNDER: f64 = (3u64 << 51) as f64;
 /// The high parts have few enough bits that their products with the multiple are exact.
 pub const LN_2: [f64; 2] = [0.693_147_180_369_123_8, 1.908_214_929_270_587_7e-10];
 const HALF_PI: [f64; 3] =

@@ -116,7 +116,7 @@ impl<'a, V: Value> Elements<'a, V> {
         &self.values
     }
 
-    /// Of an element of this stretch.
+    /// The text of an element of this stretch.
     pub fn text(&self, index: usize) -> &'a [u8] {
         let [start, end] = [0, 1].map(|side| self.start + usize::from(self.spans[side][index]));
         let is_whole = start < end && self.text[start] != b'"';

@@ -41,7 +41,7 @@ impl Walk<'_> {
             self.lengths.push(None);
         }
         let inside = &self.text[start + 1..];
-        let (stop, commas) = Plain(inside).at_best_level();
+        let (stop, commas) = Commas(inside).at_best_level();
         let (length, end) = if inside[stop] == b']' {
             let length = commas + usize::from(!inside[..stop].trim_ascii_start().is_empty());
             if length > 0 {
@@ -106,9 +106,9 @@ impl Walk<'_> {
 }
 
 /// Gives the place of the first bracket or quote within a list, and the number of commas before it.
-struct Plain<'a>(&'a [u8]);
+struct Commas<'a>(&'a [u8]);
 
-impl Vectorised for Plain<'_> {
+impl Vectorised for Commas<'_> {
     type Output = (usize, usize);
 
     #[inline(always)]

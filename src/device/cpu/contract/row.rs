@@ -1,5 +1,6 @@
 //! A vector times a matrix that has contiguous rows, a batch of small ones, or a few vectors times a large
-//! one. Nothing is packed, and everything is decided beforehand, since the step of a recurrent network takes a microsecond.
+//! one. Nothing is packed, and everything is decided beforehand, since the step of a recurrent network
+//! takes a microsecond.
 
 use std::ops::Range;
 

@@ -16,8 +16,8 @@ const TILE_BYTES: usize = 8 << 10;
 /// The turns of the depth that are added up in registers: if each is a stream of its own, and at most.
 const STREAMS: usize = 8;
 const DEEPEST_BLOCK: usize = 64;
-/// Bounds how many additions follow each other.
-const LONGEST_PART: usize = 4096;
+/// In one part, which bounds how many additions follow each other.
+const MOST_BLOCKS: usize = 512;
 const TASK_PRODUCTS: usize = 1 << 16;
 const AHEAD: isize = 1024;
 
@@ -51,16 +51,18 @@ impl Runs {
         let columns = Cut::evenly(len, if depth.is_empty() { TASK_PRODUCTS } else { tile }, 64);
         let tile_rows = (tile / columns.step).max(1).next_multiple_of(repeats);
         let tiles = rows.count().div_ceil(tile_rows) * columns.count();
-        let least = (TASK_PRODUCTS / (tile_rows.min(rows.count()) * columns.step)).max(256);
-        let parts = Cut::every(
-            depth.count(),
-            parts_for(depth.count(), tiles, least).step.min(LONGEST_PART),
-        );
-        let task_rows =
-            (TASK_PRODUCTS / (parts.step * columns.step)).max(1).next_multiple_of(tile_rows);
         let depth_follows = depth.inner().strides[lead] == len as isize;
         let is_large = |own: usize| 4 * nest.elements(own) > nest.elements(lead);
         let streams = STREAMS / (1 + usize::from(is_large(LHS) && is_large(RHS)));
+        let block_depth =
+            if depth_follows { (tile / len).clamp(streams, DEEPEST_BLOCK) } else { streams };
+        let least = (TASK_PRODUCTS / (tile_rows.min(rows.count()) * columns.step)).max(256);
+        let parts = Cut::every(
+            depth.count(),
+            parts_for(depth.count(), tiles, least).step.min(MOST_BLOCKS * block_depth.min(STREAMS)),
+        );
+        let task_rows =
+            (TASK_PRODUCTS / (parts.step * columns.step)).max(1).next_multiple_of(tile_rows);
         Some(Self {
             places: nest.places,
             leaves,
@@ -70,11 +72,7 @@ impl Runs {
             rows: [LHS, RHS, OUT].map(|own| rows.of(own)),
             depth: [LHS, RHS].map(|own| depth.of(own)),
             tile_rows,
-            block_depth: if depth_follows {
-                (tile / len).clamp(streams, DEEPEST_BLOCK)
-            } else {
-                streams
-            },
+            block_depth,
             ahead: [LHS, RHS, OUT].map(|own| match tuning.prefetch && is_large(own) {
                 true if depth_follows && len <= tile / STREAMS => TILE_BYTES as isize,
                 true => AHEAD,

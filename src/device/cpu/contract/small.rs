@@ -3,7 +3,7 @@
 
 use super::super::cast::copy;
 use super::super::cut::Cut;
-use super::super::eight::{BLOCK, Eight, LANES, Plain, prefetch_block};
+use super::super::eight::{self, BLOCK, Eight, LANES, prefetch_block};
 use super::super::scratch::Scratch;
 use super::super::simd::{FAR, Level, Simd, for_level, opaque};
 use super::super::{Frame, Kernel, Tuning};
@@ -40,9 +40,10 @@ impl SmallProducts {
         let (&batch, within) = outputs.split_first()?;
         let (within, depth): (Axes<3>, _) = (within.iter().copied().collect(), step.depth.inner());
         let (cells, row) = (within.count(), within.inner());
+        // Three quarters of an AVX2 register is enough for a panel.
         let fills_vectors =
             row.len * dtype.size() >= 24 && matches!(row.strides, [0, 1, 1] | [1, 0, 1]);
-        // With more in a batch, the kernels that work within one are quicker.
+        // Where the kernels that work within a batch were measured to become quicker.
         let most_products = match batch.strides {
             _ if fills_vectors => 64,
             _ if cells == 1 && !batch.strides.contains(&0) => LONG_DOT - 1,
@@ -97,12 +98,12 @@ fn leaf_for(dtype: DType, simd: Simd) -> Option<Leaf> {
         }
     }
     match (simd.level(), dtype) {
-        (Level::Baseline, DType::F32) => Some(multiply::<Plain<f32>>),
-        (Level::Baseline, DType::F64) => Some(multiply::<Plain<f64>>),
+        (Level::Baseline, DType::F32) => Some(multiply::<eight::baseline::F32x8>),
+        (Level::Baseline, DType::F64) => Some(multiply::<eight::baseline::F64x8>),
         #[cfg(target_arch = "x86_64")]
-        (_, DType::F32) => Some(avx2::<super::super::eight::avx2::F32x8>),
+        (_, DType::F32) => Some(avx2::<eight::avx2::F32x8>),
         #[cfg(target_arch = "x86_64")]
-        (_, DType::F64) => Some(avx2::<super::super::eight::avx2::F64x8>),
+        (_, DType::F64) => Some(avx2::<eight::avx2::F64x8>),
         _ => None,
     }
 }

@@ -43,7 +43,7 @@ pub fn lower(step: &Reduce, tuning: Tuning, lowering: &mut Lowering<Launch>) {
         return lowering.push(Launch::new(kernel, tuning), &[step.input, step.output], None);
     }
     let fold = folds::choose(&step.method, Needs::of(step), tuning.simd);
-    let (kept, reduced, pieces) = geometry::with_short_runs_kept(step);
+    let (kept, reduced, pieces) = geometry::with_short_runs_kept(step, &*fold);
     let row_sums =
         RowSums::of(step, tuning.simd).filter(|_| reduced.in_order_of(0).inner().strides[0] == 1);
     let geometry = Geometry::new(&kept, &reduced, step, &*fold, row_sums.is_some());

@@ -40,8 +40,8 @@ pub struct RowSums {
     leaf: Leaf,
     one: unsafe fn(Row, usize) -> Total,
     size: usize,
-    /// Whether each row goes in quarters, as a tile has too few to fill the loop. All rows of a request are
-    /// treated alike, so that equal ones have equal sums.
+    /// Whether each row goes in quarters, as rows are too few or too long for a tile of them to fill the
+    /// loop. All rows of a request are treated alike, so that equal ones have equal sums.
     in_quarters: bool,
     /// Whether the third field of a state is a count, if there is one.
     counts: bool,

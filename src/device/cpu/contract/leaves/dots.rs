@@ -6,6 +6,8 @@ use super::take;
 
 /// Dot products that run side by side.
 pub const DOTS: usize = 4;
+/// Bounds how many additions follow each other in a lane of [`CrossedDots`].
+const LONGEST_CHAIN: usize = 128;
 
 /// `sums[i * gap] += lhs[i][..len] * rhs[i][..len]`.
 pub struct Dots {
@@ -79,18 +81,27 @@ pub unsafe fn dots<V: Vector, const PAIRS: usize>(job: &Dots) {
 pub unsafe fn crossed_dots<V: Vector, const COUNT: usize>(job: &CrossedDots) {
     let (mut at, mut ahead) = (0, job.ahead.0);
     unsafe {
-        let mut sums = [[V::splat(Default::default()); COUNT]; DOTS];
-        while at + V::LANES <= job.len {
-            job.rows.iter().for_each(|&row| prefetch(row, ahead));
-            add_crossed(&mut sums, job, at, None);
-            (at, ahead) = (opaque((at + V::LANES) as isize) as usize, opaque(ahead + job.ahead.1));
-        }
-        if at < job.len {
-            add_crossed(&mut sums, job, at, Some(job.len - at));
-        }
-        for row in 0..DOTS {
-            for v in 0..COUNT {
-                *job.out.0[row].offset(v as isize * job.out.1).cast() = sums[row][v].total();
+        while at < job.len {
+            let (is_first, end) = (at == 0, job.len.min(at + LONGEST_CHAIN * V::LANES));
+            let mut sums = [[V::splat(Default::default()); COUNT]; DOTS];
+            while at + V::LANES <= end {
+                job.rows.iter().for_each(|&row| prefetch(row, ahead));
+                add_crossed(&mut sums, job, at, None);
+                (at, ahead) =
+                    (opaque((at + V::LANES) as isize) as usize, opaque(ahead + job.ahead.1));
+            }
+            if at < end {
+                add_crossed(&mut sums, job, at, Some(end - at));
+                at = end;
+            }
+            for row in 0..DOTS {
+                for v in 0..COUNT {
+                    let (to, sum) = (
+                        job.out.0[row].offset(v as isize * job.out.1).cast::<V::Number>(),
+                        sums[row][v].total(),
+                    );
+                    *to = if is_first { sum } else { sum.plus(*to) };
+                }
             }
         }
     }

@@ -5,15 +5,20 @@ use std::f64::consts::LOG2_E;
 use super::super::super::floats::Floats;
 use super::super::super::real::{INVERSE_FACTORIALS, LN_2, Real};
 
-/// Within two units in the last place. NaN gives zero, as do numbers whose power is well below the normal range.
+/// Results are scaled up by so many bits, which keeps those normal that would be subnormal.
+const SCALE_BITS: u32 = 63;
+pub const EXP_UNIT: f64 = 1.0 / (1u64 << SCALE_BITS) as f64;
+
+/// `e^x` as a multiple of [`EXP_UNIT`], within two units in the last place. NaN gives zero.
 ///
 /// `e^x = 2^k * e^r` with `|r| <= ln(2) / 2`, and `e^r` by its Taylor series.
 #[inline(always)]
-pub fn exp_of_non_positive<V: Floats>(x: V) -> V {
+pub fn scaled_exp<V: Floats>(x: V) -> V {
     let (terms, fraction_bits, bias, [high, low]) = match V::Number::IS_NARROW {
         true => (8, 23, 127.0, [0.693_359_375, -2.121_944_4e-4]),
         false => (14, 52, 1023.0, LN_2),
     };
+    let bias = bias + f64::from(SCALE_BITS);
     // Adding this leaves `k`, as the exponent of a float, in the low bits. At the floor that float is zero.
     let rounder = V::splat((3u64 << (fraction_bits - 1)) as f64 + bias);
     let x = x.max(V::splat(-bias / LOG2_E));
@@ -41,12 +46,12 @@ mod tests {
     fn agrees_with_the_standard_library() {
         for step in 0..=100_000 {
             let x = -f64::from(step) * 0.007_083_8;
-            assert!((exp_of_non_positive(x) / x.exp() - 1.0).abs() <= 2.0 * f64::EPSILON, "{x}");
-            let x = (x * 0.123_27) as f32;
-            let ratio = f64::from(exp_of_non_positive(x)) / f64::from(x).exp();
+            assert!((scaled_exp(x) * EXP_UNIT / x.exp() - 1.0).abs() <= 2.0 * f64::EPSILON, "{x}");
+            let x = (x * 0.15) as f32;
+            let ratio = f64::from(scaled_exp(x)) * EXP_UNIT / f64::from(x).exp();
             assert!((ratio - 1.0).abs() <= 2.0 * f64::from(f32::EPSILON), "{x}");
         }
-        assert_eq!(exp_of_non_positive(f32::NEG_INFINITY), 0.0);
-        assert_eq!((exp_of_non_positive(f32::NAN), exp_of_non_positive(f64::NAN)), (0.0, 0.0));
+        assert_eq!(scaled_exp(f32::NEG_INFINITY), 0.0);
+        assert_eq!((scaled_exp(f32::NAN), scaled_exp(f64::NAN)), (0.0, 0.0));
     }
 }

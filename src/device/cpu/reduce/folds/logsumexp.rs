@@ -9,7 +9,7 @@ use super::super::super::floats::Floats;
 use super::super::super::real::log1p;
 use super::super::fold::Fold;
 use super::super::group::Group;
-use super::exp::exp_of_non_positive;
+use super::exp::{EXP_UNIT, scaled_exp};
 use super::extreme::{Ordered, best_of, updated};
 use super::{pick, wide};
 use crate::tensor::C128;
@@ -20,7 +20,7 @@ pub struct LogSumExp<T>(pub PhantomData<T>);
 /// The ties and the rest of a state, relative to a peak at least as high as its own.
 #[inline(always)]
 fn relative_to<T: Ordered + Floats>(peak: T, (own, ties, rest): (T, f64, f64)) -> (f64, f64) {
-    let shrunk = (ties + rest) * exp_of_non_positive(wide(own) - wide(peak));
+    let shrunk = (ties + rest) * scaled_exp(wide(own) - wide(peak)) * EXP_UNIT;
     (pick(own == peak, ties, 0.0), pick(own == peak, rest, shrunk))
 }
 
@@ -43,9 +43,9 @@ impl<T: Ordered + Floats> Fold for LogSumExp<T> {
         let new_ties = group.count_if(|x| x == peak);
         let new_rest = group.narrow_sum(
             #[inline(always)]
-            |x| pick(x == peak, T::zeroed(), exp_of_non_positive(x - peak)),
+            |x| pick(x == peak, T::zeroed(), scaled_exp(x - peak)),
         );
-        (peak, ties + f64::from(new_ties), rest + new_rest)
+        (peak, ties + f64::from(new_ties), rest + new_rest * EXP_UNIT)
     }
 
     #[inline(always)]

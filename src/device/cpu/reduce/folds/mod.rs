@@ -18,7 +18,7 @@ use crate::program::{Fold, Method, Reduce};
 use crate::tensor::{C64, C128, DType, Element};
 use complex::{ComplexSum, ComplexVariance};
 use exact::{Count, Tally, WrappingProduct, WrappingSquares, WrappingSum};
-pub use exp::exp_of_non_positive;
+pub use exp::{EXP_UNIT, scaled_exp};
 use extreme::{ArgExtreme, Extreme, Ordered};
 use logsumexp::{ComplexLogSumExp, LogSumExp};
 pub use norm::LEAST_SCALE;

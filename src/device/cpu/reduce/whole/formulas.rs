@@ -1,10 +1,10 @@
-//! Each reduction of terms that are all at hand. These give what the folds of the same names give, for
-//! the same reasons, but need no state that can be merged.
+//! Each reduction of terms that are all at hand. These guard against overflow and rounding as the folds of
+//! the same names do, but need no state that can be merged.
 
 use super::super::super::eight::{BLOCK, Eight};
 use super::super::super::floats::{Floats, Several};
 use super::super::super::real::log1p;
-use super::super::folds::{self, LEAST_SCALE, exp_of_non_positive};
+use super::super::folds::{EXP_UNIT, LEAST_SCALE, scaled_exp, two_to};
 use super::walk::Terms;
 use crate::program::{Fold, Method};
 
@@ -209,11 +209,13 @@ impl Formula for Variance {
     fn of<V: Eight>(self, terms: &mut impl Terms<V>) -> V::Wide {
         let (count, mut centre) = (terms.len() as f64, terms.first());
         if V::IS_WIDE {
-            let mut sum = V::splat(0.0);
+            // Scaled down, so that the centre is finite whenever the terms are.
+            let scale = 0.5 / terms.len().next_power_of_two() as f64;
+            let (first, mut sum) = (centre * V::splat(scale), V::splat(0.0));
             for block in terms.blocks(centre) {
-                sum = sum + sum_of(each!(block, |x| x - centre));
+                sum = sum + sum_of(each!(block, |x| x * V::splat(scale) - first));
             }
-            centre = centre + sum * Floats::splat(1.0 / count);
+            centre = (first + sum * V::splat(1.0 / count)) * V::splat(1.0 / scale);
         }
         let (mut sum, mut squares) = (V::Wide::splat(0.0), Total::<V>::new());
         for block in terms.blocks(centre) {
@@ -233,7 +235,7 @@ impl Formula for Variance {
 }
 
 #[inline(always)]
-fn two_to<V: Floats<Number = f64>>(exponent: V) -> V {
+fn powers_of_two<V: Floats<Number = f64>>(exponent: V) -> V {
     (exponent + Floats::splat(LOW_BITS + 1023.0)).raise_exponent()
 }
 
@@ -266,7 +268,7 @@ impl Formula for Squares {
                 let [a, b, c, d] = each!(block, |x| x.and(V::splat(f64::INFINITY)));
                 largest = largest.max(a.max(b).max(c.max(d)));
             }
-            unit = clamp(largest.widen(), folds::two_to(LEAST_SCALE), folds::two_to(1022));
+            unit = clamp(largest.widen(), two_to(LEAST_SCALE), two_to(1022));
         }
         let (mut total, inverse) = (Total::<V>::new(), one / unit);
         for block in terms.blocks(zero) {
@@ -284,7 +286,7 @@ pub struct Product;
 #[inline(always)]
 fn normalise<V: Floats<Number = f64>>(value: V, exponent: &mut V) -> V {
     let flipped = V::splat(f64::INFINITY).without(value);
-    let factor = clamp(flipped, f64::MIN_POSITIVE, folds::two_to(1022));
+    let factor = clamp(flipped, f64::MIN_POSITIVE, two_to(1022));
     let biased = factor.lower_exponent().or(V::splat(LOW_BITS));
     *exponent = *exponent + (V::splat(LOW_BITS + 1023.0) - biased);
     value * factor
@@ -307,7 +309,7 @@ impl Formula for Product {
             mantissa = normalise(mantissa * ((a * b) * (c * d)), &mut exponent);
         }
         let last = clamp(exponent, -1022.0, 1023.0);
-        mantissa * two_to(clamp(exponent - last, -900.0, 1023.0)) * two_to(last)
+        mantissa * powers_of_two(clamp(exponent - last, -900.0, 1023.0)) * powers_of_two(last)
     }
 }
 
@@ -335,11 +337,11 @@ impl Formula for LogSumExp {
             let [a, b, c, d] = each!(block, |x| (x - peak).or(x.equals(peak)));
             // Four registers at a time hide the latency, and leave room for what each needs.
             let powers = if V::IS_WIDE {
-                let [a, b] = exp_of_non_positive(Several([a, b])).0;
-                let [c, d] = exp_of_non_positive(Several([c, d])).0;
+                let [a, b] = scaled_exp(Several([a, b])).0;
+                let [c, d] = scaled_exp(Several([c, d])).0;
                 [a, b, c, d]
             } else {
-                exp_of_non_positive(Several([a, b, c, d])).0
+                scaled_exp(Several([a, b, c, d])).0
             };
             rest = rest
                 + if terms_are_many {
@@ -348,7 +350,8 @@ impl Formula for LogSumExp {
                     sum_of(each!(powers, |x| x.widen()))
                 };
         }
-        let sum = peak.widen() + Eight::of((ties.widen() + rest).map(log1p::<V::Number>));
+        let sum = peak.widen()
+            + Eight::of((ties.widen() + rest * Floats::splat(EXP_UNIT)).map(log1p::<V::Number>));
         peak.widen().where_nan().pick(Floats::splat(f64::NAN), sum)
     }
 }

@@ -5,7 +5,7 @@ mod formulas;
 mod walk;
 
 use super::super::cut::{Cut, pieces_of};
-use super::super::eight::{BLOCK, Eight, LANES, Plain};
+use super::super::eight::{self, BLOCK, Eight, LANES};
 use super::super::grid::Grid;
 use super::super::scratch::Scratch;
 use super::super::simd::{FAR, Level, STREAM_AHEAD, Simd, for_level};
@@ -14,7 +14,7 @@ use super::super::{Frame, Kernel, Tuning};
 use crate::program::{Fold, Method, Place, Reduce};
 use crate::tensor::{Axis, DType};
 use formulas::{ArgExtreme, Extreme, Formula, LogSumExp, Product, Squares, Sum, Variance};
-use walk::{Ahead, Tile};
+use walk::{Ahead, Slabs};
 
 /// The items of a tile stay in the first-level cache if they have to be cast.
 const TILE_BYTES: usize = 16 << 10;
@@ -24,7 +24,7 @@ const TASK_BYTES: usize = 256 << 10;
 /// How far along each of several distant rows to prefetch.
 const ROW_AHEAD: usize = 1024;
 
-type Leaf = unsafe fn(&Method, &Tile);
+type Leaf = unsafe fn(&Method, &Slabs);
 
 pub struct Whole {
     method: Method,
@@ -95,7 +95,8 @@ fn item_for(method: &Method) -> Option<DType> {
     }
 }
 
-/// Than the folds. With many terms their states cost little, and they need not transpose rows.
+/// Whether this beats the folds. With many terms their states cost little, and they need not transpose
+/// rows. Each limit is about where the two were measured to be level.
 fn is_quicker(method: &Method, item: DType, terms: usize, width: usize) -> bool {
     let is_narrow_sum = matches!(method.fold, Fold::Sum | Fold::Mean) && item == DType::F32;
     // The folds take these in their own width.
@@ -105,10 +106,11 @@ fn is_quicker(method: &Method, item: DType, terms: usize, width: usize) -> bool 
         (Fold::LogSumExp, _) => 8192,
         (Fold::ArgMin | Fold::ArgMax, 1) if is_integer => 128,
         (_, 1) if is_integer => 15,
-        (_, 64..) if is_integer => 0,
+        (_, 256..) if is_integer => 0,
+        (_, 64..) if is_integer => 8,
         (_, 1) if is_narrow_sum && !method.skip_nan => 24,
         (Fold::Product, 1) if item == DType::F64 => 8192,
-        (Fold::Min | Fold::Max | Fold::ArgMin | Fold::ArgMax, 1) => 1024,
+        (Fold::Min | Fold::Max | Fold::ArgMin | Fold::ArgMax, 1) => 512,
         _ if is_small => 256,
         // Each term is a stream of its own.
         _ => 16,
@@ -141,7 +143,7 @@ fn leaves<F: Formula>(simd: Simd) -> [[Leaf; 2]; 2] {
         ($level:ident, $($kind:ty),+) => {{
             // SAFETY: as the caller of a leaf promises.
             for_level! { $level
-                unsafe fn leaf<V: Eight, F: Formula, const ALONG_ROWS: bool>(method: &Method, tile: &Tile) {
+                unsafe fn leaf<V: Eight, F: Formula, const ALONG_ROWS: bool>(method: &Method, tile: &Slabs) {
                     unsafe { walk::reduce::<V, F, ALONG_ROWS>(F::new(method), tile) }
                 }
             }
@@ -149,9 +151,9 @@ fn leaves<F: Formula>(simd: Simd) -> [[Leaf; 2]; 2] {
         }};
     }
     match simd.level() {
-        Level::Baseline => leaves!(Baseline, Plain<f32>, Plain<f64>),
+        Level::Baseline => leaves!(Baseline, eight::baseline::F32x8, eight::baseline::F64x8),
         #[cfg(target_arch = "x86_64")]
-        _ => leaves!(Avx2, super::super::eight::avx2::F32x8, super::super::eight::avx2::F64x8),
+        _ => leaves!(Avx2, eight::avx2::F32x8, eight::avx2::F64x8),
     }
 }
 
@@ -219,7 +221,7 @@ impl Kernel for Whole {
                 false => Ahead { base: source.at(0, 0), step: 0, item_size: 0 },
             };
             let step = items.bytes(items.rows.stride) as usize;
-            let tile = Tile {
+            let tile = Slabs {
                 items: items.at(0, 0),
                 slabs: slabs.len(),
                 terms,

@@ -1,13 +1,17 @@
 //! The loop over a tile, which gives a formula the terms of eight results at a time.
 
 use super::super::super::eight::{BLOCK, Eight, LANES, prefetch_block};
-use super::super::super::simd::{FAR, prefetch};
+use super::super::super::real::ROUNDER;
+use super::super::super::simd::prefetch;
 use super::formulas::Formula;
 use crate::tensor::{DType, Element};
 
+/// How far ahead of the results to prefetch.
+const RESULTS_AHEAD: isize = 1024;
+
 /// Items of shape `[slabs, terms, width]`, to be reduced along the middle axis. Distances are in bytes.
 #[derive(Clone, Copy)]
-pub struct Tile {
+pub struct Slabs {
     pub items: *const u8,
     pub slabs: usize,
     pub terms: usize,
@@ -147,10 +151,10 @@ impl<V: Eight> Terms<V> for Columns {
 /// # Safety
 /// The items can be read as far as if the tile ended with a whole eight and, along rows, a whole block.
 #[inline(always)]
-pub unsafe fn reduce<V: Eight, F: Formula, const ALONG_ROWS: bool>(formula: F, tile: &Tile) {
+pub unsafe fn reduce<V: Eight, F: Formula, const ALONG_ROWS: bool>(formula: F, tile: &Slabs) {
     macro_rules! with {
         ($terms:expr) => {{
-            let tile = Tile { terms: $terms, ..*tile };
+            let tile = Slabs { terms: $terms, ..*tile };
             // SAFETY: as the caller promises.
             unsafe {
                 if ALONG_ROWS {
@@ -174,8 +178,8 @@ pub unsafe fn reduce<V: Eight, F: Formula, const ALONG_ROWS: bool>(formula: F, t
 }
 
 #[inline(always)]
-unsafe fn along_rows<V: Eight, F: Formula>(formula: F, tile: Tile) {
-    let Tile { items, slabs, terms: len, ahead, .. } = tile;
+unsafe fn along_rows<V: Eight, F: Formula>(formula: F, tile: Slabs) {
+    let Slabs { items, slabs, terms: len, ahead, .. } = tile;
     let pace = LANES * len * ahead.step / (len.div_ceil(BLOCK) * F::passes::<V>());
     for eight in 0..slabs.div_ceil(LANES) {
         let skipped = eight * LANES * len;
@@ -188,8 +192,8 @@ unsafe fn along_rows<V: Eight, F: Formula>(formula: F, tile: Tile) {
 }
 
 #[inline(always)]
-unsafe fn down_columns<V: Eight, F: Formula>(formula: F, tile: Tile) {
-    let Tile { items, slabs, terms: len, width, step, ahead, .. } = tile;
+unsafe fn down_columns<V: Eight, F: Formula>(formula: F, tile: Slabs) {
+    let Slabs { items, slabs, terms: len, width, step, ahead, .. } = tile;
     for slab in 0..slabs {
         for eight in 0..width.div_ceil(LANES) {
             let at = |step: usize, size: usize| slab * len * step + eight * LANES * size;
@@ -205,15 +209,13 @@ unsafe fn down_columns<V: Eight, F: Formula>(formula: F, tile: Tile) {
 }
 
 #[inline(always)]
-unsafe fn store<V: Eight>(results: V::Wide, tile: &Tile, at: usize) {
+unsafe fn store<V: Eight>(results: V::Wide, tile: &Slabs, at: usize) {
     #[inline(always)]
     unsafe fn put<T>(values: [T; LANES], first: *mut T) {
-        prefetch(first, FAR / 32);
+        prefetch(first, RESULTS_AHEAD);
         // SAFETY: as the caller promises.
         unsafe { first.cast::<[T; LANES]>().write(values) }
     }
-    /// Adding this leaves a small integer in the low bits.
-    const ROUNDER: f64 = (3u64 << 51) as f64;
     let integer = |x: f64| (x + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits());
     // SAFETY: as the caller promises.
     unsafe {
