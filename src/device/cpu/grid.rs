@@ -88,6 +88,25 @@ impl<'a> Line<'a> {
             && self.at(second + self.run) == self.at(second) + 1
     }
 
+    /// The line as blocks of runs, each run being one element further on than the last. Gives where each
+    /// block starts, how many runs it has, and their length.
+    pub fn crossings(self) -> impl Iterator<Item = (usize, [usize; 2])> {
+        let mut next = 0;
+        std::iter::from_fn(move || {
+            let start = Some(next).filter(|&start| start < self.len)?;
+            let (first, width) = (self.at(start), self.run_end(start) - start);
+            let follows = |&run: &usize| {
+                let at = start + run * width;
+                at < self.len
+                    && self.run_end(at) == at + width
+                    && self.at(at) == first + run as isize
+            };
+            let height = 1 + (1..).take_while(follows).count();
+            next += height * width;
+            Some((start, [height, width]))
+        })
+    }
+
     /// The usual length of the line's runs.
     pub fn run(&self) -> usize {
         self.run.min(self.len)

@@ -11,6 +11,8 @@ use super::transpose::transpose;
 
 /// Shorter contiguous stretches are not worth a call each.
 const WORTHWHILE_RUN: usize = 8;
+/// A cast takes longer to start, so the shorter runs of a large grid are gathered and cast together.
+const WORTHWHILE_CAST: usize = 48;
 /// Elements cast at a time when they must be gathered first.
 const CAST_TILE: usize = 2048;
 
@@ -26,11 +28,14 @@ impl Transfer<'_> {
     /// The grids have one shape, lie in live memory and do not overlap.
     pub unsafe fn copy(&mut self, to: Grid, from: Grid, ahead: isize) {
         let run = |to: Line, from: Line| to.contiguous_run().min(from.contiguous_run());
+        let is_large_cast =
+            !same_bits(from.dtype, to.dtype) && to.rows.len.min(to.columns.len) >= WORTHWHILE_RUN;
+        let least = if is_large_cast { WORTHWHILE_CAST } else { WORTHWHILE_RUN };
         // SAFETY: every branch touches only elements of the two grids, or its own spare tiles.
         unsafe {
-            if run(to.columns, from.columns) >= WORTHWHILE_RUN {
+            if run(to.columns, from.columns) >= least {
                 self.copy_runs(to, from, ahead);
-            } else if run(to.rows, from.rows) >= WORTHWHILE_RUN {
+            } else if run(to.rows, from.rows) >= least {
                 self.copy_runs(to.transposed(), from.transposed(), ahead);
             } else if !same_bits(from.dtype, to.dtype) {
                 self.gather_and_cast(to, from, ahead);
@@ -44,6 +49,9 @@ impl Transfer<'_> {
                 transpose(self.simd, to.transposed(), from.transposed(), ahead);
             } else if to.columns.crosses_runs() && from.columns.is_contiguous() {
                 self.transpose_within_rows(to, from);
+            } else if from.rows.crosses_runs() && to.rows.is_strided() && to.columns.is_contiguous()
+            {
+                self.transpose_across_runs(to, from);
             } else if to.columns.len >= to.rows.len.min(16) {
                 copy_elements(to, from);
             } else {
@@ -89,16 +97,7 @@ impl Transfer<'_> {
 
     /// Each row is a matrix of its own, whose rows are the target's runs.
     unsafe fn transpose_within_rows(&mut self, to: Grid, from: Grid) {
-        let mut start = 0;
-        while start < to.columns.len {
-            let (first, width) = (to.columns.at(start), to.columns.run_end(start) - start);
-            let follows = |&run: &usize| {
-                let at = start + run * width;
-                at < to.columns.len
-                    && to.columns.run_end(at) == at + width
-                    && to.columns.at(at) == first + run as isize
-            };
-            let height = 1 + (1..).take_while(follows).count();
+        for (start, [height, width]) in to.columns.crossings() {
             let (rows, columns) =
                 (Line::strided(height, 1), Line::strided(width, to.columns.stride));
             for row in 0..to.rows.len {
@@ -108,7 +107,31 @@ impl Transfer<'_> {
                     self.copy(Grid { base: to.at(row, start), rows, columns, ..to }, source, 0)
                 };
             }
-            start += height * width;
+        }
+    }
+
+    /// The same row of each of the source's runs makes a matrix with contiguous columns.
+    unsafe fn transpose_across_runs(&mut self, to: Grid, from: Grid) {
+        for (start, [height, width]) in from.rows.crossings() {
+            for row in start..start + width {
+                let every = |grid: Grid<'_>, stride| {
+                    (
+                        grid.base.wrapping_offset(grid.bytes(grid.rows.at(row))),
+                        Line::strided(height, stride),
+                    )
+                };
+                let ((target, target_rows), (source, source_rows)) =
+                    (every(to, to.rows.stride * width as isize), every(from, 1));
+                let ahead = from.bytes(2 * from.rows.stride);
+                // SAFETY: these are the same elements of both grids.
+                unsafe {
+                    self.copy(
+                        Grid { base: target, rows: target_rows, ..to },
+                        Grid { base: source, rows: source_rows, ..from },
+                        ahead,
+                    )
+                };
+            }
         }
     }
 

@@ -4,11 +4,12 @@
 
 use std::ops::Range;
 
+use super::super::cast::copy;
 use super::super::cut::{Cut, chunks, pieces_of};
 use super::super::scratch::Scratch;
-use super::super::simd::STREAM_AHEAD;
+use super::super::simd::{CACHE_LINE, STREAM_AHEAD};
 use super::super::{Frame, Kernel, Tuning};
-use super::leaves::{DEEPEST_ROWS, Leaves, Row};
+use super::leaves::{DEEPEST_ROWS, FEW_VECTORS, Leaves, Row};
 use super::parts_for;
 use crate::program::{Contract, LHS, OUT, Place, RHS};
 use crate::tensor::Axes;
@@ -107,7 +108,7 @@ impl Kernel for RowProduct {
         self.cuts.iter().map(|cut| cut.count()).product()
     }
 
-    unsafe fn run(&self, task: usize, frame: &Frame, _: &mut Scratch) {
+    unsafe fn run(&self, task: usize, frame: &Frame, scratch: &mut Scratch) {
         let [batches, depth, columns] = pieces_of(self.cuts, task);
         for batch in batches {
             let at = |own: usize| {
@@ -116,7 +117,7 @@ impl Kernel for RowProduct {
                     .wrapping_offset(batch as isize * self.batch_steps[own])
             };
             // SAFETY: the three views lie in their buffers, and have the leaves' dtype.
-            unsafe { self.multiply([at(LHS), at(RHS), at(OUT)], &depth, &columns) };
+            unsafe { self.multiply([at(LHS), at(RHS), at(OUT)], &depth, &columns, scratch) };
         }
     }
 }
@@ -128,15 +129,23 @@ impl RowProduct {
         [vector, matrix, out]: [*mut u8; 3],
         depth: &Range<usize>,
         columns: &Range<usize>,
+        scratch: &mut Scratch,
     ) {
         let (size, (count, pitches)) = (self.leaves.dtype.size(), self.vectors);
         let part = if depth.start == 0 { 0 } else { depth.start / self.cuts[1].step };
         let block_depth = match count {
             _ if self.is_cached => CACHED_DEPTH,
-            ..=4 => STREAMS,
+            ..=FEW_VECTORS => STREAMS,
             _ => DEEPEST_ROWS,
         };
         let rows_ahead = (block_depth as isize).max(STREAM_AHEAD / (columns.len() * size) as isize);
+        let out = out.wrapping_add((part * count * self.cuts[2].total + columns.start) * size);
+        // Many rows of sums that are a power of two apart would push each other out of the cache.
+        let (bytes, mut sums) = (columns.len() * size, (out, pitches[OUT]));
+        if count > FEW_VECTORS {
+            let pitch = bytes.next_multiple_of(2 * CACHE_LINE) + CACHE_LINE;
+            sums = (scratch.tiles[0].get(count * pitch), pitch as isize);
+        }
         for block in chunks(depth.clone(), block_depth) {
             let along = |base: *mut u8, operand: usize| {
                 (
@@ -150,18 +159,24 @@ impl RowProduct {
                 ahead: match self.is_cached {
                     true if self.prefetch => self.batch_steps[RHS],
                     true => 0,
-                    false if count > 4 && 2 * columns.len() * size >= TILE_BYTES => ALONG_ROWS,
+                    false if count > FEW_VECTORS && 2 * columns.len() * size >= TILE_BYTES => {
+                        ALONG_ROWS
+                    }
                     false => rows_ahead * self.steps[RHS],
                 },
-                out: out.wrapping_add((part * count * self.cuts[2].total + columns.start) * size),
+                out: sums.0,
                 count,
-                pitches: [pitches[LHS], pitches[OUT]],
+                pitches: [pitches[LHS], sums.1],
                 width: columns.len(),
                 depth: block.len(),
                 accumulate: block.start > depth.start,
             };
             // SAFETY: as the caller promises.
             unsafe { (self.leaves.row)(&job) };
+        }
+        for row in (0..count as isize).filter(|_| sums.0 != out) {
+            // SAFETY: as above, and the tile has these rows.
+            unsafe { copy(out.offset(row * pitches[OUT]), sums.0.offset(row * sums.1), bytes) };
         }
     }
 }

@@ -20,7 +20,7 @@ use dots::{crossed_dots, dots};
 use panel::panel;
 pub use panel::{Panel, ROWS};
 use row::row;
-pub use row::{DEEPEST_ROWS, Row};
+pub use row::{DEEPEST_ROWS, FEW_VECTORS, Row};
 
 #[derive(Clone, Copy)]
 pub struct Leaves {

@@ -6,6 +6,8 @@ use super::super::super::simd::prefetch_span;
 use super::super::vector::Vector;
 use super::{put, take};
 
+/// With more vectors than this, each part of the matrix is used often enough to be worth a copy.
+pub const FEW_VECTORS: usize = 4;
 /// The most depth of a [`Row`] with several vectors.
 pub const DEEPEST_ROWS: usize = 16;
 
@@ -56,7 +58,7 @@ unsafe fn columns<V: Vector, const VECTORS: usize>(
         job.out.wrapping_add(first * size_of::<V::Number>()),
     );
     unsafe {
-        if job.count > 4 && only.is_none() {
+        if job.count > FEW_VECTORS && only.is_none() {
             // Rows a power of two apart would push each other out of the cache.
             for turn in 0..job.depth {
                 let line = job.matrix.0.offset(turn as isize * job.matrix.1);
