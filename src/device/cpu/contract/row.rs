@@ -138,7 +138,8 @@ impl RowProduct {
             ..=FEW_VECTORS => STREAMS,
             _ => DEEPEST_ROWS,
         };
-        let rows_ahead = (block_depth as isize).max(STREAM_AHEAD / (columns.len() * size) as isize);
+        let rows_ahead =
+            || (block_depth as isize).max(STREAM_AHEAD / (columns.len() * size) as isize);
         let out = out.wrapping_add((part * count * self.cuts[2].total + columns.start) * size);
         // Many rows of sums that are a power of two apart would push each other out of the cache.
         let (bytes, mut sums) = (columns.len() * size, (out, pitches[OUT]));
@@ -162,7 +163,7 @@ impl RowProduct {
                     false if count > FEW_VECTORS && 2 * columns.len() * size >= TILE_BYTES => {
                         ALONG_ROWS
                     }
-                    false => rows_ahead * self.steps[RHS],
+                    false => rows_ahead() * self.steps[RHS],
                 },
                 out: sums.0,
                 count,
@@ -172,7 +173,7 @@ impl RowProduct {
                 accumulate: block.start > depth.start,
             };
             // SAFETY: as the caller promises.
-            unsafe { (self.leaves.row)(&job) };
+            unsafe { self.leaves.row[usize::from(count > 1)](&job) };
         }
         for row in (0..count as isize).filter(|_| sums.0 != out) {
             // SAFETY: as above, and the tile has these rows.

@@ -19,8 +19,8 @@ pub use dots::{CrossedDots, DOTS, Dots};
 use dots::{crossed_dots, dots};
 use panel::panel;
 pub use panel::{Panel, ROWS};
-use row::row;
 pub use row::{DEEPEST_ROWS, FEW_VECTORS, Row};
+use row::{row, rows};
 
 #[derive(Clone, Copy)]
 pub struct Leaves {
@@ -35,7 +35,8 @@ pub struct Leaves {
     pub lanewise: unsafe fn(&Lanewise),
     /// If `lhs` is constant along a row, and if it is not.
     pub stretches: [unsafe fn(&Stretches); 2],
-    pub row: unsafe fn(&Row),
+    /// For one vector, and for several.
+    pub row: [unsafe fn(&Row); 2],
 }
 
 macro_rules! leaves {
@@ -50,6 +51,9 @@ macro_rules! leaves {
             }
             unsafe fn crossed_dots_of<const COUNT: usize>(job: &CrossedDots) {
                 unsafe { crossed_dots::<$vector, COUNT>(job) }
+            }
+            unsafe fn rows_of(job: &Row) {
+                unsafe { rows::<$vector>(job) }
             }
             unsafe fn row_of(job: &Row) {
                 unsafe { row::<$vector>(job) }
@@ -70,7 +74,7 @@ macro_rules! leaves {
             crossed_dots: [crossed_dots_of::<2>, crossed_dots_of::<3>],
             lanewise: lanewise_of,
             stretches: [stretches_of::<true>, stretches_of::<false>],
-            row: row_of,
+            row: [row_of, rows_of],
         }
     }};
 }

@@ -29,16 +29,30 @@ pub struct Row {
 
 // SAFETY, of every block below: the job describes live memory, and no lane past it is touched.
 
+/// For a single vector.
 #[inline(always)]
 pub unsafe fn row<V: Vector>(job: &Row) {
-    let (job, mut column) = (&Row { ..*job }, 0);
+    let mut column = 0;
+    while column < job.width {
+        let (at, left) = ([0, column], job.width - column);
+        column += unsafe {
+            match left / V::LANES {
+                8.. => patch::<V, 1, 8>(job, at, None)[1],
+                2.. => patch::<V, 1, 2>(job, at, None)[1],
+                _ => patch::<V, 1, 1>(job, at, Some(V::LANES.min(left)))[1],
+            }
+        };
+    }
+}
+
+#[inline(always)]
+pub unsafe fn rows<V: Vector>(job: &Row) {
+    let mut column = 0;
     while column < job.width {
         column += unsafe {
-            match (job.width - column) / V::LANES {
-                8.. if job.count == 1 => columns::<V, 8>(job, column, None),
-                4.. => columns::<V, 4>(job, column, None),
-                2.. if job.count == 1 => columns::<V, 2>(job, column, None),
-                _ => columns::<V, 1>(job, column, Some(V::LANES.min(job.width - column))),
+            match job.width - column {
+                left if left >= 4 * V::LANES => columns::<V, 4>(job, column, None),
+                left => columns::<V, 1>(job, column, Some(V::LANES.min(left))),
             }
         };
     }
@@ -59,6 +73,7 @@ unsafe fn columns<V: Vector, const VECTORS: usize>(
     );
     unsafe {
         if job.count > FEW_VECTORS && only.is_none() {
+            assert!(job.depth <= DEEPEST_ROWS);
             // Rows a power of two apart would push each other out of the cache.
             for turn in 0..job.depth {
                 let line = job.matrix.0.offset(turn as isize * job.matrix.1);
@@ -73,12 +88,8 @@ unsafe fn columns<V: Vector, const VECTORS: usize>(
         }
         while row < job.count {
             row += match job.count - row {
-                _ if const { VECTORS == 2 || VECTORS == 8 } => {
-                    patch::<V, 1, VECTORS>(&job, row, only)
-                }
-                1 => patch::<V, 1, VECTORS>(&job, row, only),
-                2 | 4 => patch::<V, 2, VECTORS>(&job, row, only),
-                _ => patch::<V, 3, VECTORS>(&job, row, only),
+                2 | 4 => patch::<V, 2, VECTORS>(&job, [row, 0], only)[0],
+                _ => patch::<V, 3, VECTORS>(&job, [row, 0], only)[0],
             };
             job.ahead = 0;
         }
@@ -86,16 +97,16 @@ unsafe fn columns<V: Vector, const VECTORS: usize>(
     VECTORS * V::LANES
 }
 
-/// The first columns of so many rows from `top` on. Gives the rows done.
+/// The same for so many rows from `top` on. Gives the rows and the columns done.
 #[inline(always)]
 unsafe fn patch<V: Vector, const COUNT: usize, const VECTORS: usize>(
     job: &Row,
-    top: usize,
+    [top, first]: [usize; 2],
     only: Option<usize>,
-) -> usize {
+) -> [usize; 2] {
     let [vector_pitch, out_pitch] = job.pitches;
     let mut factors = job.vectors.0.wrapping_offset(top as isize * vector_pitch);
-    let mut line = job.matrix.0.cast::<V::Number>();
+    let mut line = job.matrix.0.cast::<V::Number>().wrapping_add(first);
     unsafe {
         let mut sums = [[V::splat(Default::default()); VECTORS]; COUNT];
         for _ in 0..job.depth {
@@ -116,9 +127,9 @@ unsafe fn patch<V: Vector, const COUNT: usize, const VECTORS: usize>(
         for row in 0..COUNT {
             let to = job.out.offset((top + row) as isize * out_pitch).cast::<V::Number>();
             for v in 0..VECTORS {
-                put(sums[row][v], to.add(v * V::LANES), only, job.accumulate);
+                put(sums[row][v], to.add(first + v * V::LANES), only, job.accumulate);
             }
         }
     }
-    COUNT
+    [COUNT, VECTORS * V::LANES]
 }
