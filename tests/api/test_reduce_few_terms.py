@@ -1,4 +1,4 @@
-"""Many results of a few terms each, which the CPU works out eight at a time and four terms at a time."""
+"""Many results of a few terms each, which the CPU takes eight results and four terms at a time."""
 
 import itertools
 
@@ -55,7 +55,7 @@ def test_many_tiles_on_several_threads(backend, shape):
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_every_arrangement_of_special_values(backend, layout, dtype):
-    """Five terms are a whole block and one more, so that the padding of the next must leave no trace."""
+    """Three terms and five both end within a block, whose padding must leave no trace."""
     triples = np.array(list(itertools.product([nan, inf, -inf, 0.0, -2.0], repeat=3)))
     ops = ["max"] if backend.emulated else OPS
     for columns in ([0, 1, 2], [0, 0, 0, 1, 2]):
