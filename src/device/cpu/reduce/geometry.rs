@@ -68,8 +68,7 @@ impl Geometry {
         let turn = turn(fold.item().size());
 
         let rows_are_finer = outputs == 1 || reduced_stride.abs() < kept_stride.abs();
-        let state_bytes: usize = fold.field_sizes().iter().sum();
-        let cached_lanes = LANES.min((CACHED_STATES / state_bytes).next_multiple_of(WIDE));
+        let cached_lanes = LANES.min((CACHED_STATES / fold.state_bytes()).next_multiple_of(WIDE));
         let mut bands = 1;
         let (width, phases, strips);
         let long_row = if sums_rows { row_sums::STEP + 1 } else { LONG_ROW.max(2 * turn) };
@@ -147,10 +146,9 @@ pub fn with_short_runs_kept(step: &Reduce, fold: &dyn LaneFold) -> (Axes<3>, Axe
     let (kept, reduced) = (step.kept.in_order_of(0), step.reduced.in_order_of(0));
     let Axis { len, strides: [stride, mask_stride] } = reduced.inner();
     let is_short = stride == 1 && len < LONG_ROW && kept.inner().strides[0] == len as isize;
-    let state_bytes: usize = fold.field_sizes().iter().sum();
     // The shortest runs are so slow to gather that states of an eighth their size are worth it.
     let fewest = if len < 32 { 16 } else { MANY_ROWS };
-    let many = (8 * state_bytes / step.input.dtype.size()).clamp(fewest, MANY_ROWS);
+    let many = (8 * fold.state_bytes() / step.input.dtype.size()).clamp(fewest, MANY_ROWS);
     if !is_short || reduced.outer().count() < many || step.method.fold.gives_position() {
         return (step.kept.clone(), step.reduced.clone(), 1);
     }

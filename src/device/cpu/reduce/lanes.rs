@@ -57,6 +57,10 @@ pub trait LaneFold: Send + Sync {
         self.fields().map(|field| field.map_or(0, DType::size))
     }
 
+    fn state_bytes(&self) -> usize {
+        self.field_sizes().iter().sum()
+    }
+
     unsafe fn reset(&self, states: States, width: usize);
     /// Each column into one of the lanes from `at` on.
     unsafe fn absorb(&self, states: States, at: usize, block: &Block);

@@ -48,7 +48,7 @@ pub fn lower(step: &Reduce, tuning: Tuning, lowering: &mut Lowering<Launch>) {
         RowSums::of(step, tuning.simd).filter(|_| reduced.in_order_of(0).inner().strides[0] == 1);
     let geometry = Geometry::new(&kept, &reduced, step, &*fold, row_sums.is_some());
     let (outputs, parts) = (geometry.kept.count(), geometry.parts.count());
-    let state_bytes: usize = fold.field_sizes().iter().sum();
+    let state_bytes = fold.state_bytes();
     let partials = (parts * pieces > 1).then(|| lowering.scratch(parts * outputs * state_bytes));
     let reduction = Arc::new(Reduction {
         step: step.clone(),

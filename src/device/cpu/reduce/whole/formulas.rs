@@ -31,8 +31,8 @@ impl<V: Eight> Total<V> {
     }
 
     #[inline(always)]
-    fn add(&mut self, [a, b, c, d]: [V::Wide; BLOCK]) {
-        let (before, more) = (self.0, (a + b) + (c + d));
+    fn add(&mut self, block: [V::Wide; BLOCK]) {
+        let (before, more) = (self.0, sum_of(block));
         self.0 = before + more;
         if V::IS_WIDE {
             let taken = self.0 - before;
