@@ -50,7 +50,12 @@ impl Blocked {
     }
 
     pub fn new(step: &Contract, parts: Cut, tuning: Tuning) -> Self {
-        let leaves = Leaves::new(step.accumulator(), tuning.simd);
+        let mut leaves = Leaves::new(step.accumulator(), tuning.simd);
+        let sizes = [&step.rows, &step.columns, &step.depth].map(|axes| axes.count());
+        let use_library = library::is_better(leaves.dtype, tuning.simd, sizes);
+        if leaves.dtype.is_complex() && library::repays_packing(sizes) && !use_library {
+            leaves = leaves.with_real_panels(tuning.simd);
+        }
         let step = &if wants_transposing(step, &leaves) { step.transposed() } else { step.clone() };
         let (m, n, k) = (step.rows.count(), step.columns.count(), parts.step);
         let size = leaves.dtype.size();
@@ -79,7 +84,6 @@ impl Blocked {
         let in_place = same_bits(leaves.dtype, step.places[OUT].dtype)
             && out_run.strides == [1]
             && (out_run.len == n || out_run.len >= leaves.lanes);
-        let use_library = library::is_better(leaves.dtype, tuning.simd, [m, n, k]);
 
         // A right operand that is read once, row by row, is best read in long rows and few at a time.
         let streams = m <= FEW_ROWS && columns.of(RHS).inner().strides == [1] && n * size > 1024;
@@ -87,7 +91,7 @@ impl Blocked {
             Cut::evenly(k, if streams { 16 } else { (2048 / size).min(384) }, 16).step;
         let (most_rows, most_columns) = match (streams, in_place) {
             (true, _) => (FEW_ROWS, 8192 / size),
-            (false, true) => (528, 512),
+            (false, true) => (528, 256),
             (false, false) if k > 256 => (264, 1024 / size),
             (false, false) => (96, 2048 / size),
         };

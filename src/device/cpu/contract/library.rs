@@ -10,11 +10,18 @@ use super::blocked::Block;
 use crate::program::{LHS, OUT, RHS};
 use crate::tensor::{C64, C128, DType, Element};
 
-/// `gemm` takes the products for which our kernels have no hand-written vectors: complex numbers, and
-/// any float without AVX2. Where they have, it was no faster. Small products do not repay its packing.
-pub fn is_better(dtype: DType, simd: Simd, sizes: [usize; 3]) -> bool {
-    let large = sizes.iter().all(|&size| size >= 4) && sizes.iter().product::<usize>() >= 2048;
-    large && (dtype.is_complex() || (dtype.is_inexact() && simd.bytes() == 16))
+/// Of a product with so many rows, columns and turns of the depth.
+pub fn repays_packing(sizes: [usize; 3]) -> bool {
+    sizes.iter().all(|&size| size >= 4) && sizes.iter().product::<usize>() >= 2048
+}
+
+/// `gemm` takes any float without AVX2, for which our kernels have no hand-written vectors. It also takes
+/// the complex products that are so thin that our packing would be most of their work.
+pub fn is_better(dtype: DType, simd: Simd, sizes @ [rows, columns, depth]: [usize; 3]) -> bool {
+    let is_thin = rows.max(columns) <= 24 || rows.min(columns).max(depth) <= 8;
+    repays_packing(sizes)
+        && dtype.is_inexact()
+        && (simd.bytes() == 16 || dtype.is_complex() && is_thin)
 }
 
 /// # Safety

@@ -14,6 +14,8 @@ use crate::program::{LHS, OUT, RHS};
 const RESIDENT_BYTES: usize = 400 << 10;
 /// Rows no further apart than this stream through the cache as well as packed ones would.
 const COMPACT_BYTES: isize = 256;
+/// Of the depth. The kernel for packed operands needs so many to prefetch most of its results.
+const LEAST_PACKED_BYTES: usize = 256;
 
 /// With no more panels than this in a batch, setting them up would take as long as they do.
 const FEW_PANELS: usize = 8;
@@ -39,23 +41,30 @@ pub unsafe fn multiply(
     let (dtype, size) = (leaves.dtype, leaves.dtype.size());
     let (rows, columns, depth) = (out.rows.len, out.columns.len, lhs.columns.len);
     let compact = |grid: Grid, stride: isize| grid.bytes(stride).abs() <= COMPACT_BYTES;
+    // What the kernels take each number for.
+    let parts = 1 + usize::from(leaves.turn_rows.is_some());
 
     let lhs_in_place = same_bits(lhs.dtype, dtype)
-        && lhs.columns.is_strided()
+        && if parts == 1 { lhs.columns.is_strided() } else { lhs.columns.is_contiguous() }
         && (compact(lhs, lhs.columns.stride) || rows * depth <= 1024);
     let least_run = if rows <= FEW_ROWS { leaves.lanes } else { leaves.panel_width() };
     let rhs_in_place = same_bits(rhs.dtype, dtype)
+        && parts == 1
         && rhs.rows.is_strided()
         && rhs.columns.contiguous_run() >= columns.min(least_run)
         && (rows <= FEW_ROWS || compact(rhs, rhs.rows.stride));
+    let is_packed = !rhs_in_place
+        && (!lhs_in_place || lhs.columns.stride == 1)
+        && depth * size >= LEAST_PACKED_BYTES;
 
     let mut strips = SmallVec::<[Strip; 16]>::new();
     let mut packed_len = 0;
     for run in out.columns.common_runs(if rhs_in_place { rhs.columns } else { out.columns }) {
         for start in run.clone().step_by(leaves.panel_width()) {
             let width = leaves.panel_width().min(run.end - start);
-            strips.push(Strip { start, width, kernel: leaves.panel(width), packed_at: packed_len });
-            packed_len += depth * width.next_multiple_of(leaves.lanes);
+            let kernel = leaves.panel(width, is_packed);
+            strips.push(Strip { start, width, kernel, packed_at: packed_len });
+            packed_len += parts * depth * width.next_multiple_of(leaves.lanes);
         }
     }
     let resident = strips.len().div_ceil((packed_len * size).div_ceil(RESIDENT_BYTES));
@@ -92,7 +101,7 @@ pub unsafe fn multiply(
         };
         let mut job = Panel {
             lhs: [std::ptr::null(); ROWS],
-            lhs_step: lhs.bytes(lhs.columns.stride),
+            lhs_step: if parts == 1 { lhs.bytes(lhs.columns.stride) } else { size as isize / 2 },
             lhs_ahead: 0,
             rhs: std::ptr::null(),
             rhs_step: 0,
@@ -100,7 +109,7 @@ pub unsafe fn multiply(
             out: [std::ptr::null_mut(); ROWS],
             rows: 0,
             width: 0,
-            depth,
+            depth: parts * depth,
             accumulate: block.accumulate,
         };
         for strips in strips.chunks(resident) {
@@ -112,7 +121,7 @@ pub unsafe fn multiply(
                     dtype,
                     depth,
                     strip.width,
-                    strip.width.next_multiple_of(leaves.lanes),
+                    parts * strip.width.next_multiple_of(leaves.lanes),
                 )
             };
             for strip in strips.iter().filter(|_| !rhs_in_place) {
@@ -121,7 +130,13 @@ pub unsafe fn multiply(
                     ..rhs
                 };
                 // SAFETY: the tile holds every strip.
-                unsafe { transfer.copy(packed(strip), source, ahead_for_packing(source)) };
+                unsafe {
+                    transfer.copy(packed(strip), source, ahead_for_packing(source));
+                    if let Some(turn_rows) = leaves.turn_rows {
+                        let width = strip.width.next_multiple_of(leaves.lanes);
+                        turn_rows(transfer.simd, packed(strip).base, [depth, width]);
+                    }
+                }
             }
             for row in (0..rows).step_by(ROWS) {
                 job.rows = ROWS.min(rows - row);
@@ -136,7 +151,7 @@ pub unsafe fn multiply(
                     job.lhs_ahead = if index + 1 == strips.len() { next_rows } else { 0 };
                     let column = out.columns.at(strip.start) * size as isize;
                     job.out = out_rows.map(|row| row.wrapping_offset(column));
-                    job.width = strip.width;
+                    job.width = parts * strip.width;
                     if rhs_in_place {
                         (job.rhs, job.rhs_step) =
                             (rhs.at(0, strip.start), rhs.bytes(rhs.rows.stride));
@@ -148,7 +163,7 @@ pub unsafe fn multiply(
                     } else {
                         let strip = packed(strip);
                         (job.rhs, job.rhs_step, job.rhs_ahead) =
-                            (strip.base, strip.bytes(strip.rows.stride), 512);
+                            (strip.base, strip.bytes(strip.rows.stride) / parts as isize, 512);
                     }
                     // SAFETY: the strip is contiguous in the output and in what `job.rhs` names.
                     unsafe { (strip.kernel)(&job) };
@@ -177,5 +192,9 @@ pub unsafe fn multiply(
 
 /// A few lines further along whichever dimension is not the contiguous one.
 fn ahead_for_packing(grid: Grid) -> isize {
-    grid.bytes(8 * if grid.columns.stride == 1 { grid.rows.stride } else { grid.columns.stride })
+    grid.bytes(if grid.columns.stride == 1 {
+        8 * grid.rows.stride
+    } else {
+        16 * grid.columns.stride
+    })
 }

@@ -17,8 +17,8 @@ pub use across::{Lanewise, Stretches};
 use across::{lanewise, stretches};
 pub use dots::{CrossedDots, DOTS, Dots};
 use dots::{crossed_dots, dots};
-use panel::panel;
 pub use panel::{Panel, ROWS};
+use panel::{TurnRows, packed_panel, panel, turn_rows};
 pub use row::{DEEPEST_ROWS, FEW_VECTORS, Row};
 use row::{row, rows};
 
@@ -26,8 +26,10 @@ use row::{row, rows};
 pub struct Leaves {
     pub dtype: DType,
     pub lanes: usize,
-    /// By number of vectors, then by whether the last is partial.
-    panels: &'static [[unsafe fn(&Panel); 2]],
+    /// By number of vectors: for whole ones, for a partial last one, and for packed operands.
+    panels: &'static [[unsafe fn(&Panel); 3]],
+    /// If the panels are those of real numbers, and take each complex one as two.
+    pub turn_rows: Option<TurnRows>,
     pub four_dots: unsafe fn(&Dots),
     pub one_dot: unsafe fn(&Dots),
     /// For two vectors, and for three.
@@ -45,6 +47,9 @@ macro_rules! leaves {
         super::super::simd::for_level! { $level
             unsafe fn panel_of<const VECTORS: usize, const PARTIAL: bool>(job: &Panel) {
                 unsafe { panel::<$vector, VECTORS, PARTIAL>(job) }
+            }
+            unsafe fn packed_panel_of<const VECTORS: usize>(job: &Panel) {
+                unsafe { packed_panel::<$vector, VECTORS>(job) }
             }
             unsafe fn dots_of<const PAIRS: usize>(job: &Dots) {
                 unsafe { dots::<$vector, PAIRS>(job) }
@@ -68,7 +73,8 @@ macro_rules! leaves {
         Leaves {
             dtype: $dtype,
             lanes: <$vector>::LANES,
-            panels: &[$([panel_of::<$vectors, false>, panel_of::<$vectors, true>]),+],
+            panels: &[$([panel_of::<$vectors, false>, panel_of::<$vectors, true>, packed_panel_of::<$vectors>]),+],
+            turn_rows: None,
             four_dots: dots_of::<DOTS>,
             one_dot: dots_of::<1>,
             crossed_dots: [crossed_dots_of::<2>, crossed_dots_of::<3>],
@@ -110,13 +116,26 @@ impl Leaves {
         }
     }
 
+    /// With the real panels for a complex dtype. They need a packed right operand, with a second row for
+    /// each of its own: `(a + bi) * z = a * z + b * (i * z)`.
+    pub fn with_real_panels(self, simd: Simd) -> Self {
+        let real = Self::new(self.dtype.real(), simd);
+        let turn_rows = if real.dtype == DType::F32 { turn_rows::<f32> } else { turn_rows::<f64> };
+        Self { lanes: real.lanes / 2, panels: real.panels, turn_rows: Some(turn_rows), ..self }
+    }
+
     /// The widest panel.
     pub fn panel_width(&self) -> usize {
         self.panels.len() * self.lanes
     }
 
-    pub fn panel(&self, width: usize) -> unsafe fn(&Panel) {
-        self.panels[width.div_ceil(self.lanes) - 1][usize::from(!width.is_multiple_of(self.lanes))]
+    pub fn panel(&self, width: usize, is_packed: bool) -> unsafe fn(&Panel) {
+        let [whole, partial, packed] = self.panels[width.div_ceil(self.lanes) - 1];
+        match width.is_multiple_of(self.lanes) {
+            true if is_packed => packed,
+            true => whole,
+            false => partial,
+        }
     }
 }
 

@@ -1,8 +1,9 @@
 //! The kernel of a blocked matrix product.
 
-use super::super::super::simd::{CACHE_LINE, opaque, prefetch};
+use super::super::super::real::Real;
+use super::super::super::simd::{CACHE_LINE, Simd, multiversion, opaque, prefetch};
 use super::super::vector::Vector;
-use super::put;
+use super::{put, take};
 
 /// Rows of the left operand that one panel product takes.
 pub const ROWS: usize = 6;
@@ -24,17 +25,16 @@ pub struct Panel {
     pub accumulate: bool,
 }
 
+type Sums<V, const VECTORS: usize> = [[V; VECTORS]; ROWS];
+
 // SAFETY, of every block below: the job describes live memory, and no lane past it is touched.
 
 #[inline(always)]
 pub unsafe fn panel<V: Vector, const VECTORS: usize, const PARTIAL: bool>(job: &Panel) {
-    let tail = job.width - (VECTORS - 1) * V::LANES;
-    let is_tail = |vector: usize| PARTIAL && vector == VECTORS - 1;
-    let (lhs, mut along, mut rhs) = (job.lhs, 0, job.rhs.cast::<V::Number>());
+    let tail = PARTIAL.then(|| job.width - (VECTORS - 1) * V::LANES);
+    let (lhs, mut along, mut rhs) = (job.lhs, 0, job.rhs);
     unsafe {
-        for row in 0..ROWS {
-            (0..VECTORS).for_each(|v| prefetch(job.out[row], (v * size_of::<V>()) as isize));
-        }
+        (0..ROWS).for_each(|row| prefetch_lines::<V, VECTORS>(job.out[row], 0));
         let mut sums = [[V::splat(Default::default()); VECTORS]; ROWS];
         let mut left = job.depth;
         while left > 0 {
@@ -42,31 +42,117 @@ pub unsafe fn panel<V: Vector, const VECTORS: usize, const PARTIAL: bool>(job: &
             left -= stretch;
             (0..ROWS).for_each(|row| prefetch(lhs[row], along + job.lhs_ahead));
             for _ in 0..stretch {
-                let mut columns = sums[0];
-                for v in 0..VECTORS {
-                    let from = rhs.add(v * V::LANES);
-                    columns[v] = if is_tail(v) { V::load_first(from, tail) } else { V::load(from) };
-                    if (v * size_of::<V>()).is_multiple_of(CACHE_LINE) {
-                        prefetch(from, job.rhs_ahead);
-                    }
-                }
-                for row in 0..ROWS {
-                    let factor = V::splat(*lhs[row].offset(along).cast());
-                    for v in 0..VECTORS {
-                        sums[row][v] = sums[row][v].add_product(factor, columns[v]);
-                    }
-                }
+                prefetch_lines::<V, VECTORS>(rhs, job.rhs_ahead);
+                step(&mut sums, (&lhs, along), rhs, tail);
                 along = opaque(along + job.lhs_step);
-                rhs = rhs.wrapping_byte_offset(job.rhs_step);
+                rhs = rhs.wrapping_offset(job.rhs_step);
             }
+        }
+        store(sums, job, tail);
+    }
+}
+
+/// For whole vectors of a dense right operand that is in cache, and contiguous rows of the left. It has a
+/// fifth fewer instructions, which shows when another thread shares the core.
+#[inline(always)]
+pub unsafe fn packed_panel<V: Vector, const VECTORS: usize>(job: &Panel) {
+    const UNROLLED: usize = 4;
+    let (size, pitch) = (size_of::<V::Number>() as isize, size_of::<[V; VECTORS]>());
+    let (lhs, mut along, mut rhs) = (job.lhs, 0, job.rhs);
+    let (end, line) = (job.depth as isize * size, CACHE_LINE as isize);
+    let mut outputs = job.out.iter();
+    unsafe {
+        let mut sums = [[V::splat(Default::default()); VECTORS]; ROWS];
+        while along + line <= end {
+            // A row at a time, since so many misses at once would stall the loads behind them.
+            if let Some(&row) = outputs.next() {
+                prefetch_lines::<V, VECTORS>(row, 0);
+            }
+            if job.lhs_ahead != 0 {
+                (0..ROWS).for_each(|row| prefetch(lhs[row], along + job.lhs_ahead));
+            }
+            let stop = along + line;
+            while along < stop {
+                for turn in 0..UNROLLED {
+                    if size_of::<V>() < CACHE_LINE {
+                        prefetch_lines::<V, VECTORS>(rhs, 512);
+                    }
+                    step(&mut sums, (&lhs, along + turn as isize * size), rhs, None);
+                    rhs = rhs.add(pitch);
+                }
+                along = opaque(along + UNROLLED as isize * size);
+            }
+        }
+        while along < end {
+            step(&mut sums, (&lhs, along), rhs, None);
+            (along, rhs) = (opaque(along + size), rhs.add(pitch));
+        }
+        store(sums, job, None);
+    }
+}
+
+#[inline(always)]
+fn prefetch_lines<V, const VECTORS: usize>(first: *const u8, ahead: isize) {
+    for line in 0..size_of::<[V; VECTORS]>().div_ceil(CACHE_LINE) {
+        prefetch(first, ahead + (line * CACHE_LINE) as isize);
+    }
+}
+
+/// One turn of the depth. The last vector has only the lanes of its `tail`, if it has one.
+#[inline(always)]
+unsafe fn step<V: Vector, const VECTORS: usize>(
+    sums: &mut Sums<V, VECTORS>,
+    (lhs, along): (&[*const u8; ROWS], isize),
+    rhs: *const u8,
+    tail: Option<usize>,
+) {
+    unsafe {
+        let mut columns = sums[0];
+        for v in 0..VECTORS {
+            columns[v] =
+                take(rhs.add(v * size_of::<V>()).cast(), tail.filter(|_| v == VECTORS - 1));
         }
         for row in 0..ROWS {
-            if row < job.rows {
-                for v in 0..VECTORS {
-                    let to = job.out[row].cast::<V::Number>().add(v * V::LANES);
-                    put(sums[row][v], to, is_tail(v).then_some(tail), job.accumulate);
-                }
+            let factor = V::splat(*lhs[row].offset(along).cast());
+            for v in 0..VECTORS {
+                sums[row][v] = sums[row][v].add_product(factor, columns[v]);
             }
         }
+    }
+}
+
+#[inline(always)]
+unsafe fn store<V: Vector, const VECTORS: usize>(
+    sums: Sums<V, VECTORS>,
+    job: &Panel,
+    tail: Option<usize>,
+) {
+    for row in 0..ROWS {
+        if row < job.rows {
+            for v in 0..VECTORS {
+                let to = job.out[row].cast::<V::Number>().wrapping_add(v * V::LANES);
+                unsafe { put(sums[row][v], to, tail.filter(|_| v == VECTORS - 1), job.accumulate) };
+            }
+        }
+    }
+}
+
+/// Writes `i` times each row into the row after it. Takes so many pairs of dense rows, of so many complex
+/// numbers each.
+pub type TurnRows = unsafe fn(Simd, *mut u8, [usize; 2]);
+
+pub unsafe fn turn_rows<T: Real>(simd: Simd, first: *mut u8, [pairs, width]: [usize; 2]) {
+    #[inline(always)]
+    fn scalars<T: Real>(rows: &mut [[T; 2]], width: usize) {
+        for pair in rows.chunks_exact_mut(2 * width) {
+            let (given, turned) = pair.split_at_mut(width);
+            for (to, &mut [re, im]) in turned.iter_mut().zip(given) {
+                *to = [-im, re];
+            }
+        }
+    }
+    multiversion!(vectors<T: Real>(rows: &mut [[T; 2]], width: usize) = scalars);
+    unsafe {
+        vectors::<T>(simd, std::slice::from_raw_parts_mut(first.cast(), 2 * pairs * width), width)
     }
 }
