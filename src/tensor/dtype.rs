@@ -90,7 +90,7 @@ impl DType {
         self.class() == Class::Complex
     }
 
-    pub fn is_half(self) -> bool {
+    pub const fn is_half(self) -> bool {
         matches!(self, Self::F16 | Self::BF16)
     }
 

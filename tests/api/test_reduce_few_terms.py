@@ -1,4 +1,4 @@
-"""Many results of a few terms each, which the CPU takes eight results and four terms at a time."""
+"""Many results of a few terms each, which the CPU takes four terms of each at a time."""
 
 import itertools
 

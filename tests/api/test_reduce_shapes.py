@@ -1,5 +1,7 @@
 """Larger reductions, which reach each kind of loop with its SIMD tails, blocks and threads."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -67,7 +69,7 @@ def test_many_short_rows_of_each_length(backend, dtype):
     backend.check(expect_reduce, cases)
 
 
-@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "complex64"])
 def test_sums_of_many_rows_of_each_length(backend, dtype):
     """These go four rows and eight items at a time, with some of each left over."""
     rng = seeded("row sums", dtype)
@@ -116,3 +118,41 @@ def test_nan_comes_out_as_the_usual_one(client, op):
     x[117] = np.nan
     result = result_of(client.reduce(op, x, encoding="base64"))
     assert result.tobytes() == np.float32("nan").tobytes()
+
+
+@pytest.mark.parametrize("op", ["logsumexp", "prod"])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "bfloat16"])
+def test_many_terms_with_every_ragged_end(backend, op, dtype):
+    """Rows end anywhere in a block of four registers, and columns anywhere in a band of rows."""
+    rng = seeded("ragged ends", op, dtype)
+    lengths = [259] if backend.emulated else [*range(257, 322, 3), 2_048, 2_049, 2_063, 4_111]
+    shapes = [own for n in lengths for own in (((3, n), 1), ((n, int(rng.integers(64, 81))), 0))]
+    backend.check(expect_reduce, (reduction(rng, op, dtype, *own) for own in shapes))
+
+
+@pytest.mark.parametrize("axis", [1, 0], ids=["rows", "columns"])
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64"])
+def test_special_values_among_many_terms(backend, axis, dtype):
+    """Each pair of them, at the start, in the middle and in the ragged end, and then each alone."""
+    special = [np.nan, np.inf, -np.inf, 0.0, 2.0**-24, -1.0]
+    places = [(0, 150), (150, 298), (298, 0)]
+    rows = np.ones((len(places) * len(special) ** 2 + len(special), 299))
+    for row, (own, values) in zip(rows, product(places, product(special, repeat=2)), strict=False):
+        row[list(own)] = values
+    rows[-len(special) :] = np.array(special)[:, None]
+    x = (rows if axis else rows.T).astype(dtype, order="C")
+    ops = ["logsumexp"] if backend.emulated else ["logsumexp", "prod", "sum", "mean"]
+    backend.check(expect_reduce, [{"op": op, "input": x, "axis": axis} for op in ops])
+
+
+def test_every_float16_is_summed_exactly_down_columns(backend):
+    x = np.zeros((17, 1 << 16), "float16")
+    x[11] = np.arange(1 << 16, dtype="uint16").view("float16")
+    result = backend.compute(op="sum", input=x, axis=0)
+    assert np.array_equal(result, x[11], equal_nan=True)
+
+
+def test_a_float64_product_of_a_long_row_leaves_the_range_and_returns(backend):
+    factors = [2.0**1000] * 537 + [2.0**-1074] * 500 + [-3.0]
+    x = np.array([factors, factors[::-1]])
+    assert_identical(backend.compute(op="prod", input=x, axis=1), np.full(2, -3.0))

@@ -11,9 +11,10 @@ pub trait Floats:
     Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self>
 {
     type Number: Real;
+    const LANES: usize = size_of::<Self>() / size_of::<Self::Number>();
 
     fn splat(value: f64) -> Self;
-    /// `self * factor + term`. Only AVX2 fuses the two, so the last bit depends on the SIMD level.
+    /// `self * factor + term`. The baseline does not fuse the two, so the last bit depends on the SIMD level.
     fn times_plus(self, factor: Self, term: Self) -> Self;
     /// `other`, unless `self` is greater. So a NaN in `self` is passed over.
     fn max(self, other: Self) -> Self;
@@ -41,6 +42,26 @@ pub trait Floats:
     #[inline(always)]
     fn pick(self, then: Self, otherwise: Self) -> Self {
         then.and(self).or(otherwise.without(self))
+    }
+
+    /// NaN gives `least`.
+    #[inline(always)]
+    fn clamp(self, least: f64, most: f64) -> Self {
+        self.max(Self::splat(least)).min(Self::splat(most))
+    }
+
+    /// # Safety
+    /// There is a number for each lane at `first`.
+    #[inline(always)]
+    unsafe fn load(first: *const u8) -> Self {
+        // SAFETY: as the caller promises.
+        unsafe { first.cast::<Self>().read_unaligned() }
+    }
+
+    #[inline(always)]
+    fn numbers(&mut self) -> &mut [Self::Number] {
+        // SAFETY: it is nothing but its lanes.
+        unsafe { std::slice::from_raw_parts_mut((&raw mut *self).cast(), Self::LANES) }
     }
 }
 
@@ -174,12 +195,12 @@ impl<V: Floats, const N: usize> Floats for Several<V, N> {
 }
 
 #[cfg(target_arch = "x86_64")]
-pub mod avx2 {
+pub mod x86 {
     use std::arch::x86_64::*;
 
     use super::*;
 
-    // SAFETY, of every block below: only code that is compiled for AVX2 names these types.
+    // SAFETY, of every block below: only code that is compiled for a register's level names its type.
     macro_rules! register {
         ($name:ident($register:ty): [$number:ty; $lanes:literal], $fraction_bits:literal;
          $($operator:ident $method:ident $intrinsic:ident),+;
@@ -232,4 +253,28 @@ pub mod avx2 {
         Add add _mm256_add_pd, Sub sub _mm256_sub_pd, Mul mul _mm256_mul_pd, Div div _mm256_div_pd;
         _mm256_fmadd_pd _mm256_max_pd _mm256_min_pd _mm256_and_pd _mm256_or_pd _mm256_andnot_pd
         _mm256_cmp_pd _mm256_sqrt_pd _mm256_srli_epi64 _mm256_slli_epi64 _mm256_movemask_pd);
+    register!(F32x16(__m512): [f32; 16], 23;
+        Add add _mm512_add_ps, Sub sub _mm512_sub_ps, Mul mul _mm512_mul_ps, Div div _mm512_div_ps;
+        _mm512_fmadd_ps _mm512_max_ps _mm512_min_ps _mm512_and_ps _mm512_or_ps _mm512_andnot_ps
+        compare_f32x16 _mm512_sqrt_ps _mm512_srli_epi32 _mm512_slli_epi32 signs);
+    register!(F64x8(__m512d): [f64; 8], 52;
+        Add add _mm512_add_pd, Sub sub _mm512_sub_pd, Mul mul _mm512_mul_pd, Div div _mm512_div_pd;
+        _mm512_fmadd_pd _mm512_max_pd _mm512_min_pd _mm512_and_pd _mm512_or_pd _mm512_andnot_pd
+        compare_f64x8 _mm512_sqrt_pd _mm512_srli_epi64 _mm512_slli_epi64 signs);
+
+    /// The compiler keeps the mask wherever the next step can take one.
+    #[inline(always)]
+    unsafe fn compare_f32x16<const TEST: i32>(a: __m512, b: __m512) -> __m512 {
+        cast(unsafe { _mm512_movm_epi32(_mm512_cmp_ps_mask::<TEST>(a, b)) })
+    }
+
+    #[inline(always)]
+    unsafe fn compare_f64x8<const TEST: i32>(a: __m512d, b: __m512d) -> __m512d {
+        cast(unsafe { _mm512_movm_epi64(_mm512_cmp_pd_mask::<TEST>(a, b)) })
+    }
+
+    #[inline(always)]
+    unsafe fn signs(register: impl bytemuck::Pod) -> u16 {
+        unsafe { _mm512_movepi32_mask(cast(register)) }
+    }
 }

@@ -5,10 +5,10 @@
 //! result, work is cut by shape alone, so the number of threads never changes a bit.
 
 mod affinity;
+mod bundle;
 mod cast;
 mod contract;
 mod cut;
-mod eight;
 mod floats;
 mod gather;
 mod grid;

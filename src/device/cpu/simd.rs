@@ -115,6 +115,18 @@ pub(super) fn prefetch<T>(address: *const T, ahead: isize) {
     let _ = (address, ahead);
 }
 
+/// [`prefetch`] into the second-level cache, for a line that the first could not hold for long enough.
+#[inline(always)]
+pub(super) fn prefetch_later(line: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: as for `prefetch`.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(line.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = line;
+}
+
 /// The distance for memory that will all be read in order, which [`prefetch_far`] then asks for. It is
 /// odd, so that a pitch is seldom taken for it, which would only misdirect the prefetching.
 pub(super) const FAR: isize = FAR_BLOCK as isize + 1;
@@ -131,14 +143,7 @@ pub(super) fn prefetch_far<const LINES: usize>(address: *const u8) {
     let first = within / CACHE_LINE % STREAMS / LINES * LINES;
     let start = address.wrapping_sub(within).wrapping_add(within / STREAMS);
     for stream in first..first + LINES {
-        let line = start.wrapping_add(stream * (FAR_BLOCK / STREAMS));
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: as for `prefetch`. The first-level cache could not hold these for long enough.
-        unsafe {
-            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(line.cast());
-        }
-        #[cfg(not(target_arch = "x86_64"))]
-        let _ = line;
+        prefetch_later(start.wrapping_add(stream * (FAR_BLOCK / STREAMS)));
     }
 }
 

@@ -1,11 +1,11 @@
-//! Many small products, with a batch in each of eight lanes. Their operands are transposed into a stage,
+//! Many small products, with a batch in each lane. Their operands are transposed into a stage,
 //! and their results back, in registers. A product then costs the same whatever the order of its axes.
 
+use super::super::bundle::{self, BLOCK, Bundle, MOST_LANES, for_bundles, prefetch_block};
 use super::super::cast::copy;
 use super::super::cut::Cut;
-use super::super::eight::{self, BLOCK, Eight, LANES, prefetch_block};
 use super::super::scratch::Scratch;
-use super::super::simd::{FAR, Level, Simd, for_level, opaque};
+use super::super::simd::{FAR, Simd, opaque};
 use super::super::{Frame, Kernel, Tuning};
 use super::{LONG_DOT, MANY_BATCHES};
 use crate::program::{Contract, LHS, OUT, Place, RHS};
@@ -16,7 +16,7 @@ const MOST_ELEMENTS: usize = 256;
 const LONGEST_SUM: usize = 32;
 const TASK_ELEMENTS: usize = 1 << 16;
 
-/// So many eights of batches, given where the first is in each operand, and room for both operands of one.
+/// So many bundles of batches, given where the first is in each operand, and room for both operands of one.
 type Leaf = unsafe fn(&SmallProducts, [*mut u8; 3], usize, [*mut u8; 2]);
 
 pub struct SmallProducts {
@@ -30,6 +30,7 @@ pub struct SmallProducts {
     cells: Vec<[[usize; 2]; BLOCK]>,
     batches: Cut,
     leaf: Leaf,
+    lanes: usize,
     prefetch: bool,
 }
 
@@ -40,9 +41,9 @@ impl SmallProducts {
         let (&batch, within) = outputs.split_first()?;
         let (within, depth): (Axes<3>, _) = (within.iter().copied().collect(), step.depth.inner());
         let (cells, row) = (within.count(), within.inner());
-        // Three quarters of an AVX2 register is enough for a panel.
-        let fills_vectors =
-            row.len * dtype.size() >= 24 && matches!(row.strides, [0, 1, 1] | [1, 0, 1]);
+        // Three quarters of a register is enough for a panel.
+        let fills_vectors = 4 * row.len * dtype.size() >= 3 * tuning.simd.bytes().max(32)
+            && matches!(row.strides, [0, 1, 1] | [1, 0, 1]);
         // Where the kernels that work within a batch were measured to become quicker.
         let most_products = match batch.strides {
             _ if fills_vectors => 64,
@@ -68,11 +69,13 @@ impl SmallProducts {
         if spans.iter().chain(&strides).any(|&elements| elements > MOST_ELEMENTS) {
             return None;
         }
+        let lanes = bundle::lanes(tuning.simd, dtype.size());
         let operands = |offsets: [isize; 3]| {
-            [LHS, RHS].map(|own| offsets[own] as usize * LANES * dtype.size())
+            [LHS, RHS].map(|own| offsets[own] as usize * lanes * dtype.size())
         };
         let cell = |index: usize| operands(within.offsets(index.min(cells - 1)));
-        let task = (TASK_ELEMENTS / strides.iter().sum::<usize>()).max(256).next_multiple_of(LANES);
+        let task =
+            (TASK_ELEMENTS / strides.iter().sum::<usize>()).max(256).next_multiple_of(MOST_LANES);
         Some(Self {
             places: step.places,
             strides,
@@ -84,26 +87,22 @@ impl SmallProducts {
                 .collect(),
             batches: Cut::every(batch.len, task),
             leaf: leaf_for(dtype, tuning.simd)?,
+            lanes,
             prefetch: tuning.prefetch,
         })
     }
 }
 
-/// AVX-512 has no loop of its own here.
 fn leaf_for(dtype: DType, simd: Simd) -> Option<Leaf> {
-    for_level! { Avx2
-        unsafe fn avx2<V: Eight>(job: &SmallProducts, at: [*mut u8; 3], eights: usize, stages: [*mut u8; 2]) {
+    let [narrow, wide]: [Leaf; 2] = for_bundles!(simd, leaf =
+        unsafe fn leaf<V: Bundle>(job: &SmallProducts, at: [*mut u8; 3], bundles: usize, stages: [*mut u8; 2]) {
             // SAFETY: as the caller promises.
-            unsafe { multiply::<V>(job, at, eights, stages) }
+            unsafe { multiply::<V>(job, at, bundles, stages) }
         }
-    }
-    match (simd.level(), dtype) {
-        (Level::Baseline, DType::F32) => Some(multiply::<eight::baseline::F32x8>),
-        (Level::Baseline, DType::F64) => Some(multiply::<eight::baseline::F64x8>),
-        #[cfg(target_arch = "x86_64")]
-        (_, DType::F32) => Some(avx2::<eight::avx2::F32x8>),
-        #[cfg(target_arch = "x86_64")]
-        (_, DType::F64) => Some(avx2::<eight::avx2::F64x8>),
+    );
+    match dtype {
+        DType::F32 => Some(narrow),
+        DType::F64 => Some(wide),
         _ => None,
     }
 }
@@ -112,30 +111,30 @@ fn leaf_for(dtype: DType, simd: Simd) -> Option<Leaf> {
 /// Each operand that moves has these batches, and reaches a block further. So do the results, where what
 /// lands past them may be overwritten later. Each stage holds its operand's span, in whole blocks.
 #[inline(always)]
-unsafe fn multiply<V: Eight>(
+unsafe fn multiply<V: Bundle>(
     job: &SmallProducts,
     at: [*mut u8; 3],
-    eights: usize,
+    bundles: usize,
     stages: [*mut u8; 2],
 ) {
     // SAFETY: as the caller promises.
     unsafe {
-        // With the sizes known, the loops within an eight go. Here they would be most of the work.
+        // With the sizes known, the loops within a bundle go. Here they would be most of the work.
         match (job.spans, job.depth.0) {
-            ([2, 2, 1], 2) => each_eight::<V>(job, ([2, 2, 1], 2), at, eights, stages),
-            ([3, 3, 1], 3) => each_eight::<V>(job, ([3, 3, 1], 3), at, eights, stages),
-            ([4, 4, 1], 4) => each_eight::<V>(job, ([4, 4, 1], 4), at, eights, stages),
-            sizes => each_eight::<V>(job, sizes, at, eights, stages),
+            ([2, 2, 1], 2) => each_bundle::<V>(job, ([2, 2, 1], 2), at, bundles, stages),
+            ([3, 3, 1], 3) => each_bundle::<V>(job, ([3, 3, 1], 3), at, bundles, stages),
+            ([4, 4, 1], 4) => each_bundle::<V>(job, ([4, 4, 1], 4), at, bundles, stages),
+            sizes => each_bundle::<V>(job, sizes, at, bundles, stages),
         }
     }
 }
 
 #[inline(always)]
-unsafe fn each_eight<V: Eight>(
+unsafe fn each_bundle<V: Bundle>(
     job: &SmallProducts,
     (spans, depth): ([usize; 3], usize),
     at: [*mut u8; 3],
-    eights: usize,
+    bundles: usize,
     stages: [*mut u8; 2],
 ) {
     let (turns, prefetch, cells) =
@@ -150,8 +149,8 @@ unsafe fn each_eight<V: Eight>(
                     V::splat((*at[own].cast::<V::Number>().add(index)).cast());
             }
         }
-        for eight in 0..eights {
-            let skipped = opaque((eight * LANES) as isize) as usize;
+        for bundle in 0..bundles {
+            let skipped = opaque((bundle * V::LANES) as isize) as usize;
             let first = |own: usize| at[own].add(skipped * pitches[own]);
             let ask_ahead = |own: usize, block: usize| {
                 if prefetch {
@@ -185,7 +184,7 @@ unsafe fn each_eight<V: Eight>(
 }
 
 #[inline(always)]
-unsafe fn sums<V: Eight, const N: usize>(
+unsafe fn sums<V: Bundle, const N: usize>(
     cells: &[[usize; 2]; N],
     [lhs, rhs]: [*mut V; 2],
     depth: usize,
@@ -210,25 +209,26 @@ impl Kernel for SmallProducts {
 
     unsafe fn run(&self, task: usize, frame: &Frame, scratch: &mut Scratch) {
         let (batches, size) = (self.batches.piece(task), self.places[OUT].dtype.size());
+        let lanes = self.lanes;
         let from = |batch: usize| {
             [LHS, RHS, OUT].map(|own| {
                 frame.address(self.places[own]).wrapping_add(batch * self.strides[own] * size)
             })
         };
         let stages = [LHS, RHS]
-            .map(|own| scratch.tiles[3 + own].get((self.spans[own] + BLOCK) * LANES * size));
+            .map(|own| scratch.tiles[3 + own].get((self.spans[own] + BLOCK) * lanes * size));
         // The leaf runs up to a block past its batches, so the last few are copied to where there is room.
-        let in_place = batches.len().saturating_sub(BLOCK) / LANES * LANES;
+        let in_place = batches.len().saturating_sub(BLOCK) / lanes * lanes;
         let (left, rest) = (batches.len() - in_place, from(batches.start + in_place));
         let bytes =
             |own: usize, count: usize| ((count - 1) * self.strides[own] + self.spans[own]) * size;
         let padded =
-            [LHS, RHS, OUT].map(|own| scratch.tiles[own].get(bytes(own, 2 * LANES) + BLOCK * size));
+            [LHS, RHS, OUT].map(|own| scratch.tiles[own].get(bytes(own, 2 * lanes) + BLOCK * size));
         // SAFETY: the views lie in their buffers, and only this task has these batches.
         unsafe {
-            (self.leaf)(self, from(batches.start), in_place / LANES, stages);
+            (self.leaf)(self, from(batches.start), in_place / lanes, stages);
             [LHS, RHS].into_iter().for_each(|own| copy(padded[own], rest[own], bytes(own, left)));
-            (self.leaf)(self, padded, left.div_ceil(LANES), stages);
+            (self.leaf)(self, padded, left.div_ceil(lanes), stages);
             copy(rest[OUT], padded[OUT], bytes(OUT, left));
         }
     }

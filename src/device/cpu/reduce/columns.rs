@@ -39,10 +39,7 @@ pub unsafe fn absorb_columns<F: Fold, K: Filter>(
         // SAFETY: every row named is in the block.
         row += unsafe {
             if left >= GROUP {
-                let (first, gap) =
-                    if block.is_spread { (row / GROUP, block.rows / GROUP) } else { (row, 1) };
-                Band::<F, K, GROUP>::new(&block, first, (GROUP, gap), filter)
-                    .absorb(fold, &mut states)
+                Band::<F, K, GROUP>::group(&block, row, filter).absorb(fold, &mut states)
             } else if const { K::KEEPS_ALL } && left > 1 && is_wide {
                 Band::<F, K, FEW>::new(&block, row, (left.min(FEW), 1), filter)
                     .absorb(fold, &mut states)
@@ -54,10 +51,10 @@ pub unsafe fn absorb_columns<F: Fold, K: Filter>(
 }
 
 /// `N` rows of a block or, of [`FEW`], at least two.
-struct Band<'a, F, K, const N: usize> {
+pub struct Band<'a, F, K, const N: usize> {
     block: &'a Block<'a>,
     /// Those past `rows` repeat the last.
-    items: [*const u8; N],
+    pub items: [*const u8; N],
     rows: usize,
     ahead: Option<Ahead>,
     /// The rows that are wanted next.
@@ -76,7 +73,12 @@ impl<'a, F: Fold, K: Filter, const N: usize> Band<'a, F, K, N> {
     /// # Safety
     /// The block lies in live memory, has these rows, and has a phase for each column.
     #[inline(always)]
-    unsafe fn new(block: &'a Block, first: usize, (rows, gap): (usize, usize), filter: K) -> Self {
+    pub unsafe fn new(
+        block: &'a Block,
+        first: usize,
+        (rows, gap): (usize, usize),
+        filter: K,
+    ) -> Self {
         let size = size_of::<F::Item>();
         let start = |row: usize| match block.picked {
             [] => block.items.below(row).base,
@@ -108,6 +110,17 @@ impl<'a, F: Fold, K: Filter, const N: usize> Band<'a, F, K, N> {
             filter,
             fold: PhantomData,
         }
+    }
+
+    /// The `N` rows that come after so many have been `taken`, in whole groups.
+    ///
+    /// # Safety
+    /// As [`Band::new`].
+    #[inline(always)]
+    pub unsafe fn group(block: &'a Block, taken: usize, filter: K) -> Self {
+        let (first, gap) = if block.is_spread { (taken / N, block.rows / N) } else { (taken, 1) };
+        // SAFETY: as the caller promises.
+        unsafe { Self::new(block, first, (N, gap), filter) }
     }
 
     /// Gives the number of rows.
@@ -157,7 +170,7 @@ impl<'a, F: Fold, K: Filter, const N: usize> Band<'a, F, K, N> {
 
     /// Asks for a line further along each row, or near the start of each of the next.
     #[inline(always)]
-    fn prefetch(&self, column: usize) {
+    pub fn prefetch(&self, column: usize) {
         match self.ahead {
             None => {}
             Some(Ahead { item_size, is_far: true, .. }) => {

@@ -2,8 +2,15 @@
 
 use bytemuck::Pod;
 
+use super::super::Simd;
+use super::block::Block;
 use super::group::Group;
+use super::lanes::States;
 use crate::tensor::{DType, Element};
+
+/// As `LaneFold::absorb` or `absorb_along`, for a block with no mask, no picked rows, and at least a
+/// bundle's width.
+pub type HandLoop = unsafe fn(States, usize, &Block);
 
 /// One `merge` joins SIMD lanes, tasks and threads, so a state can stand for any part of a tensor.
 ///
@@ -22,6 +29,15 @@ pub trait Fold: Copy + Send + Sync + 'static {
     const TAKES_RUNS: bool = !matches!(Self::Item::DTYPE, DType::C64 | DType::C128);
     /// Whether the first tier of [`Group::join_in_tiers`] may have eight elements, or only four.
     const JOINS_EIGHT: bool = true;
+
+    /// Loops that are quicker than the compiler's. Their last bits may depend on the SIMD level.
+    fn down_by_hand(_: Simd) -> Option<HandLoop> {
+        None
+    }
+
+    fn along_by_hand(_: Simd) -> Option<HandLoop> {
+        None
+    }
 
     fn identity(self) -> Self::State;
     /// If the fold gives positions, a lane sees its groups in their order.

@@ -7,7 +7,7 @@ use super::super::cast::same_bits;
 use super::super::cut::Cut;
 use super::block::turn;
 use super::lanes::{GROUP, LANES, LaneFold, MOST_LANES};
-use super::row_sums;
+use super::widening;
 use crate::program::Reduce;
 use crate::tensor::{Axes, Axis, DType};
 
@@ -71,9 +71,9 @@ impl Geometry {
         let cached_lanes = LANES.min((CACHED_STATES / fold.state_bytes()).next_multiple_of(WIDE));
         let mut bands = 1;
         let (width, phases, strips);
-        let long_row = if sums_rows { row_sums::STEP + 1 } else { LONG_ROW.max(2 * turn) };
+        let long_row = if sums_rows { widening::STEP + 1 } else { LONG_ROW.max(2 * turn) };
         let along_rows = rows_are_finer
-            && fold.takes_runs()
+            && (sums_rows || fold.takes_runs(step.mask.is_some()))
             && along >= long_row
             && (along >= LONG_ROW || outputs >= WIDE);
         let phases_for = |width| phases_for(width, turn);

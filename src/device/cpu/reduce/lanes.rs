@@ -2,8 +2,8 @@
 
 use std::slice;
 
-use super::super::Simd;
 use super::super::simd::multiversion;
+use super::super::{Simd, bundle};
 use super::block::{Block, Everything, Filter, Masked, SkipNan, turn};
 use super::columns::absorb_columns;
 use super::fold::{FIELD_BYTES, Field, Fields, Fold};
@@ -49,7 +49,7 @@ impl States {
 pub trait LaneFold: Send + Sync {
     fn item(&self) -> DType;
     fn output(&self) -> DType;
-    fn takes_runs(&self) -> bool;
+    fn takes_runs(&self, is_masked: bool) -> bool;
     /// The dtype of each field of the state.
     fn fields(&self) -> [Option<DType>; 4];
 
@@ -79,6 +79,14 @@ struct Vectorised<F> {
     fold: F,
     simd: Simd,
     skip_nan: bool,
+}
+
+impl<F: Fold> Vectorised<F> {
+    /// Whether a [`HandLoop`](super::fold::HandLoop) can take the block.
+    fn is_plain(&self, block: &Block) -> bool {
+        let keeps_all = block.mask.is_none() && block.picked.is_empty() && !self.skip_nan;
+        keeps_all && block.width >= bundle::MOST_LANES
+    }
 }
 
 pub type A<F> = <<F as Fold>::State as Fields>::A;
@@ -120,8 +128,8 @@ impl<F: Fold> LaneFold for Vectorised<F> {
         F::Output::DTYPE
     }
 
-    fn takes_runs(&self) -> bool {
-        F::TAKES_RUNS
+    fn takes_runs(&self, is_masked: bool) -> bool {
+        F::TAKES_RUNS || (F::along_by_hand(self.simd).is_some() && !is_masked && !self.skip_nan)
     }
 
     fn fields(&self) -> [Option<DType>; 4] {
@@ -135,10 +143,16 @@ impl<F: Fold> LaneFold for Vectorised<F> {
 
     unsafe fn absorb(&self, states: States, at: usize, block: &Block) {
         assert!(block.phases.len() >= block.width);
+        if let Some(down) = F::down_by_hand(self.simd).filter(|_| self.is_plain(block)) {
+            return unsafe { down(states, at, block) };
+        }
         unsafe { filtered!(down, self, planes::<F>(states, at, block.width), block) }
     }
 
     unsafe fn absorb_along(&self, states: States, at: usize, block: &Block) {
+        if let Some(along) = F::along_by_hand(self.simd).filter(|_| self.is_plain(block)) {
+            return unsafe { along(states, at, block) };
+        }
         if const { F::TAKES_RUNS } && block.width >= turn(size_of::<F::Item>()) {
             return unsafe { filtered!(along, self, planes::<F>(states, at, block.rows), block) };
         }

@@ -10,11 +10,11 @@ mod group;
 mod lanes;
 mod phases;
 pub mod prefix;
-mod row_sums;
 mod runs;
 mod states;
 mod totals;
 mod whole;
+mod widening;
 
 use std::iter::repeat_n;
 use std::ops::Range;
@@ -31,12 +31,12 @@ use crate::tensor::{Axes, Axis};
 use folds::Needs;
 use geometry::Geometry;
 use lanes::{LANES, LaneFold, STATES_BYTES, States};
-use row_sums::RowSums;
 use states::Planes;
 pub use totals::Totals;
+use widening::RowSums;
 
 pub fn lower(step: &Reduce, tuning: Tuning, lowering: &mut Lowering<Launch>) {
-    if let Some(real) = part_by_part(step) {
+    if let Some(real) = part_by_part(step).filter(|_| RowSums::of(step, tuning.simd).is_none()) {
         return lower(&real, tuning, lowering);
     }
     if let Some(kernel) = whole::Whole::new(step, tuning) {

@@ -5,23 +5,24 @@
 
 use std::marker::PhantomData;
 
+use super::super::super::Simd;
 use super::super::super::floats::Floats;
 use super::super::super::real::log1p;
-use super::super::fold::Fold;
+use super::super::fold::{Fold, HandLoop};
 use super::super::group::Group;
 use super::exp::{EXP_UNIT, scaled_exp};
 use super::extreme::{Ordered, best_of, updated};
-use super::{pick, wide};
-use crate::tensor::C128;
+use super::{by_hand, pick, wide};
+use crate::tensor::{C128, DType};
 
 #[derive(Clone, Copy)]
 pub struct LogSumExp<T>(pub PhantomData<T>);
 
 /// The ties and the rest of a state, relative to a peak at least as high as its own.
 #[inline(always)]
-fn relative_to<T: Ordered + Floats>(peak: T, (own, ties, rest): (T, f64, f64)) -> (f64, f64) {
-    let shrunk = (ties + rest) * scaled_exp(wide(own) - wide(peak)) * EXP_UNIT;
-    (pick(own == peak, ties, 0.0), pick(own == peak, rest, shrunk))
+pub fn relative_to<W: Floats>(peak: W, (own, ties, rest): (W, W, W)) -> (W, W) {
+    let shrunk = (ties + rest) * scaled_exp(own - peak) * W::splat(EXP_UNIT);
+    (ties.and(own.equals(peak)), own.equals(peak).pick(rest, shrunk))
 }
 
 impl<T: Ordered + Floats> Fold for LogSumExp<T> {
@@ -31,6 +32,14 @@ impl<T: Ordered + Floats> Fold for LogSumExp<T> {
     type Output = f64;
     const SEES_NAN: bool = false;
 
+    fn down_by_hand(simd: Simd) -> Option<HandLoop> {
+        Some(by_hand::logsumexp::down(simd)[usize::from(T::DTYPE == DType::F64)])
+    }
+
+    fn along_by_hand(simd: Simd) -> Option<HandLoop> {
+        Some(by_hand::logsumexp::along(simd)[usize::from(T::DTYPE == DType::F64)])
+    }
+
     #[inline(always)]
     fn identity(self) -> Self::State {
         (T::LEAST, 0.0, 0.0)
@@ -39,7 +48,7 @@ impl<T: Ordered + Floats> Fold for LogSumExp<T> {
     #[inline(always)]
     fn absorb(self, state: Self::State, group: &impl Group<T>) -> Self::State {
         let peak = updated::<T, true>(state.0, best_of::<T, true>(group));
-        let (ties, rest) = relative_to(peak, state);
+        let (ties, rest) = relative_to(wide(peak), (wide(state.0), state.1, state.2));
         let new_ties = group.count_if(|x| x == peak);
         let new_rest = group.narrow_sum(
             #[inline(always)]
@@ -51,7 +60,8 @@ impl<T: Ordered + Floats> Fold for LogSumExp<T> {
     #[inline(always)]
     fn merge(self, a: Self::State, b: Self::State) -> Self::State {
         let peak = updated::<T, true>(a.0, b.0);
-        let (a, b) = (relative_to(peak, a), relative_to(peak, b));
+        let a = relative_to(wide(peak), (wide(a.0), a.1, a.2));
+        let b = relative_to(wide(peak), (wide(b.0), b.1, b.2));
         (peak, a.0 + b.0, a.1 + b.1)
     }
 

@@ -1,5 +1,6 @@
 //! The folds, and the choice of one for a method. `kernels/folds.cuh` has their CUDA twins.
 
+mod by_hand;
 mod complex;
 mod exact;
 mod exp;
@@ -12,13 +13,17 @@ mod variance;
 
 use std::marker::PhantomData;
 
+use half::{bf16, f16};
+
 use super::super::Simd;
 use super::lanes::{LaneFold, erase};
 use crate::program::{Fold, Method, Reduce};
 use crate::tensor::{C64, C128, DType, Element};
+pub use by_hand::logsumexp::Shares;
+pub use by_hand::product::{LOW_BITS, Scaled};
 use complex::{ComplexSum, ComplexVariance};
 use exact::{Count, Tally, WrappingProduct, WrappingSquares, WrappingSum};
-pub use exp::{EXP_UNIT, scaled_exp};
+pub use exp::EXP_UNIT;
 use extreme::{ArgExtreme, Extreme, Ordered};
 use logsumexp::{ComplexLogSumExp, LogSumExp};
 pub use norm::LEAST_SCALE;
@@ -134,7 +139,12 @@ pub fn choose(method: &Method, needs: Needs, simd: Simd) -> Box<dyn LaneFold> {
             if needs.terms.is_some() && !skip_nan && (item == DType::F64 || has_room) =>
         {
             let divisor = needs.terms.filter(|_| mean).map(|terms| terms as f64);
-            float!(T => PlainSum::<T> { divisor, item: PhantomData })
+            let in_place = has_room && !method.magnitude;
+            match method.input {
+                DType::F16 if in_place => erase(PlainSum::<f16>::new(divisor), simd, false),
+                DType::BF16 if in_place => erase(PlainSum::<bf16>::new(divisor), simd, false),
+                _ => float!(T => PlainSum::<T>::new(divisor)),
+            }
         }
         Fold::Sum | Fold::Mean => float!(T => Sum::<T>::new(mean, counts)),
         Fold::Product if item == DType::F32 && needs.terms.is_some() && !skip_nan => {

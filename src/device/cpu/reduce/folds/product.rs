@@ -4,10 +4,11 @@
 use std::marker::PhantomData;
 use std::ops::Mul;
 
-use super::super::fold::Fold;
+use super::super::super::Simd;
+use super::super::fold::{Fold, HandLoop};
 use super::super::group::Group;
-use super::{pick, two_to};
-use crate::tensor::{C128, Element};
+use super::{by_hand, pick, two_to};
+use crate::tensor::{C128, DType, Element};
 
 pub trait Factor: Element + Mul<Output = Self> + Mul<f64, Output = Self> {
     /// The bits of the larger part's absolute value.
@@ -43,6 +44,10 @@ impl<T: Factor> Fold for Product<T> {
     type State = (T, i64);
     type Output = T;
     const TAKES_RUNS: bool = false;
+
+    fn along_by_hand(simd: Simd) -> Option<HandLoop> {
+        (T::DTYPE == DType::F64).then(|| by_hand::product::along(simd)[1])
+    }
 
     #[inline(always)]
     fn identity(self) -> (T, i64) {
@@ -80,7 +85,7 @@ impl<T: Factor> Fold for Product<T> {
 #[derive(Clone, Copy)]
 pub struct NarrowProduct;
 
-const WIDE: Product<f64> = Product(PhantomData);
+pub const WIDE: Product<f64> = Product(PhantomData);
 
 impl Fold for NarrowProduct {
     type Item = f32;
@@ -88,7 +93,12 @@ impl Fold for NarrowProduct {
     type Output = f64;
     const SEES_NAN: bool = false;
     const TAKES_MASK: bool = false;
+    const TAKES_RUNS: bool = false;
     const JOINS_EIGHT: bool = false;
+
+    fn along_by_hand(simd: Simd) -> Option<HandLoop> {
+        Some(by_hand::product::along(simd)[0])
+    }
 
     #[inline(always)]
     fn identity(self) -> (f64, i64) {

@@ -2,8 +2,12 @@
 
 use std::marker::PhantomData;
 
-use super::super::fold::Fold;
+use half::{bf16, f16};
+
+use super::super::super::Simd;
+use super::super::fold::{Fold, HandLoop};
 use super::super::group::Group;
+use super::super::widening;
 use super::{pick, wide};
 use crate::tensor::Element;
 
@@ -75,28 +79,48 @@ impl<T: Element> Fold for Sum<T> {
 }
 
 /// A sum in which every element counts, and whose state stays on this device. Its fewer fields
-/// let it keep up with memory. `float32` items get no compensation, so they must be small
-/// integers or have a result no wider.
+/// let it keep up with memory. Narrow items get no compensation, so they must be small
+/// integers or have a result no wider than `float32`.
 #[derive(Clone, Copy)]
 pub struct PlainSum<T> {
     /// The number of terms, for a mean.
-    pub divisor: Option<f64>,
-    pub item: PhantomData<T>,
+    divisor: Option<f64>,
+    item: PhantomData<T>,
 }
 
 impl<T> PlainSum<T> {
+    pub fn new(divisor: Option<f64>) -> Self {
+        Self { divisor, item: PhantomData }
+    }
+
     #[inline(always)]
     fn of(self, sum: f64) -> f64 {
         self.divisor.map_or(sum, |count| sum / count)
     }
 }
 
-impl Fold for PlainSum<f32> {
-    type Item = f32;
+/// A float no wider than `float32`.
+pub trait Narrow: Element {}
+
+impl Narrow for f32 {}
+impl Narrow for f16 {}
+impl Narrow for bf16 {}
+
+impl<T: Narrow> Fold for PlainSum<T> {
+    type Item = T;
     type State = (f64,);
     type Output = f64;
     const SEES_NAN: bool = false;
     const TAKES_MASK: bool = false;
+    const TAKES_RUNS: bool = !T::DTYPE.is_half();
+
+    fn down_by_hand(simd: Simd) -> Option<HandLoop> {
+        if const { T::DTYPE.is_half() } {
+            Some(widening::columns::sums::<Self>(simd))
+        } else {
+            None
+        }
+    }
 
     #[inline(always)]
     fn identity(self) -> (f64,) {
@@ -104,7 +128,7 @@ impl Fold for PlainSum<f32> {
     }
 
     #[inline(always)]
-    fn absorb(self, state: (f64,), group: &impl Group<f32>) -> (f64,) {
+    fn absorb(self, state: (f64,), group: &impl Group<T>) -> (f64,) {
         self.merge(state, (group.sum(wide),))
     }
 

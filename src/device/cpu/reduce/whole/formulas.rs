@@ -1,30 +1,27 @@
 //! Each reduction of terms that are all at hand. These guard against overflow and rounding as the folds of
 //! the same names do, but need no state that can be merged.
 
-use super::super::super::eight::{BLOCK, Eight};
-use super::super::super::floats::{Floats, Several};
+use super::super::super::bundle::{BLOCK, Bundle, each, sum_of};
+use super::super::super::floats::Floats;
 use super::super::super::real::log1p;
-use super::super::folds::{EXP_UNIT, LEAST_SCALE, scaled_exp, two_to};
+use super::super::folds::{EXP_UNIT, LEAST_SCALE, LOW_BITS, Scaled, Shares, two_to};
 use super::walk::Terms;
 use crate::program::{Fold, Method};
 
-/// Adding this leaves an integer that is not negative in the low bits.
-const LOW_BITS: f64 = (1u64 << 52) as f64;
-
 pub trait Formula: Copy {
     fn new(method: &Method) -> Self;
-    fn of<V: Eight>(self, terms: &mut impl Terms<V>) -> V::Wide;
+    fn of<V: Bundle>(self, terms: &mut impl Terms<V>) -> V::Wide;
 
     /// How often `of` goes through the terms, as a rule.
-    fn passes<V: Eight>() -> usize {
+    fn passes<V: Bundle>() -> usize {
         1
     }
 }
 
 /// A sum in `float64`, and what rounding took from it if the items leave it no room.
-struct Total<V: Eight>(V::Wide, V::Wide);
+struct Total<V: Bundle>(V::Wide, V::Wide);
 
-impl<V: Eight> Total<V> {
+impl<V: Bundle> Total<V> {
     #[inline(always)]
     fn new() -> Self {
         Self(Floats::splat(0.0), Floats::splat(0.0))
@@ -51,36 +48,6 @@ impl<V: Eight> Total<V> {
     }
 }
 
-/// As `array::map`. Code within a closure would not be compiled for the caller's SIMD level.
-macro_rules! each {
-    ($block:expr, |$x:ident| $value:expr) => {{
-        let [a, b, c, d] = $block;
-        [
-            {
-                let $x = a;
-                $value
-            },
-            {
-                let $x = b;
-                $value
-            },
-            {
-                let $x = c;
-                $value
-            },
-            {
-                let $x = d;
-                $value
-            },
-        ]
-    }};
-}
-
-#[inline(always)]
-fn sum_of<V: Eight>([a, b, c, d]: [V; BLOCK]) -> V {
-    (a + b) + (c + d)
-}
-
 #[derive(Clone, Copy)]
 pub struct Sum<const SKIPS_NAN: bool> {
     mean: bool,
@@ -92,7 +59,7 @@ impl<const SKIPS_NAN: bool> Formula for Sum<SKIPS_NAN> {
     }
 
     #[inline(always)]
-    fn of<V: Eight>(self, terms: &mut impl Terms<V>) -> V::Wide {
+    fn of<V: Bundle>(self, terms: &mut impl Terms<V>) -> V::Wide {
         let (mut total, mut count) = (Total::<V>::new(), V::splat(0.0));
         for mut block in terms.blocks(Floats::splat(if SKIPS_NAN { f64::NAN } else { 0.0 })) {
             if SKIPS_NAN {
@@ -107,19 +74,19 @@ impl<const SKIPS_NAN: bool> Formula for Sum<SKIPS_NAN> {
 }
 
 #[inline(always)]
-fn worst<V: Eight, const MAX: bool>() -> V {
+fn worst<V: Bundle, const MAX: bool>() -> V {
     Floats::splat(if MAX { f64::NEG_INFINITY } else { f64::INFINITY })
 }
 
 /// Passes over a challenger that is NaN.
 #[inline(always)]
-fn better<V: Eight, const MAX: bool>(challenger: V, holder: V) -> V {
+fn better<V: Bundle, const MAX: bool>(challenger: V, holder: V) -> V {
     if MAX { challenger.max(holder) } else { challenger.min(holder) }
 }
 
 /// The extreme, or NaN if any term is.
 #[inline(always)]
-fn best_of<V: Eight, const MAX: bool>(terms: &mut impl Terms<V>) -> V {
+fn best_of<V: Bundle, const MAX: bool>(terms: &mut impl Terms<V>) -> V {
     let (mut best, mut has_nan) = (worst::<V, MAX>(), V::splat(0.0));
     for [a, b, c, d] in terms.blocks(best) {
         let pairs = (better::<V, MAX>(a, b), better::<V, MAX>(c, d));
@@ -138,7 +105,7 @@ impl<const MAX: bool, const SKIPS_NAN: bool> Formula for Extreme<MAX, SKIPS_NAN>
     }
 
     #[inline(always)]
-    fn of<V: Eight>(self, terms: &mut impl Terms<V>) -> V::Wide {
+    fn of<V: Bundle>(self, terms: &mut impl Terms<V>) -> V::Wide {
         if !SKIPS_NAN {
             return best_of::<V, MAX>(terms).widen();
         }
@@ -161,7 +128,7 @@ impl<const MAX: bool> Formula for ArgExtreme<MAX> {
     }
 
     #[inline(always)]
-    fn of<V: Eight>(self, terms: &mut impl Terms<V>) -> V::Wide {
+    fn of<V: Bundle>(self, terms: &mut impl Terms<V>) -> V::Wide {
         let (zero, one) = (V::splat(0.0), V::splat(1.0));
         let (mut best, mut found, mut position, mut has_nan) =
             (worst::<V, MAX>(), zero, zero, zero);
@@ -200,13 +167,13 @@ impl Formula for Variance {
         Self { ddof, root }
     }
 
-    fn passes<V: Eight>() -> usize {
+    fn passes<V: Bundle>() -> usize {
         1 + usize::from(V::IS_WIDE)
     }
 
     /// From the distances to a centre: the first term, or for `float64` nearly the mean.
     #[inline(always)]
-    fn of<V: Eight>(self, terms: &mut impl Terms<V>) -> V::Wide {
+    fn of<V: Bundle>(self, terms: &mut impl Terms<V>) -> V::Wide {
         let (count, mut centre) = (terms.len() as f64, terms.first());
         if V::IS_WIDE {
             // Scaled down, so that the centre is finite whenever the terms are.
@@ -239,11 +206,6 @@ fn powers_of_two<V: Floats<Number = f64>>(exponent: V) -> V {
     (exponent + Floats::splat(LOW_BITS + 1023.0)).raise_exponent()
 }
 
-#[inline(always)]
-fn clamp<V: Floats>(value: V, least: f64, most: f64) -> V {
-    value.max(Floats::splat(least)).min(Floats::splat(most))
-}
-
 #[derive(Clone, Copy)]
 pub struct Squares {
     root: bool,
@@ -254,12 +216,12 @@ impl Formula for Squares {
         Self { root: method.fold == Fold::Squares { root: true } }
     }
 
-    fn passes<V: Eight>() -> usize {
+    fn passes<V: Bundle>() -> usize {
         1 + usize::from(V::IS_WIDE)
     }
 
     #[inline(always)]
-    fn of<V: Eight>(self, terms: &mut impl Terms<V>) -> V::Wide {
+    fn of<V: Bundle>(self, terms: &mut impl Terms<V>) -> V::Wide {
         let (zero, one) = (V::splat(0.0), V::Wide::splat(1.0));
         let mut unit = one;
         if V::IS_WIDE {
@@ -268,7 +230,7 @@ impl Formula for Squares {
                 let [a, b, c, d] = each!(block, |x| x.and(V::splat(f64::INFINITY)));
                 largest = largest.max(a.max(b).max(c.max(d)));
             }
-            unit = clamp(largest.widen(), two_to(LEAST_SCALE), two_to(1022));
+            unit = largest.widen().clamp(two_to(LEAST_SCALE), two_to(1022));
         }
         let (mut total, inverse) = (Total::<V>::new(), one / unit);
         for block in terms.blocks(zero) {
@@ -281,35 +243,20 @@ impl Formula for Squares {
 #[derive(Clone, Copy)]
 pub struct Product;
 
-/// `value` as a number between 2^-52 and 4, unless it is zero or not finite. Adds the power of two
-/// that it has lost to `exponent`.
-#[inline(always)]
-fn normalise<V: Floats<Number = f64>>(value: V, exponent: &mut V) -> V {
-    let flipped = V::splat(f64::INFINITY).without(value);
-    let factor = clamp(flipped, f64::MIN_POSITIVE, two_to(1022));
-    let biased = factor.lower_exponent().or(V::splat(LOW_BITS));
-    *exponent = *exponent + (V::splat(LOW_BITS + 1023.0) - biased);
-    value * factor
-}
-
 impl Formula for Product {
     fn new(_: &Method) -> Self {
         Self
     }
 
     #[inline(always)]
-    fn of<V: Eight>(self, terms: &mut impl Terms<V>) -> V::Wide {
-        let (mut mantissa, mut exponent) = (V::Wide::splat(1.0), V::Wide::splat(0.0));
+    fn of<V: Bundle>(self, terms: &mut impl Terms<V>) -> V::Wide {
+        let mut product = Scaled::<V>::new();
         for block in terms.blocks(Floats::splat(1.0)) {
-            let mut factors = each!(block, |x| x.widen());
-            if V::IS_WIDE {
-                factors = each!(factors, |x| normalise(x, &mut exponent));
-            }
-            let [a, b, c, d] = factors;
-            mantissa = normalise(mantissa * ((a * b) * (c * d)), &mut exponent);
+            product.multiply(block);
         }
-        let last = clamp(exponent, -1022.0, 1023.0);
-        mantissa * powers_of_two(clamp(exponent - last, -900.0, 1023.0)) * powers_of_two(last)
+        let Scaled { mantissa, exponent } = product;
+        let last = exponent.clamp(-1022.0, 1023.0);
+        mantissa * powers_of_two((exponent - last).clamp(-900.0, 1023.0)) * powers_of_two(last)
     }
 }
 
@@ -321,37 +268,22 @@ impl Formula for LogSumExp {
         Self
     }
 
-    fn passes<V: Eight>() -> usize {
+    fn passes<V: Bundle>() -> usize {
         2
     }
 
     #[inline(always)]
-    fn of<V: Eight>(self, terms: &mut impl Terms<V>) -> V::Wide {
+    fn of<V: Bundle>(self, terms: &mut impl Terms<V>) -> V::Wide {
         let peak = best_of::<V, true>(terms);
-        let (mut ties, mut rest) = (V::splat(-1.0), V::Wide::splat(0.0));
-        // Then the errors of adding a block in its own precision cancel.
-        let terms_are_many = terms.len() >= 80;
+        let mut shares = Shares::new(peak, terms.len());
         for block in terms.blocks(worst::<V, true>()) {
-            ties = ties + sum_of(each!(block, |x| x.equals(peak).and(V::splat(1.0))));
-            // A tie becomes NaN, whose power is zero.
-            let [a, b, c, d] = each!(block, |x| (x - peak).or(x.equals(peak)));
-            // Four registers at a time hide the latency, and leave room for what each needs.
-            let powers = if V::IS_WIDE {
-                let [a, b] = scaled_exp(Several([a, b])).0;
-                let [c, d] = scaled_exp(Several([c, d])).0;
-                [a, b, c, d]
-            } else {
-                scaled_exp(Several([a, b, c, d])).0
-            };
-            rest = rest
-                + if terms_are_many {
-                    sum_of(powers).widen()
-                } else {
-                    sum_of(each!(powers, |x| x.widen()))
-                };
+            shares.add(block);
         }
-        let sum = peak.widen()
-            + Eight::of((ties.widen() + rest * Floats::splat(EXP_UNIT)).map(log1p::<V::Number>));
-        peak.widen().where_nan().pick(Floats::splat(f64::NAN), sum)
+        let mut excess =
+            (shares.ties - V::splat(1.0)).widen() + shares.rest * Floats::splat(EXP_UNIT);
+        for sum in excess.numbers() {
+            *sum = log1p::<V::Number>(*sum);
+        }
+        peak.widen().where_nan().pick(Floats::splat(f64::NAN), peak.widen() + excess)
     }
 }

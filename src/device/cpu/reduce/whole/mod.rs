@@ -1,14 +1,14 @@
-//! Reductions with few terms to each result. Eight results at a time are worked out whole, in registers,
+//! Reductions with few terms to each result. A bundle of results at a time is worked out whole, in registers,
 //! where resetting, storing and finishing their states would take longer than reading the terms.
 
 mod formulas;
 mod walk;
 
+use super::super::bundle::{self, BLOCK, Bundle, MOST_LANES, for_bundles};
 use super::super::cut::{Cut, pieces_of};
-use super::super::eight::{self, BLOCK, Eight, LANES};
 use super::super::grid::Grid;
 use super::super::scratch::Scratch;
-use super::super::simd::{FAR, Level, STREAM_AHEAD, Simd, for_level};
+use super::super::simd::{FAR, STREAM_AHEAD, Simd};
 use super::super::transfer::Transfer;
 use super::super::{Frame, Kernel, Tuning};
 use crate::program::{Fold, Method, Place, Reduce};
@@ -43,16 +43,16 @@ impl Whole {
     pub fn new(step: &Reduce, tuning: Tuning) -> Option<Self> {
         let (method, [slabs, terms, width]) = (step.method, dense_shape(step)?);
         let item = item_for(&method).filter(|_| step.mask.is_none() && !step.gives_states)?;
-        if slabs * width < 4 * LANES || !is_quicker(&method, item, terms, width) {
+        if slabs * width < 2 * MOST_LANES || !is_quicker(&method, item, terms, width) {
             return None;
         }
-        let mut columns = (TILE_BYTES / (terms * item.size())).max(1).next_multiple_of(LANES);
+        let mut columns = (TILE_BYTES / (terms * item.size())).max(1).next_multiple_of(MOST_LANES);
         if terms * width * item.size() <= SMALL_SLAB {
             columns = columns.max(width);
         }
         let cuts = match width {
             1 => [Cut::every(slabs, columns), Cut::every(1, 1)],
-            _ => [Cut::every(slabs, columns / width), Cut::evenly(width, columns, 2 * LANES)],
+            _ => [Cut::every(slabs, columns / width), Cut::evenly(width, columns, MOST_LANES)],
         };
         let tile_bytes = cuts[0].step * terms * cuts[1].step * item.size();
         Some(Self {
@@ -103,13 +103,11 @@ fn is_quicker(method: &Method, item: DType, terms: usize, width: usize) -> bool 
     let is_integer = !method.input.is_inexact() && !matches!(method.fold, Fold::Variance { .. });
     let is_small = terms * width * item.size() <= SMALL_SLAB;
     let most = match (method.fold, width) {
-        (Fold::LogSumExp, _) => 8192,
         (Fold::ArgMin | Fold::ArgMax, 1) if is_integer => 128,
         (_, 1) if is_integer => 15,
         (_, 256..) if is_integer => 0,
         (_, 64..) if is_integer => 8,
         (_, 1) if is_narrow_sum && !method.skip_nan => 24,
-        (Fold::Product, 1) if item == DType::F64 => 8192,
         (Fold::Min | Fold::Max | Fold::ArgMin | Fold::ArgMax, 1) => 512,
         _ if is_small => 256,
         // Each term is a stream of its own.
@@ -134,27 +132,22 @@ fn leaf_for(method: &Method, item: DType, is_rows: bool, simd: Simd) -> Option<L
         (Fold::LogSumExp, false) => leaves::<LogSumExp>,
         _ => return None,
     };
-    Some(leaves(simd)[usize::from(item == DType::F64)][usize::from(is_rows)])
+    Some(leaves(simd, is_rows)[usize::from(item == DType::F64)])
 }
 
-/// By the item's width, then by whether the terms lie along rows. AVX-512 has no loops of its own.
-fn leaves<F: Formula>(simd: Simd) -> [[Leaf; 2]; 2] {
+/// For `float32` items, and for `float64`.
+fn leaves<F: Formula>(simd: Simd, is_rows: bool) -> [Leaf; 2] {
     macro_rules! leaves {
-        ($level:ident, $($kind:ty),+) => {{
-            // SAFETY: as the caller of a leaf promises.
-            for_level! { $level
-                unsafe fn leaf<V: Eight, F: Formula, const ALONG_ROWS: bool>(method: &Method, tile: &Slabs) {
+        ($along_rows:tt) => {
+            for_bundles!(simd, leaf::<F, $along_rows> =
+                unsafe fn leaf<V: Bundle, F: Formula, const ALONG_ROWS: bool>(method: &Method, tile: &Slabs) {
+                    // SAFETY: as the caller of a leaf promises.
                     unsafe { walk::reduce::<V, F, ALONG_ROWS>(F::new(method), tile) }
                 }
-            }
-            [$([leaf::<$kind, F, false>, leaf::<$kind, F, true>]),+]
-        }};
+            )
+        };
     }
-    match simd.level() {
-        Level::Baseline => leaves!(Baseline, eight::baseline::F32x8, eight::baseline::F64x8),
-        #[cfg(target_arch = "x86_64")]
-        _ => leaves!(Avx2, eight::avx2::F32x8, eight::avx2::F64x8),
-    }
+    if is_rows { leaves!(true) } else { leaves!(false) }
 }
 
 impl Kernel for Whole {
@@ -165,6 +158,7 @@ impl Kernel for Whole {
     unsafe fn run(&self, task: usize, frame: &Frame, scratch: &mut Scratch) {
         let Self { input, output, item, terms, cuts: [all_slabs, all_columns], .. } = *self;
         let (whole_width, size) = (all_columns.total, input.dtype.size());
+        let lanes = bundle::lanes(self.tuning.simd, item.size());
         let mut transfer = Transfer { simd: self.tuning.simd, spare: &mut scratch.spare };
         let dtype = match output.dtype {
             DType::F32 => DType::F32,
@@ -174,7 +168,10 @@ impl Kernel for Whole {
             float if float.is_inexact() => DType::F64,
             _ => DType::I64,
         };
-        for tile in self.tiles_per_task.piece(task) {
+        let tiles = self.tiles_per_task.piece(task);
+        let [last_slabs, last_columns] = pieces_of(self.cuts, tiles.end - 1);
+        let task_end = (last_slabs.end - 1) * whole_width + last_columns.end;
+        for tile in tiles {
             let [slabs, columns] = pieces_of(self.cuts, tile);
             let (rows, width, count) =
                 (slabs.len() * terms, columns.len(), slabs.len() * columns.len());
@@ -183,16 +180,17 @@ impl Kernel for Whole {
             let grid = |base, dtype, pitch| Grid::dense(base, dtype, shape[0], shape[1], pitch);
             let source =
                 grid(frame.address(input), input.dtype, whole_width).shifted(first as isize);
+            let first_result = slabs.start * whole_width + columns.start;
             let target = Grid::dense(frame.address(output), output.dtype, 1, count, count)
-                .shifted((slabs.start * whole_width + columns.start) as isize);
+                .shifted(first_result as isize);
 
-            // The leaves take whole eights and blocks, and so run past the end of a ragged tile.
+            // The leaves take whole bundles and blocks, and so run past the end of a ragged tile.
             let (extra_items, extra_results) = match whole_width {
                 1 => {
-                    let extra = count.next_multiple_of(LANES) - count;
+                    let extra = count.next_multiple_of(lanes) - count;
                     (extra * terms + terms.next_multiple_of(BLOCK) - terms, extra)
                 }
-                _ => (width.next_multiple_of(LANES) - width, width.next_multiple_of(LANES) - width),
+                _ => (width.next_multiple_of(lanes) - width, width.next_multiple_of(lanes) - width),
             };
             let end = first + (rows - 1) * whole_width + width + extra_items;
             let mut items = source;
@@ -203,23 +201,25 @@ impl Kernel for Whole {
                 unsafe { transfer.copy(items, source, 0) };
             }
             let mut results = target;
-            if output.dtype != dtype || extra_results > 0 {
+            // Extra results may land where this task has yet to write.
+            if output.dtype != dtype || first_result + count + extra_results > task_end {
                 let stage = scratch.tiles[1].get((count + extra_results) * dtype.size());
                 results = Grid::dense(stage, dtype, 1, count, count);
             }
-            let distance = match whole_width {
-                1 => FAR as usize,
-                _ if width < whole_width => ROW_AHEAD.min(2 * width * size),
-                _ => (STREAM_AHEAD as usize).max(terms * width * size),
+            let (width_bytes, slab_bytes) = (whole_width * size, terms * whole_width * size);
+            let (distance, steps) = match whole_width {
+                _ if !self.tuning.prefetch => (0, [0; 3]),
+                1 => (FAR as usize, [slab_bytes, 0, 0]),
+                _ if width < whole_width => {
+                    (ROW_AHEAD.min(2 * width * size), [slab_bytes, lanes * size, width_bytes])
+                }
+                // A later slab, in the order of memory and not that in which it will be read.
+                _ => {
+                    let term = width_bytes.div_ceil(width.div_ceil(lanes));
+                    (STREAM_AHEAD as usize + slab_bytes, [slab_bytes, terms * term, term])
+                }
             };
-            let ahead = match self.tuning.prefetch {
-                true => Ahead {
-                    base: source.at(0, 0).wrapping_add(distance),
-                    step: whole_width * size,
-                    item_size: size,
-                },
-                false => Ahead { base: source.at(0, 0), step: 0, item_size: 0 },
-            };
+            let ahead = Ahead { base: source.at(0, 0).wrapping_add(distance), steps };
             let step = items.bytes(items.rows.stride) as usize;
             let tile = Slabs {
                 items: items.at(0, 0),

@@ -1,8 +1,9 @@
-//! The loop over a tile, which gives a formula the terms of eight results at a time.
+//! The loop over a tile, which gives a formula the terms of a bundle of results at a time.
 
-use super::super::super::eight::{BLOCK, Eight, LANES, prefetch_block};
+use super::super::super::bundle::{BLOCK, Bundle, four_rows, prefetch_block};
+use super::super::super::floats::Floats;
 use super::super::super::real::ROUNDER;
-use super::super::super::simd::prefetch;
+use super::super::super::simd::{prefetch, prefetch_span};
 use super::formulas::Formula;
 use crate::tensor::{DType, Element};
 
@@ -20,20 +21,20 @@ pub struct Slabs {
     pub step: usize,
     /// What to prefetch: the same tile where it comes from, but further on.
     pub ahead: Ahead,
-    /// Dense `float32`, `float64` or `int64`, with room for a whole last eight.
+    /// Dense `float32`, `float64` or `int64`, with room for a whole last bundle.
     pub results: *mut u8,
     pub dtype: DType,
 }
 
+/// Where prefetching starts, and how far it moves with each slab, each bundle of a slab and each term.
 #[derive(Clone, Copy)]
 pub struct Ahead {
     pub base: *const u8,
-    pub step: usize,
-    pub item_size: usize,
+    pub steps: [usize; 3],
 }
 
-/// The terms of eight results, which a formula may go through more than once.
-pub trait Terms<V: Eight> {
+/// The terms of a bundle of results, which a formula may go through more than once.
+pub trait Terms<V: Bundle> {
     fn len(&self) -> usize;
     fn first(&self) -> V;
     /// The terms from `at` on, of which there are so many `left`. The rest are `padding`.
@@ -45,13 +46,13 @@ pub trait Terms<V: Eight> {
     }
 }
 
-pub struct Blocks<'a, V: Eight, T: ?Sized> {
+pub struct Blocks<'a, V: Bundle, T: ?Sized> {
     terms: &'a mut T,
     at: usize,
     padding: V,
 }
 
-impl<V: Eight, T: Terms<V>> Iterator for Blocks<'_, V, T> {
+impl<V: Bundle, T: Terms<V>> Iterator for Blocks<'_, V, T> {
     type Item = [V; BLOCK];
 
     #[inline(always)]
@@ -65,7 +66,7 @@ impl<V: Eight, T: Terms<V>> Iterator for Blocks<'_, V, T> {
     }
 }
 
-/// Eight rows that follow each other.
+/// Rows that follow each other, one for each lane.
 struct Rows {
     first: *const u8,
     len: usize,
@@ -74,7 +75,7 @@ struct Rows {
     pace: usize,
 }
 
-impl<V: Eight> Terms<V> for Rows {
+impl<V: Bundle> Terms<V> for Rows {
     #[inline(always)]
     fn len(&self) -> usize {
         self.len
@@ -104,24 +105,15 @@ impl<V: Eight> Terms<V> for Rows {
     }
 }
 
-/// Eight neighbouring columns.
+/// Neighbouring columns, one for each lane.
 struct Columns {
-    first: *const u8,
     len: usize,
-    step: usize,
-    ahead: Ahead,
+    /// Each is where the first term is, and the step to the next.
+    items: (*const u8, usize),
+    ahead: (*const u8, usize),
 }
 
-impl Columns {
-    #[inline(always)]
-    fn term<V: Eight>(&self, at: usize) -> V {
-        prefetch(self.ahead.base, (at * self.ahead.step) as isize);
-        // SAFETY: `down_columns` may read eight items of each term.
-        unsafe { Eight::load(self.first.add(at * self.step)) }
-    }
-}
-
-impl<V: Eight> Terms<V> for Columns {
+impl<V: Bundle> Terms<V> for Columns {
     #[inline(always)]
     fn len(&self) -> usize {
         self.len
@@ -129,18 +121,26 @@ impl<V: Eight> Terms<V> for Columns {
 
     #[inline(always)]
     fn first(&self) -> V {
-        self.term(0)
+        // SAFETY: as for `block`.
+        unsafe { V::load(self.items.0) }
     }
 
     #[inline(always)]
     fn block(&mut self, at: usize, left: usize, padding: V) -> [V; BLOCK] {
-        let a = self.term(at);
+        let items = four_rows(self.items.0, self.items.1, at);
+        let ahead = four_rows(self.ahead.0, self.ahead.1, at);
+        let term = |turn: usize| {
+            prefetch(ahead[turn], 0);
+            // SAFETY: `down_columns` may read a bundle of each term.
+            unsafe { V::load(items[turn]) }
+        };
+        let a = term(0);
         if left >= BLOCK {
-            return [a, self.term(at + 1), self.term(at + 2), self.term(at + 3)];
+            return [a, term(1), term(2), term(3)];
         }
         match left {
-            3 => [a, self.term(at + 1), self.term(at + 2), padding],
-            2 => [a, self.term(at + 1), padding, padding],
+            3 => [a, term(1), term(2), padding],
+            2 => [a, term(1), padding, padding],
             _ => [a, padding, padding, padding],
         }
     }
@@ -149,9 +149,9 @@ impl<V: Eight> Terms<V> for Columns {
 /// The shortest lengths get loops of their own, in which a formula is straight-line code.
 ///
 /// # Safety
-/// The items can be read as far as if the tile ended with a whole eight and, along rows, a whole block.
+/// The items can be read as far as if the tile ended with a whole bundle and, along rows, a whole block.
 #[inline(always)]
-pub unsafe fn reduce<V: Eight, F: Formula, const ALONG_ROWS: bool>(formula: F, tile: &Slabs) {
+pub unsafe fn reduce<V: Bundle, F: Formula, const ALONG_ROWS: bool>(formula: F, tile: &Slabs) {
     macro_rules! with {
         ($terms:expr) => {{
             let tile = Slabs { terms: $terms, ..*tile };
@@ -178,51 +178,54 @@ pub unsafe fn reduce<V: Eight, F: Formula, const ALONG_ROWS: bool>(formula: F, t
 }
 
 #[inline(always)]
-unsafe fn along_rows<V: Eight, F: Formula>(formula: F, tile: Slabs) {
+unsafe fn along_rows<V: Bundle, F: Formula>(formula: F, tile: Slabs) {
     let Slabs { items, slabs, terms: len, ahead, .. } = tile;
-    let pace = LANES * len * ahead.step / (len.div_ceil(BLOCK) * F::passes::<V>());
-    for eight in 0..slabs.div_ceil(LANES) {
-        let skipped = eight * LANES * len;
+    let pace = V::LANES * ahead.steps[0] / (len.div_ceil(BLOCK) * F::passes::<V>());
+    for bundle in 0..slabs.div_ceil(V::LANES) {
+        let skipped = bundle * V::LANES * len;
         let first = items.wrapping_add(skipped * size_of::<V::Number>());
-        let ahead = ahead.base.wrapping_add(skipped * ahead.step);
+        let ahead = ahead.base.wrapping_add(bundle * V::LANES * ahead.steps[0]);
         let mut rows = Rows { first, len, ahead, pace };
         // SAFETY: as the tile says.
-        unsafe { store::<V>(formula.of::<V>(&mut rows), &tile, eight * LANES) };
+        unsafe { store::<V>(formula.of::<V>(&mut rows), &tile, bundle * V::LANES) };
     }
 }
 
 #[inline(always)]
-unsafe fn down_columns<V: Eight, F: Formula>(formula: F, tile: Slabs) {
+unsafe fn down_columns<V: Bundle, F: Formula>(formula: F, tile: Slabs) {
     let Slabs { items, slabs, terms: len, width, step, ahead, .. } = tile;
-    for slab in 0..slabs {
-        for eight in 0..width.div_ceil(LANES) {
-            let at = |step: usize, size: usize| slab * len * step + eight * LANES * size;
-            let first = items.wrapping_add(at(step, size_of::<V::Number>()));
-            let base = ahead.base.wrapping_add(at(ahead.step, ahead.item_size));
-            let mut columns = Columns { first, len, step, ahead: Ahead { base, ..ahead } };
-            // SAFETY: as the tile says. What lands past a slab's results is overwritten by the next.
-            unsafe {
-                store::<V>(formula.of::<V>(&mut columns), &tile, slab * width + eight * LANES)
-            };
+    let (mut slab, mut column, mut passed) = (0, 0, 0);
+    // One loop, for which the compiler keeps fewer counters than for two.
+    while slab < slabs {
+        let first = items.wrapping_add(slab * len * step + column * size_of::<V::Number>());
+        let wanted = ahead.base.wrapping_add(slab * ahead.steps[0] + passed);
+        let mut columns = Columns { len, items: (first, step), ahead: (wanted, ahead.steps[2]) };
+        // SAFETY: as the tile says. What lands past a slab's results is overwritten by the next.
+        unsafe { store::<V>(formula.of::<V>(&mut columns), &tile, slab * width + column) };
+        (column, passed) = (column + V::LANES, passed + ahead.steps[1]);
+        if column >= width {
+            (slab, column, passed) = (slab + 1, 0, 0);
         }
     }
 }
 
 #[inline(always)]
-unsafe fn store<V: Eight>(results: V::Wide, tile: &Slabs, at: usize) {
+unsafe fn store<V: Bundle>(results: V::Wide, tile: &Slabs, at: usize) {
     #[inline(always)]
-    unsafe fn put<T>(values: [T; LANES], first: *mut T) {
-        prefetch(first, RESULTS_AHEAD);
-        // SAFETY: as the caller promises.
-        unsafe { first.cast::<[T; LANES]>().write(values) }
+    unsafe fn put<W: Floats, T>(mut values: W, first: *mut T, convert: impl Fn(W::Number) -> T) {
+        prefetch_span(first, W::LANES * size_of::<T>(), RESULTS_AHEAD);
+        for (lane, value) in values.numbers().iter().enumerate() {
+            // SAFETY: as the caller promises.
+            unsafe { first.add(lane).write(convert(*value)) };
+        }
     }
     let integer = |x: f64| (x + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits());
     // SAFETY: as the caller promises.
     unsafe {
         match tile.dtype {
-            DType::F32 => put(results.map(f64::cast::<f32>), tile.results.cast::<f32>().add(at)),
-            DType::F64 => put(results.map(|x| x), tile.results.cast::<f64>().add(at)),
-            _ => put(results.map(integer), tile.results.cast::<u64>().add(at)),
+            DType::F32 => put(results, tile.results.cast::<f32>().add(at), f64::cast),
+            DType::F64 => put(results, tile.results.cast::<f64>().add(at), |x| x),
+            _ => put(results, tile.results.cast::<u64>().add(at), integer),
         }
     }
 }

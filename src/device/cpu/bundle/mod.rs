@@ -1,0 +1,123 @@
+//! A register or two of floats, each of which belongs to a result of its own.
+
+#[cfg(target_arch = "x86_64")]
+pub mod avx2;
+#[cfg(target_arch = "x86_64")]
+pub mod avx512;
+pub mod baseline;
+
+use super::floats::Floats;
+use super::simd::{CACHE_LINE, opaque_address, prefetch_far};
+
+/// Of any bundle.
+pub const MOST_LANES: usize = 16;
+/// The terms of each lane that are loaded together.
+pub const BLOCK: usize = 4;
+
+pub trait Bundle: Floats {
+    /// As many lanes of `float64`, at the same SIMD level.
+    type Wide: Floats<Number = f64>;
+    const IS_WIDE: bool = size_of::<Self::Number>() == 8;
+
+    /// A block from a row for each lane, transposed.
+    ///
+    /// # Safety
+    /// The rows start at `first`, `pitch` bytes apart, and each has a block of numbers.
+    unsafe fn load_across(first: *const u8, pitch: usize) -> [Self; BLOCK];
+    /// The reverse. Rows are written in their order, so a block may run into the next row.
+    ///
+    /// # Safety
+    /// As [`Bundle::load_across`].
+    unsafe fn store_across(block: [Self; BLOCK], first: *mut u8, pitch: usize);
+    fn widen(self) -> Self::Wide;
+}
+
+/// `[$generic::<float32 bundle, ..>, $generic::<float64 bundle, ..>]`, compiled for the level of `$simd`.
+/// `$generic` is given as a function, whose first type parameter is the bundle.
+macro_rules! for_bundles {
+    ($simd:expr, $generic:ident$(::<$($argument:tt),+>)? = $function:item) => {{
+        use $crate::device::cpu::bundle;
+        use $crate::device::cpu::simd::{Level, for_level};
+        match $simd.level() {
+            Level::Baseline => {
+                for_level!(Baseline $function);
+                [
+                    $generic::<bundle::baseline::F32x8 $($(, $argument)+)?> as _,
+                    $generic::<bundle::baseline::F64x8 $($(, $argument)+)?> as _,
+                ]
+            }
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2 => {
+                for_level!(Avx2 $function);
+                [
+                    $generic::<bundle::avx2::F32x8 $($(, $argument)+)?> as _,
+                    $generic::<bundle::avx2::F64x8 $($(, $argument)+)?> as _,
+                ]
+            }
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512 => {
+                for_level!(Avx512 $function);
+                [
+                    $generic::<bundle::avx512::F32x16 $($(, $argument)+)?> as _,
+                    $generic::<bundle::avx512::F64x8 $($(, $argument)+)?> as _,
+                ]
+            }
+        }
+    }};
+}
+pub(super) use for_bundles;
+
+/// Of the bundle that [`for_bundles`] chooses.
+pub fn lanes(simd: super::Simd, number_size: usize) -> usize {
+    (simd.bytes() / number_size).max(8)
+}
+
+/// As `array::map`. Code within a closure would not be compiled for the caller's SIMD level.
+macro_rules! each {
+    ($block:expr, |$x:ident| $value:expr) => {{
+        let [a, b, c, d] = $block;
+        [
+            {
+                let $x = a;
+                $value
+            },
+            {
+                let $x = b;
+                $value
+            },
+            {
+                let $x = c;
+                $value
+            },
+            {
+                let $x = d;
+                $value
+            },
+        ]
+    }};
+}
+pub(super) use each;
+
+#[inline(always)]
+pub fn sum_of<V: Floats>([a, b, c, d]: [V; BLOCK]) -> V {
+    (a + b) + (c + d)
+}
+
+/// [`prefetch_far`] for as many lines as a block has.
+#[inline(always)]
+pub fn prefetch_block<V: Bundle>(address: *const u8) {
+    if size_of::<V>() == CACHE_LINE {
+        prefetch_far::<4>(address)
+    } else {
+        prefetch_far::<2>(address)
+    }
+}
+
+/// Where each of four rows starts, from `row` on. A pitch may be negative, in two's complement.
+#[inline(always)]
+pub fn four_rows(first: *const u8, pitch: usize, row: usize) -> [*mut u8; 4] {
+    let below =
+        |first: *const u8, rows: usize| first.wrapping_add(rows.wrapping_mul(pitch)).cast_mut();
+    let first = opaque_address(below(first, row));
+    [below(first, 0), below(first, 1), below(first, 2), below(first, 3)]
+}

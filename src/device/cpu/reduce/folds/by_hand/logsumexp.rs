@@ -1,0 +1,190 @@
+//! A real `logsumexp`. The compiler's loops go over the elements three times, and fuse no multiplications.
+
+use super::super::super::super::Simd;
+use super::super::super::super::bundle::{BLOCK, Bundle, each, for_bundles, sum_of};
+use super::super::super::super::floats::{Floats, Several};
+use super::super::super::super::simd::{STREAM_AHEAD, prefetch_later};
+use super::super::super::block::Block;
+use super::super::super::fold::HandLoop;
+use super::super::super::lanes::States;
+use super::super::exp::{EXP_UNIT, scaled_exp};
+use super::super::logsumexp::relative_to;
+use super::{Run, halve};
+use crate::tensor::Element;
+
+/// A run is gone over twice, so it has to stay in the first-level cache.
+const RUN_BYTES: usize = 8192;
+/// The rows that share one change of peak.
+const BAND: usize = 4 * BLOCK;
+
+/// How many terms of each lane equal its peak, and the sum of the others' [`scaled_exp`] below it.
+pub struct Shares<V: Bundle> {
+    peak: V,
+    pub ties: V,
+    pub rest: V::Wide,
+    /// Then the errors of adding a block in its own precision cancel.
+    terms_are_many: bool,
+}
+
+impl<V: Bundle> Shares<V> {
+    #[inline(always)]
+    pub fn new(peak: V, terms: usize) -> Self {
+        Self { peak, ties: V::splat(0.0), rest: Floats::splat(0.0), terms_are_many: terms >= 80 }
+    }
+
+    #[inline(always)]
+    pub fn add(&mut self, block: [V; BLOCK]) {
+        let peak = self.peak;
+        self.ties = self.ties + sum_of(each!(block, |x| x.equals(peak).and(V::splat(1.0))));
+        // A tie becomes NaN, whose power is zero.
+        let [a, b, c, d] = each!(block, |x| (x - peak).or(x.equals(peak)));
+        // Four registers at a time hide the latency, and leave room for what each needs.
+        let powers = if size_of::<V>() > align_of::<V>() {
+            let [a, b] = scaled_exp(Several([a, b])).0;
+            let [c, d] = scaled_exp(Several([c, d])).0;
+            [a, b, c, d]
+        } else {
+            scaled_exp(Several([a, b, c, d])).0
+        };
+        self.rest = self.rest
+            + match self.terms_are_many {
+                true => sum_of(powers).widen(),
+                false => sum_of(each!(powers, |x| x.widen())),
+            };
+    }
+}
+
+/// The greatest of each lane so far, and whether it has had a NaN.
+struct Peak<V>(V, V);
+
+impl<V: Bundle> Peak<V> {
+    #[inline(always)]
+    fn new(first: V) -> Self {
+        Self(first, first.where_nan())
+    }
+
+    #[inline(always)]
+    fn add(&mut self, [a, b, c, d]: [V; BLOCK]) {
+        self.0 = a.max(b).max(c.max(d)).max(self.0);
+        self.1 = self.1.or(a.either_is_nan(b).or(c.either_is_nan(d)));
+    }
+
+    #[inline(always)]
+    fn of_all_lanes(mut self) -> V::Number {
+        let greatest = halve(self.0.numbers(), |a, b| if a > b { a } else { b });
+        if self.1.any() { f64::NAN.cast() } else { greatest }
+    }
+}
+
+// SAFETY, of both blocks below: as the caller of a `HandLoop` promises.
+
+/// For `float32`, and for `float64`.
+pub fn down(simd: Simd) -> [HandLoop; 2] {
+    for_bundles!(simd, leaf = unsafe fn leaf<V: Bundle>(states: States, at: usize, block: &Block) {
+        unsafe { down_columns::<V>(states, at, block) }
+    })
+}
+
+pub fn along(simd: Simd) -> [HandLoop; 2] {
+    for_bundles!(simd, leaf = unsafe fn leaf<V: Bundle>(states: States, at: usize, block: &Block) {
+        unsafe { along_rows::<V>(states, at, block) }
+    })
+}
+
+/// The peaks, ties and rests from lane `at` on.
+#[inline(always)]
+fn fields<V: Bundle>(states: States, at: usize) -> (*mut V::Number, *mut f64, *mut f64) {
+    let wide = |field| states.plane(field).cast::<f64>().wrapping_add(at);
+    (states.plane(0).cast::<V::Number>().wrapping_add(at), wide(1), wide(2))
+}
+
+#[inline(always)]
+unsafe fn along_rows<V: Bundle>(states: States, at: usize, block: &Block) {
+    let most = RUN_BYTES / size_of::<V::Number>();
+    for row in 0..block.rows {
+        let (items, (peak, ties, rest)) = (block.items.below(row), fields::<V>(states, at + row));
+        for start in (0..block.width).step_by(most) {
+            // SAFETY: the row has at least a bundle, and a state.
+            unsafe {
+                let run =
+                    Run::<V>::new(items, start, block.width.min(start + most), f64::NEG_INFINITY);
+                let mut highest = Peak::new(V::splat((*peak).cast()));
+                highest.add(run.last);
+                for index in 0..run.blocks {
+                    highest.add(run.block(index));
+                }
+                let highest = highest.of_all_lanes();
+                let mut shares = Shares::new(V::splat(highest.cast()), block.width);
+                for index in 0..run.blocks + 1 {
+                    run.prefetch(index);
+                    shares.add(if index < run.blocks { run.block(index) } else { run.last });
+                }
+                let before = relative_to::<f64>(highest.cast(), ((*peak).cast(), *ties, *rest));
+                *peak = highest;
+                *ties = before.0 + halve(shares.ties.numbers(), |a, b| a + b).cast::<f64>();
+                *rest = before.1 + halve(shares.rest.numbers(), |a, b| a + b) * EXP_UNIT;
+            }
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn down_columns<V: Bundle>(states: States, at: usize, block: &Block) {
+    let (size, nothing) = (size_of::<V::Number>(), V::splat(f64::NEG_INFINITY));
+    let (last, pitch) = (block.width - V::LANES, block.items.pitch);
+    let lead = BAND.max(STREAM_AHEAD as usize / (block.width * size));
+    for row in (0..block.rows).step_by(BAND) {
+        let (items, rows) = (block.items.below(row), BAND.min(block.rows - row));
+        let (ahead, ahead_pitch, ahead_size) = match items.ahead {
+            Some(own) if !own.is_cold => (own.base, own.pitch, own.item_size),
+            _ => (items.below(lead).base, pitch, size),
+        };
+        // SAFETY: the block has these rows, and a state for each of its columns.
+        unsafe {
+            // The last bundle overlaps the one before, and gives the lanes that they share the same states.
+            let held = load_states::<V>(states, at + last);
+            for start in (0..block.width).step_by(V::LANES) {
+                let column = start.min(last);
+                let (peak, ties, rest) =
+                    if start < last { load_states::<V>(states, at + column) } else { held };
+                let block_at = |first: usize| {
+                    each!([0, 1, 2, 3], |turn| {
+                        let row = (first + turn).min(rows - 1) as isize;
+                        items.base.offset(row * pitch).add(column * size)
+                    })
+                };
+                let mut highest = Peak::new(peak);
+                for first in (0..rows).step_by(BLOCK) {
+                    highest.add(each!(block_at(first), |address| V::load(address)));
+                }
+                let highest = highest.1.pick(V::splat(f64::NAN), highest.0);
+                let mut shares = Shares::new(highest, block.rows);
+                for first in (0..rows).step_by(BLOCK) {
+                    let mut terms = each!(block_at(first), |address| V::load(address));
+                    for (turn, term) in terms.iter_mut().enumerate() {
+                        let wanted = ahead.wrapping_offset((first + turn) as isize * ahead_pitch);
+                        prefetch_later(wanted.wrapping_add(column * ahead_size));
+                        if first + turn >= rows {
+                            *term = nothing;
+                        }
+                    }
+                    shares.add(terms);
+                }
+                let before = relative_to(highest.widen(), (peak.widen(), ties, rest));
+                let (peaks, ties, rests) = fields::<V>(states, at + column);
+                peaks.cast::<V>().write_unaligned(highest);
+                ties.cast::<V::Wide>().write_unaligned(before.0 + shares.ties.widen());
+                rests
+                    .cast::<V::Wide>()
+                    .write_unaligned(before.1 + shares.rest * Floats::splat(EXP_UNIT));
+            }
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn load_states<V: Bundle>(states: States, at: usize) -> (V, V::Wide, V::Wide) {
+    let (peaks, ties, rests) = fields::<V>(states, at);
+    // SAFETY: as the caller promises.
+    unsafe { (V::load(peaks.cast()), Floats::load(ties.cast()), Floats::load(rests.cast())) }
+}

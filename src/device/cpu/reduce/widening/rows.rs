@@ -1,0 +1,203 @@
+//! Sums rows, or their squares, four rows at a time.
+//! A fold's own loop takes one row, and would join across its vector, or convert it, for longer than it adds.
+
+use half::{bf16, f16};
+
+use super::super::super::simd::{CACHE_LINE, Simd, opaque, prefetch};
+use super::super::block::Block;
+use super::super::lanes::States;
+use super::{
+    ITEMS, Lanes, MASKED, NUMBERS, PAIRS, ROWS, Row, SQUARES, STEP, Total, for_lanes, item,
+};
+use crate::program::{Fold, Reduce};
+use crate::tensor::{Axis, DType, Element};
+
+/// A tile has only a few rows of this length.
+const LONG_ROW: usize = 8192;
+/// How far along each row to prefetch.
+const AHEAD: isize = 1024;
+
+/// With whether each row goes in quarters.
+type Leaf = unsafe fn(States, usize, &Block, bool);
+
+#[derive(Clone, Copy)]
+pub struct RowSums {
+    leaf: Leaf,
+    /// Whether each row goes in quarters, as rows are too few or too long for a tile of them to fill the
+    /// loop. All rows of a request are treated alike, so that equal ones have equal sums.
+    in_quarters: bool,
+}
+
+impl RowSums {
+    /// If it can stand in for the step's fold. The sum is not compensated, so it does not serve for
+    /// partial states, unless of `float16`, which `float64` adds exactly.
+    pub fn of(step: &Reduce, simd: Simd) -> Option<Self> {
+        let method = step.method;
+        if method.input != method.output || method.magnitude {
+            return None;
+        }
+        match method.input {
+            DType::F16 if !(step.gives_states && matches!(method.fold, Fold::Squares { .. })) => {
+                Self::new::<f16>(step, simd)
+            }
+            DType::BF16 if !step.gives_states => Self::new::<bf16>(step, simd),
+            DType::F32 if !step.gives_states => Self::new::<f32>(step, simd),
+            DType::C64 if !step.gives_states => Self::of_pairs(step, simd),
+            _ => None,
+        }
+    }
+
+    /// Only for many rows. A few are as quick taken as two columns.
+    fn of_pairs(step: &Reduce, simd: Simd) -> Option<Self> {
+        let is_sum = matches!(step.method.fold, Fold::Sum | Fold::Mean);
+        let [Axis { len, strides: [1, _] }] = step.reduced[..] else { return None };
+        let suits = (STEP + 1..LONG_ROW).contains(&len) && step.kept.count() >= 16 * ROWS;
+        (is_sum && suits && step.mask.is_none() && !step.method.skip_nan)
+            .then(|| Self::with::<f32, PAIRS>(step, simd))
+    }
+
+    fn new<T: Element>(step: &Reduce, simd: Simd) -> Option<Self> {
+        let mask_is_along = step.reduced.in_order_of(0).inner().strides == [1, 1];
+        let with = match (step.method.fold, step.mask.is_some(), step.method.skip_nan) {
+            (Fold::Sum | Fold::Mean, false, false) => Self::with::<T, ITEMS>,
+            (Fold::Sum | Fold::Mean, true, false) if mask_is_along => Self::with::<T, MASKED>,
+            (Fold::Sum | Fold::Mean, false, true) => Self::with::<T, NUMBERS>,
+            (Fold::Squares { .. }, false, false) => Self::with::<T, SQUARES>,
+            _ => return None,
+        };
+        Some(with(step, simd))
+    }
+
+    fn with<T: Element, const TERMS: u8>(step: &Reduce, simd: Simd) -> Self {
+        let leaf: Leaf = for_lanes!(simd, leaf::<T, TERMS> =
+            unsafe fn leaf<L: Lanes, T: Element, const TERMS: u8>(states: States, at: usize, block: &Block, in_quarters: bool) {
+                // SAFETY: as the caller promises.
+                unsafe { absorb::<L, T, TERMS>(states, at, block, in_quarters) }
+            }
+        );
+        let in_quarters =
+            step.kept.count() < 4 * ROWS || step.reduced.in_order_of(0).inner().len >= LONG_ROW;
+        Self { leaf, in_quarters }
+    }
+
+    /// As `LaneFold::absorb_along`, for the states of a `PlainSum`, a `Sum`, a `ComplexSum` or a `Squares`.
+    ///
+    /// # Safety
+    /// The block lies in live memory, and each of its rows has a state from `at` on.
+    pub unsafe fn absorb(&self, states: States, at: usize, block: &Block) {
+        // SAFETY: as the caller promises.
+        unsafe { (self.leaf)(states, at, block, self.in_quarters) }
+    }
+}
+
+#[inline(always)]
+unsafe fn absorb<L: Lanes, T: Element, const TERMS: u8>(
+    states: States,
+    at: usize,
+    block: &Block,
+    in_quarters: bool,
+) {
+    let (items, mask) = (block.items, block.mask.unwrap_or(block.items));
+    let Block { rows, width, .. } = *block;
+    let start = |row: usize| (items.below(row).base, mask.below(row).base);
+    let parts = if TERMS == PAIRS { 2 } else { 1 };
+    // SAFETY: as the caller promises. These planes hold the sums and, unless of squares, any counts.
+    unsafe {
+        let [sums, counts] = [0, 2].map(|field| states.plane(field).cast::<f64>().add(at * parts));
+        if TERMS == ITEMS || TERMS == PAIRS {
+            (0..rows * parts).for_each(|lane| *counts.add(lane) += width as f64);
+        }
+        let add = |row: usize, (sum, count): Total| {
+            *sums.add(row) += sum;
+            if TERMS == MASKED || TERMS == NUMBERS {
+                *counts.add(row) += count as i64 as f64;
+            }
+        };
+        if TERMS != PAIRS && (in_quarters || width < STEP) {
+            for row in 0..rows {
+                add(row, alone::<L, T, TERMS>(start(row), width));
+            }
+            return;
+        }
+        assert!(width * parts >= STEP);
+        // Rows from far apart, so that each is a stream of its own. Those left over are taken four times.
+        let whole = rows / ROWS;
+        for (firsts, gap) in [(0..whole, whole), (ROWS * whole..rows, 0)] {
+            for first in firsts {
+                let first = opaque(first as isize) as usize;
+                let own = [first, first + gap, first + 2 * gap, first + 3 * gap];
+                let (lanes, counts) = four::<L, T, TERMS>(own.map(start), width * parts);
+                let totals = L::totals(lanes);
+                for i in 0..ROWS {
+                    if i > 0 && gap == 0 {
+                        break;
+                    }
+                    if TERMS == PAIRS {
+                        let [a, b, c, d, e, f, g, h]: [f64; STEP] = bytemuck::cast(lanes[i]);
+                        *sums.add(2 * own[i]) += (a + e) + (c + g);
+                        *sums.add(2 * own[i] + 1) += (b + f) + (d + h);
+                    } else {
+                        add(own[i], (totals[i], counts[i]));
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// One row, in quarters.
+#[inline(always)]
+unsafe fn alone<L: Lanes, T: Element, const TERMS: u8>(row: Row, len: usize) -> Total {
+    let quarter = if len >= ROWS * STEP { len / ROWS } else { 0 };
+    let nth = |i: usize| {
+        (row.0.wrapping_add(i * quarter * size_of::<T>()), row.1.wrapping_add(i * quarter))
+    };
+    let add = |a: Total, b: Total| (a.0 + b.0, a.1 + b.1);
+    // SAFETY: the row has `len` items.
+    unsafe {
+        let (lanes, counts) = match quarter {
+            0 => ([L::zeroed(); ROWS], [0; ROWS]),
+            _ => four::<L, T, TERMS>([nth(0), nth(1), nth(2), nth(3)], quarter),
+        };
+        let [a, b, c, d] = L::totals(lanes);
+        (ROWS * quarter..len).fold(((a + b) + (c + d), counts.iter().sum()), |all, at| {
+            add(all, item::<T, TERMS>(row, at))
+        })
+    }
+}
+
+/// Each row has `len` items, which are at least a [`STEP`].
+#[inline(always)]
+unsafe fn four<L: Lanes, T: Element, const TERMS: u8>(
+    rows: [Row; ROWS],
+    len: usize,
+) -> ([L; ROWS], [usize; ROWS]) {
+    let (mut lanes, mut counts) = ([L::zeroed(); ROWS], [0; ROWS]);
+    let (mut at, line) = (0, CACHE_LINE / size_of::<T>());
+    // SAFETY: as the caller promises.
+    unsafe {
+        while at + line <= len {
+            for row in 0..ROWS {
+                prefetch(rows[row].0.cast::<T>().add(at), AHEAD);
+                for step in 0..line / STEP {
+                    counts[row] += lanes[row].add::<T, TERMS>(rows[row], at + step * STEP, 0);
+                }
+            }
+            at += line;
+        }
+        while at + STEP <= len {
+            for row in 0..ROWS {
+                prefetch(rows[row].0.cast::<T>().add(at), AHEAD);
+                counts[row] += lanes[row].add::<T, TERMS>(rows[row], at, 0);
+            }
+            at += STEP;
+        }
+        // The last step overlaps the one before.
+        if at < len {
+            for row in 0..ROWS {
+                counts[row] += lanes[row].add::<T, TERMS>(rows[row], len - STEP, STEP - len % STEP);
+            }
+        }
+    }
+    (lanes, counts)
+}

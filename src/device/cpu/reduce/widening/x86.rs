@@ -1,0 +1,114 @@
+//! The lanes in two registers of AVX2, or in one of AVX-512.
+
+use std::arch::x86_64::*;
+
+use super::{Lanes, MASKED, NUMBERS, ROWS, Row, SQUARES, STEP};
+use crate::tensor::{DType, Element};
+
+impl Lanes for [__m256d; 2] {
+    #[inline(always)]
+    unsafe fn add<T: Element, const TERMS: u8>(
+        &mut self,
+        (items, mask): Row,
+        at: usize,
+        taken: usize,
+    ) -> usize {
+        // A byte for each item, as a mask has.
+        let mut wanted = u64::from_le_bytes([1; STEP]) << (8 * taken);
+        // SAFETY: the row has a step of items there, and the caller has AVX2.
+        unsafe {
+            let (from, zero) = (items.add(at * size_of::<T>()), _mm_setzero_si128());
+            let first = _mm_loadu_si128(from.cast());
+            let mut halves: [__m128; 2] = match T::DTYPE {
+                DType::F32 => bytemuck::cast([first, _mm_loadu_si128(from.add(16).cast())]),
+                DType::F16 => bytemuck::cast(_mm256_cvtph_ps(first)),
+                _ => bytemuck::cast([
+                    _mm_unpacklo_epi16(zero, first),
+                    _mm_unpackhi_epi16(zero, first),
+                ]),
+            };
+            if TERMS == MASKED {
+                wanted &= mask.add(at).cast::<u64>().read_unaligned();
+            }
+            if TERMS == MASKED || taken > 0 {
+                let flags = _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(wanted as i64));
+                let keep: [__m128; 2] =
+                    bytemuck::cast(_mm256_sub_epi32(_mm256_setzero_si256(), flags));
+                halves = [_mm_and_ps(halves[0], keep[0]), _mm_and_ps(halves[1], keep[1])];
+            }
+            let mut count = wanted.count_ones();
+            if TERMS == NUMBERS {
+                let all = _mm256_set_m128(halves[1], halves[0]);
+                let is_nan = _mm256_cmp_ps::<_CMP_UNORD_Q>(all, all);
+                count -= _mm256_movemask_ps(is_nan).count_ones();
+                halves = bytemuck::cast(_mm256_andnot_ps(is_nan, all));
+            }
+            for (lanes, half) in self.iter_mut().zip(halves) {
+                // The square of a `float32` is exact, so fusing changes no bit.
+                let wide = _mm256_cvtps_pd(half);
+                *lanes = if TERMS == SQUARES {
+                    _mm256_fmadd_pd(wide, wide, *lanes)
+                } else {
+                    _mm256_add_pd(*lanes, wide)
+                };
+            }
+            count as usize
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn totals(rows: [Self; ROWS]) -> [f64; ROWS] {
+        // SAFETY: the caller has AVX2.
+        unsafe {
+            let [a, b, c, d] = rows;
+            let first = _mm256_hadd_pd(_mm256_add_pd(a[0], a[1]), _mm256_add_pd(b[0], b[1]));
+            let second = _mm256_hadd_pd(_mm256_add_pd(c[0], c[1]), _mm256_add_pd(d[0], d[1]));
+            bytemuck::cast(_mm256_add_pd(
+                _mm256_permute2f128_pd::<0x20>(first, second),
+                _mm256_permute2f128_pd::<0x31>(first, second),
+            ))
+        }
+    }
+}
+
+impl Lanes for __m512d {
+    #[inline(always)]
+    unsafe fn add<T: Element, const TERMS: u8>(
+        &mut self,
+        (items, mask): Row,
+        at: usize,
+        taken: usize,
+    ) -> usize {
+        // SAFETY: the row has a step of items there, and the caller has AVX-512.
+        unsafe {
+            let from = items.add(at * size_of::<T>());
+            let narrow = match T::DTYPE {
+                DType::F32 => _mm256_loadu_ps(from.cast()),
+                DType::F16 => _mm256_cvtph_ps(_mm_loadu_si128(from.cast())),
+                _ => {
+                    let words = _mm256_cvtepu16_epi32(_mm_loadu_si128(from.cast()));
+                    _mm256_castsi256_ps(_mm256_slli_epi32::<16>(words))
+                }
+            };
+            let (wide, mut wanted) = (_mm512_cvtps_pd(narrow), u8::MAX << taken);
+            if TERMS == MASKED {
+                let flags = _mm_loadl_epi64(mask.add(at).cast());
+                wanted &= _mm_test_epi8_mask(flags, _mm_set1_epi8(1)) as u8;
+            }
+            if TERMS == NUMBERS {
+                wanted &= _mm512_cmp_pd_mask::<_CMP_ORD_Q>(wide, wide);
+            }
+            *self = match TERMS {
+                SQUARES => _mm512_mask3_fmadd_pd(wide, wide, *self, wanted),
+                _ => _mm512_mask_add_pd(*self, wanted, *self, wide),
+            };
+            wanted.count_ones() as usize
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn totals(rows: [Self; ROWS]) -> [f64; ROWS] {
+        // SAFETY: the caller has AVX2 too.
+        unsafe { <[__m256d; 2]>::totals(bytemuck::cast(rows)) }
+    }
+}
