@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from harness.backend import Backend
-from harness.tensors import DTYPES
+from harness.tensors import DTYPES, assert_identical
 from oracle.einsum import expect_einsum
 from sampling.contractions import contraction
 from sampling.values import in_any_order, pick, seeded
@@ -81,6 +81,19 @@ def test_matrix_products_around_every_tile_edge(backend, dtype):
         return case | {"operands": [in_any_order(rng, x) for x in case["operands"]]}
 
     backend.check(expect_einsum, (product() for _ in range(4 if backend.emulated else 40)))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex64", "complex128"])
+def test_packed_products_of_every_depth_and_width(backend, dtype):
+    """The depth goes a cache line at a time, and a complex number is taken as two real ones."""
+    rng = seeded("packed", dtype)
+
+    def product(depth):
+        sizes = {"i": int(rng.integers(25, 38)), "j": depth, "k": int(rng.integers(65, 131))}
+        return contraction(rng, pick(rng, ["ij,jk->ik", "ji,kj->ik", "ij,kj->ki"]), sizes, dtype)
+
+    depths = [17] if backend.emulated else [9, 16, *range(63, 81), 257, 401]
+    backend.check(expect_einsum, map(product, depths))
 
 
 @pytest.mark.parametrize(
@@ -178,3 +191,40 @@ def test_a_long_sum_across_memory_into_another_order(backend):
     cases = [("nbc,nb->bc", "float32"), ("bnc,nbc->bc", "float64"), ("nbc,nbc->cb", "int64")]
     rng = seeded("parts")
     backend.check(expect_einsum, (contraction(rng, text, sizes, dtype) for text, dtype in cases))
+
+
+@pytest.mark.parametrize("subscripts", ["ij,ji->ij", "ij,ij->ji", "ij,i->ji", "j,ji->ij"])
+def test_elementwise_products_too_large_to_rearrange(backend, subscripts):
+    rng = seeded("crossed", subscripts)
+    sizes = {"i": 19, "j": 23} if backend.emulated else {"i": 1_031, "j": 1_039}
+    dtypes = ["float32", pick(rng, ["float64", "int32", "int64", "complex64"])]
+    backend.check(expect_einsum, (contraction(rng, subscripts, sizes, dtype) for dtype in dtypes))
+
+
+@pytest.mark.parametrize(
+    ("subscripts", "shape"),
+    [
+        ("ij->ji", (1_021, 3_083)),
+        ("ij->ji", (261, 12_101)),
+        ("ij->ji", (45_007, 71)),
+        ("abc->cba", (131, 149, 163)),
+        ("abc->acb", (47, 257, 263)),
+        ("abcd->dbca", (41, 43, 47, 39)),
+    ],
+)
+def test_transposes_past_the_cache(server, subscripts, shape):
+    """These are stored in whole lines, between ragged ends that neighbouring tiles share."""
+    rng = seeded("large transposes", shape)
+    for dtype in ("uint8", "int16", "float32", "float64"):
+        x = rng.integers(0, 251, shape).astype(dtype)
+        result = Backend(server).compute(subscripts=subscripts, operands=[x])
+        assert_identical(result, np.einsum(subscripts, x))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_transposes_with_a_short_side(backend, dtype):
+    rng = seeded("short sides", dtype)
+    shorts = [3] if backend.emulated else [*range(2, 10), 15, 16, 17, 33]
+    shapes = [shape for n in shorts for shape in ((n, 149), (149, n))]
+    sizes = (dict(zip("ij", shape, strict=True)) for shape in shapes)
+    backend.check(expect_einsum, (contraction(rng, "ij->ji", own, dtype) for own in sizes))

@@ -8,6 +8,7 @@
 //! | A vector or a few times a matrix, across memory | [`row`] |
 //! | Many tiny products | [`tiny`] for the least with AVX-512, and otherwise [`small`] |
 //! | Elementwise and outer products, and other sums across memory | [`runs`], after [`nest`] has arranged them |
+//! | Elementwise products of large tensors in different orders | A map |
 //! | Those of several dtypes, or that cannot be arranged | [`direct`], an output to a lane |
 
 mod blocked;
@@ -31,7 +32,7 @@ use crate::program::{BufferId, Contract, Cost, LHS, Map, OUT, RHS, Reduce};
 use crate::tensor::{Axes, Axis};
 use blocked::Blocked;
 use direct::{Direct, Walk};
-use nest::Nest;
+use nest::{Nest, SHORTEST_RUN};
 use queries::Queries;
 use row::RowProduct;
 use runs::Runs;
@@ -72,6 +73,9 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     if let Some(nest) = nest.filter(|_| oriented.is_none()) {
         if let Some((arranged, moved)) = nest.arranged() {
             return lower_arranged(step, [nest, arranged], moved, tuning, lowering);
+        }
+        if let Some(product) = crossed_product(step) {
+            return map::lower(&product, tuning, lowering);
         }
         // A panel does several short rows of an outer product at once.
         let suits_panels =
@@ -174,6 +178,21 @@ fn crossing_axis(step: &Contract) -> Option<usize> {
     };
     let is_dot = step.rows.is_empty() && step.columns.is_empty();
     along(RHS).filter(|&axis| is_dot && along(LHS).is_some_and(|other| other != axis))
+}
+
+/// An elementwise product of which an operand runs across the result, as in `ij,ji->ij`. A map transposes
+/// its first input tile by tile.
+fn crossed_product(step: &Contract) -> Option<Map> {
+    let axes = step.outputs().in_order_of(OUT);
+    let inner = axes.inner();
+    let crosses = |&operand: &usize| {
+        inner.strides[operand].abs() > 1
+            && axes.iter().any(|axis| axis.strides[operand] == 1 && axis.len >= SHORTEST_RUN)
+    };
+    let first = [LHS, RHS].into_iter().find(crosses).filter(|_| step.depth.is_empty())?;
+    let order = [first, LHS + RHS - first, OUT];
+    let axes = axes.map(|strides| order.map(|own| strides[own]));
+    Some(Map::product(order.map(|own| step.places[own]), &axes))
 }
 
 /// How to walk a product in which blocking would find too little to reuse.

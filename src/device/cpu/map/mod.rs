@@ -1,6 +1,7 @@
 //! Runs a [`Map`] tile by tile, each register being one tile that stays in cache.
 
 mod complex;
+mod large;
 mod leaves;
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -25,6 +26,9 @@ const SQUARE: usize = 64;
 const TASK: usize = 1 << 16;
 
 pub fn lower(step: &Map, tuning: Tuning, lowering: &mut Lowering<Launch>) {
+    if let Some(kernel) = large::Transposition::new(step, tuning.simd) {
+        return lowering.push(Launch::new(kernel, tuning), &[step.inputs[0], step.output], None);
+    }
     let (mut rows, mut columns) = step.rows_and_columns(SQUARE);
     let (only_moves, turns_tiles) = (step.code.len() == 1, !rows.is_empty());
     let tile = if only_moves || turns_tiles { COPY_TILE } else { REGISTER_TILE };
@@ -221,7 +225,7 @@ impl MapKernel {
                                     contiguous(source.at(0, 0));
                                 } else {
                                     let next_columns = if height > 1 {
-                                        source.bytes(source.columns.stride * 8)
+                                        source.bytes(source.columns.stride * 16)
                                     } else {
                                         0
                                     };

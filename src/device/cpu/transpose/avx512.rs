@@ -1,31 +1,99 @@
-//! Patches of short columns that follow each other in memory, as the rows of an `n x 3` array do.
+//! Patches of 4 and 8-byte elements. Each function takes what it can, and gives what is left.
 
 use std::arch::x86_64::*;
 
-use super::super::simd::{for_level, prefetch_span};
+use super::super::bundle::avx512::{F32x16, F64x8};
+use super::super::bundle::{BLOCK, Bundle, four_rows};
+use super::super::simd::{CACHE_LINE, for_level, prefetch, prefetch_later, prefetch_span};
 use super::Patch;
 
 for_level! { Avx512
-    /// Deals the source out to the rows, a register of each at a time. Gives what is left to do.
-    pub unsafe fn deal(patch: Patch, size: usize, ahead: isize) -> Patch {
-        if size < 4 || patch.source_pitch != (patch.height * size) as isize {
-            return patch;
-        }
+    pub unsafe fn transpose(patch: Patch, size: usize, ahead: isize) -> Patch {
+        let is_dense = |pitch: isize, len: usize| pitch == (len * size) as isize;
+        let short_columns = is_dense(patch.source_pitch, patch.height).then_some(patch.height);
+        let short_rows = is_dense(patch.target_pitch, patch.width).then_some(patch.width);
         // SAFETY: as the caller promises.
         unsafe {
-            match patch.height {
-                2 => deal_rows::<2>(patch, size, ahead),
-                3 => deal_rows::<3>(patch, size, ahead),
-                4 => deal_rows::<4>(patch, size, ahead),
-                5 => deal_rows::<5>(patch, size, ahead),
-                6 => deal_rows::<6>(patch, size, ahead),
-                8 => deal_rows::<8>(patch, size, ahead),
-                16 => deal_rows::<16>(patch, size, ahead),
-                _ => patch,
+            match (short_columns, short_rows) {
+                _ if size < 4 => patch,
+                (Some(2), _) => deal_rows::<2>(patch, size, ahead),
+                (Some(3), _) => deal_rows::<3>(patch, size, ahead),
+                (Some(4), _) => deal_rows::<4>(patch, size, ahead),
+                (Some(5), _) => deal_rows::<5>(patch, size, ahead),
+                (Some(6), _) => deal_rows::<6>(patch, size, ahead),
+                (Some(8), _) => deal_rows::<8>(patch, size, ahead),
+                (Some(16), _) => deal_rows::<16>(patch, size, ahead),
+                (_, Some(2)) => interleave::<2>(patch, size),
+                (_, Some(3)) => interleave::<3>(patch, size),
+                (_, Some(4)) => interleave::<4>(patch, size),
+                (_, Some(5)) => interleave::<5>(patch, size),
+                (_, Some(6)) => interleave::<6>(patch, size),
+                _ if patch.height < BLOCK => patch,
+                _ if size == 4 => in_blocks::<F32x16>(patch, ahead),
+                _ => in_blocks::<F64x8>(patch, ahead),
             }
         }
     }
 
+    /// A register of each of a block's rows at a time. The last block overlaps the one before.
+    unsafe fn in_blocks<V: Bundle>(mut patch: Patch, ahead: isize) -> Patch {
+        let Patch { source_pitch, target_pitch, height, .. } = patch;
+        let size = size_of::<V::Number>();
+        while patch.width >= V::LANES {
+            for row in (0..height).step_by(BLOCK) {
+                if ahead != 0 {
+                    // Four columns with each block, and so all of them with each line's worth of blocks.
+                    let (line, within) = (row * size / CACHE_LINE, row * size % CACHE_LINE / size);
+                    let first = patch.source.wrapping_offset(ahead + within as isize * source_pitch);
+                    for start in four_rows(first.wrapping_add(line * CACHE_LINE), source_pitch as usize, 0) {
+                        prefetch_later(start);
+                    }
+                }
+                let row = row.min(height - BLOCK);
+                // SAFETY: the block lies in the patch.
+                unsafe {
+                    let rows = V::load_across(patch.source.add(row * size), source_pitch as usize);
+                    for (start, values) in four_rows(patch.target, target_pitch as usize, row).into_iter().zip(rows) {
+                        start.cast::<V>().write_unaligned(values);
+                    }
+                }
+            }
+            patch.source = patch.source.wrapping_offset(V::LANES as isize * source_pitch);
+            patch.target = patch.target.wrapping_add(size_of::<V>());
+            patch.width -= V::LANES;
+        }
+        patch
+    }
+
+    /// For short rows that follow each other in the target.
+    unsafe fn interleave<const WIDTH: usize>(mut patch: Patch, size: usize) -> Patch {
+        let (words, rows) = (size / 4, 64 / size);
+        let picks: [__m512i; WIDTH] = std::array::from_fn(|line| {
+            bytemuck::cast::<[u32; 16], _>(std::array::from_fn(|word| {
+                let element = (16 * line + word) >> (words - 1);
+                (element % WIDTH * 16 + element / WIDTH * words + (word & (words - 1))) as u32
+            }))
+        });
+        while patch.height >= rows {
+            let mut lines = picks;
+            // SAFETY: these rows fill a register of each column, and `WIDTH` of the target.
+            unsafe {
+                for (column, line) in lines.iter_mut().enumerate() {
+                    let source = patch.source.offset(column as isize * patch.source_pitch);
+                    prefetch(source, 1024);
+                    *line = _mm512_loadu_si512(source.cast());
+                }
+                prefetch_span(patch.target, 64 * WIDTH, 2048);
+                patch.target.cast::<[__m512i; WIDTH]>().write_unaligned(gather(lines, &picks));
+            }
+            patch.source = patch.source.wrapping_add(64);
+            patch.target = patch.target.wrapping_add(64 * WIDTH);
+            patch.height -= rows;
+        }
+        patch
+    }
+
+    /// For short columns that follow each other in the source, as the rows of an `n x 3` array do.
     unsafe fn deal_rows<const HEIGHT: usize>(mut patch: Patch, size: usize, ahead: isize) -> Patch {
         let (words, columns) = (size / 4, 64 / size);
         let every = if HEIGHT.is_power_of_two() { 2 } else { HEIGHT };

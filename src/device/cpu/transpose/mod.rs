@@ -50,7 +50,7 @@ pub unsafe fn transpose(simd: Simd, to: Grid, from: Grid, ahead: isize) {
                 // SAFETY: the CPU has each level that is used, and the patch lies in both grids.
                 unsafe {
                     let rest = match simd.bytes() {
-                        64 => avx512::deal(patch, to.dtype.size(), ahead),
+                        64 => avx512::transpose(patch, to.dtype.size(), ahead),
                         _ => patch,
                     };
                     kernel(rest, ahead);
