@@ -21,7 +21,7 @@ const CONFINED: &[(&str, &[&str])] = &[
     ("object_store::", &["store"]),
     ("axum::", &["http"]),
     ("hyper::", &["http"]),
-    ("unsafe ", &["format/json/window.rs", "device/cpu", "device/cuda"]),
+    ("unsafe ", &["format/json/window", "device/cpu", "device/cuda"]),
 ];
 
 /// Every source file's path below `src`, and its text.

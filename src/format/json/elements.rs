@@ -7,7 +7,7 @@ use std::array::from_fn;
 
 use super::digits::{Digits, MARGIN};
 use super::value_end;
-use super::window::{Number, Vectorised, WINDOW, Window};
+use super::window::{Number, Vectorised, WINDOW, Window, prefetch};
 
 const STRETCH: usize = 1024;
 /// Numbers of up to so many bytes take less work.
@@ -134,31 +134,19 @@ impl<'a, V: Value> Elements<'a, V> {
         let (mut counts, mut carry) = ([0; 2], 0);
         let windows = self.padded[MARGIN..].as_chunks::<WINDOW>().0;
         for (index, odd) in oddities.iter_mut().enumerate().take(len.div_ceil(WINDOW)) {
+            prefetch(self.text, self.start + index * WINDOW);
             let window = W::load(&windows[index]);
             let inside = !(window.within(0, b' ') | window.any_of(*b",[]"));
             *odd = inside & !window.within(b'-', b'9');
             let follows = inside << 1 | carry;
             for (side, edges) in [(0, inside & !follows), (1, follows & !inside)] {
-                list_places(edges, (index * WINDOW) as u16, &mut self.spans[side][counts[side]..]);
+                let places = self.spans[side][counts[side]..].first_chunk_mut();
+                W::list_places(edges, (index * WINDOW) as u16, places.expect("there is room"));
                 counts[side] += edges.count_ones() as usize;
             }
             carry = inside >> 63;
         }
         counts
-    }
-}
-
-/// In eights whether or not there are so many, which leaves little to guess.
-#[inline(always)]
-fn list_places(mut bits: u64, first: u16, places: &mut [u16]) {
-    for eight in places.as_chunks_mut::<8>().0 {
-        for place in eight {
-            *place = first + bits.trailing_zeros() as u16;
-            bits &= bits.wrapping_sub(1);
-        }
-        if bits == 0 {
-            break;
-        }
     }
 }
 
@@ -205,18 +193,14 @@ impl<V: Value> Vectorised for &mut Elements<'_, V> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::window::Baseline;
+    use super::super::window::Level;
     use super::*;
 
     /// Each element's text and value.
-    fn read<V: Value>(text: &str, at_baseline: bool) -> Vec<(&[u8], V)> {
+    fn read<V: Value>(text: &str, level: Level) -> Vec<(&[u8], V)> {
         let (mut elements, mut all) = (Elements::<V>::new(text.as_bytes()), Vec::new());
         while elements.next < text.len() {
-            let count = if at_baseline {
-                (&mut elements).run::<Baseline>()
-            } else {
-                elements.advance().unwrap()
-            };
+            let count = (&mut elements).at(level);
             all.extend((0..count).map(|index| (elements.text(index), elements.values()[index])));
         }
         all
@@ -246,9 +230,8 @@ mod tests {
             written.push(token.clone());
             text.extend([&token, *random.choice(&[",", ",", ", ", "],[", ",\n\t "]).unwrap()]);
         }
-        for at_baseline in [false, true] {
-            let (floats, integers) =
-                (read::<f64>(&text, at_baseline), read::<i64>(&text, at_baseline));
+        for level in Level::available() {
+            let (floats, integers) = (read::<f64>(&text, level), read::<i64>(&text, level));
             assert_eq!((floats.len(), integers.len()), (written.len(), written.len()));
             for ((token, float), integer) in written.iter().zip(&floats).zip(&integers) {
                 assert_eq!((float.0, integer.0), (token.as_bytes(), token.as_bytes()));
@@ -271,7 +254,9 @@ mod tests {
             for spaces in (0..70).chain(STRETCH - 20..STRETCH + 3) {
                 let text = format!("[{:spaces$}7,{odd},8", "");
                 let expected = [(&b"7"[..], 7), (odd.as_bytes(), i64::UNKNOWN), (b"8", 8)];
-                assert_eq!(read::<i64>(&text, spaces % 2 == 0), expected, "{spaces} before {odd}");
+                for level in Level::available() {
+                    assert_eq!(read::<i64>(&text, level), expected, "{spaces} before {odd}");
+                }
             }
         }
     }

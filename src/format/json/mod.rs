@@ -3,8 +3,6 @@
 
 mod digits;
 mod elements;
-#[cfg(target_arch = "x86_64")]
-mod fours;
 mod number;
 mod outline;
 mod print;

@@ -1,6 +1,6 @@
 //! Checks lists of plain numbers 64 bytes at a time, so that the general parser need only see the rest.
 
-use super::window::{Vectorised, WINDOW, Window};
+use super::window::{Vectorised, WINDOW, Window, prefetch};
 
 /// Of the valid numbers with which `text` starts, the place of the comma or bracket after the last that
 /// ends within a window. `text` starts where an item of a list may. Unless it is `THOROUGH`, this gives up
@@ -11,6 +11,7 @@ fn end_of_numbers<W: Window, const THOROUGH: bool>(text: &[u8]) -> Option<usize>
     if !matches!(text[0], b' ' | b'-'..=b'9') {
         return None;
     }
+    prefetch(text, 0);
     let window = W::load(text);
     let (digit, [mut letter_e, mut plus, mut bracket]) = (window.within(b'0', b'9'), [0; 3]);
     if THOROUGH {
@@ -97,7 +98,7 @@ impl Vectorised for Outlining<'_> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::window::Baseline;
+    use super::super::window::Level;
     use super::*;
 
     #[test]
@@ -115,7 +116,9 @@ mod tests {
             let text = format!("[[{}1],[{before}{middle}]]{:WINDOW$}", "12345,".repeat(80), "")
                 .into_bytes();
             let outline = outline(&text).expect("it is mostly plain");
-            assert_eq!(Outlining(&text).run::<Baseline>().as_ref(), Some(&outline));
+            for level in Level::available() {
+                assert_eq!(Outlining(&text).at(level).as_ref(), Some(&outline));
+            }
             assert_eq!(is_valid(&outline), is_valid(&text), "{before}{middle}");
             valid += usize::from(is_valid(&text));
         }

@@ -18,8 +18,6 @@ impl Batch {
     /// Each loop is short, so that it vectorises or its turns overlap.
     #[inline(always)]
     pub fn new(values: &[f32; BATCH]) -> Self {
-        static TENS: [f64; 16] =
-            [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 0.0, 0.0, 0.0, 0.0];
         let (mut points, mut tens) = ([0; BATCH], [0.0; BATCH]);
         for i in 0..BATCH {
             // The gap to the next number is `2^-places`. From 1 to 39, every product below is exact.
@@ -32,7 +30,9 @@ impl Batch {
             points[i] = if is_usual { 15 - decimals as u8 } else { 0 };
         }
         for i in 0..BATCH {
-            tens[i] = TENS[usize::from(15 - points[i]) % 16];
+            // A table would be gathered from, which is slower.
+            let factor = |bit: u8, power: f64| if !points[i] & bit == 0 { 1.0 } else { power };
+            tens[i] = (factor(1, 1e1) * factor(2, 1e2)) * (factor(4, 1e4) * factor(8, 1e8));
         }
         let (mut highs, mut lows) = ([0u32; BATCH], [0u32; BATCH]);
         for i in 0..BATCH {

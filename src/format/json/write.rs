@@ -10,7 +10,7 @@ use half::{bf16, f16};
 
 use super::super::{STRETCH, types};
 use super::print::{BATCH, Batch, ROOM};
-use super::window::{Vectorised, Window};
+use super::window::{Vectorised, WINDOW, Window, prefetch};
 use crate::cancel::Cancel;
 use crate::error::Result;
 use crate::memory::{Account, Buffer};
@@ -253,8 +253,10 @@ impl Vectorised for Batches<'_, '_> {
         let (Self(text, row), mut done) = (self, 0);
         for values in row.chunks(BATCH).filter(|values| values.len() >= BATCH / 2) {
             text.check_cancel()?;
-            let mut padded = [0.0; BATCH];
-            padded[..values.len()].copy_from_slice(values);
+            (0..6).for_each(|line| prefetch(text.bytes, text.at + line * WINDOW));
+            let padded = values.first_chunk().copied().unwrap_or_else(|| {
+                std::array::from_fn(|index| values.get(index).copied().unwrap_or(0.0))
+            });
             let (batch, mut index) = (Batch::new(&padded), 0);
             while index < values.len() {
                 // Apart from `text`, these stay in registers.

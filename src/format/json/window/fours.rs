@@ -5,7 +5,7 @@ use std::array::from_fn;
 
 use bytemuck::cast;
 
-use super::window::Number;
+use super::Number;
 
 /// So many digits fit the fraction of a float. Up to eight more make a correction.
 const HEAD: usize = 15;
