@@ -46,7 +46,7 @@ impl Batch {
         let mut fours = [[0u16; 4]; BATCH];
         for i in 0..BATCH {
             let top = u16::from(highs[i] >= 10_000);
-            fours[i] = [0, top, highs[i] as u16 - 10_000 * top, lows[i] as u16];
+            fours[i] = [0, top, (highs[i] - 10_000 * u32::from(top)) as u16, lows[i] as u16];
         }
         let mut twos = [[0u16; 2]; 4 * BATCH];
         for (own, four) in twos.iter_mut().zip(fours.as_flattened()) {
