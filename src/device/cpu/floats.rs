@@ -273,6 +273,7 @@ pub mod x86 {
         cast(unsafe { _mm512_movm_epi64(_mm512_cmp_pd_mask::<TEST>(a, b)) })
     }
 
+    /// Of each 32 bits, which for a comparison serves doubles too.
     #[inline(always)]
     unsafe fn signs(register: impl bytemuck::Pod) -> u16 {
         unsafe { _mm512_movepi32_mask(cast(register)) }

@@ -43,6 +43,12 @@ impl Simd {
         }
     }
 
+    /// The widest that is no wider than this, nor than so many bytes.
+    pub(super) fn at_most(self, bytes: usize) -> Self {
+        let fits = |own: &Self| own.bytes() <= bytes.min(self.bytes());
+        Self::available().into_iter().find(fits).unwrap_or(Self(Level::Baseline))
+    }
+
     /// The width of a register.
     pub fn bytes(self) -> usize {
         16 << self.0 as usize
@@ -64,6 +70,31 @@ macro_rules! for_level {
     )+};
 }
 pub(super) use for_level;
+
+/// The one of three values that is for the level of `$simd`. Each may name `$function`, which is compiled
+/// for that level.
+macro_rules! by_level {
+    ($simd:expr, $function:item [$baseline:expr, $avx2:expr, $avx512:expr]) => {{
+        use $crate::device::cpu::simd::{Level, for_level};
+        match $simd.level() {
+            Level::Baseline => {
+                for_level!(Baseline $function);
+                $baseline
+            }
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2 => {
+                for_level!(Avx2 $function);
+                $avx2
+            }
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512 => {
+                for_level!(Avx512 $function);
+                $avx512
+            }
+        }
+    }};
+}
+pub(super) use by_level;
 
 /// Defines `$name(simd, ...)`, which runs the `#[inline(always)]` function `$body` as compiled for
 /// that width, under `$body`'s own safety conditions.

@@ -7,7 +7,8 @@ pub mod avx512;
 pub mod baseline;
 
 use super::floats::Floats;
-use super::simd::{CACHE_LINE, opaque_address, prefetch_far};
+use super::simd::{CACHE_LINE, Simd, opaque_address, prefetch_far};
+use crate::tensor::DType;
 
 /// Of any bundle.
 pub const MOST_LANES: usize = 16;
@@ -18,6 +19,7 @@ pub trait Bundle: Floats {
     /// As many lanes of `float64`, at the same SIMD level.
     type Wide: Floats<Number = f64>;
     const IS_WIDE: bool = size_of::<Self::Number>() == 8;
+    const IS_ONE_REGISTER: bool = size_of::<Self>() == align_of::<Self>();
 
     /// A block from a row for each lane, transposed.
     ///
@@ -36,40 +38,24 @@ pub trait Bundle: Floats {
 /// `$generic` is given as a function, whose first type parameter is the bundle.
 macro_rules! for_bundles {
     ($simd:expr, $generic:ident$(::<$($argument:tt),+>)? = $function:item) => {{
-        use $crate::device::cpu::bundle;
-        use $crate::device::cpu::simd::{Level, for_level};
-        match $simd.level() {
-            Level::Baseline => {
-                for_level!(Baseline $function);
-                [
-                    $generic::<bundle::baseline::F32x8 $($(, $argument)+)?> as _,
-                    $generic::<bundle::baseline::F64x8 $($(, $argument)+)?> as _,
-                ]
-            }
-            #[cfg(target_arch = "x86_64")]
-            Level::Avx2 => {
-                for_level!(Avx2 $function);
-                [
-                    $generic::<bundle::avx2::F32x8 $($(, $argument)+)?> as _,
-                    $generic::<bundle::avx2::F64x8 $($(, $argument)+)?> as _,
-                ]
-            }
-            #[cfg(target_arch = "x86_64")]
-            Level::Avx512 => {
-                for_level!(Avx512 $function);
-                [
-                    $generic::<bundle::avx512::F32x16 $($(, $argument)+)?> as _,
-                    $generic::<bundle::avx512::F64x8 $($(, $argument)+)?> as _,
-                ]
-            }
-        }
+        use $crate::device::cpu::bundle::baseline;
+        #[cfg(target_arch = "x86_64")]
+        use $crate::device::cpu::bundle::{avx2, avx512};
+        $crate::device::cpu::simd::by_level!($simd, $function [
+            [$generic::<baseline::F32x8 $($(, $argument)+)?> as _, $generic::<baseline::F64x8 $($(, $argument)+)?> as _],
+            [$generic::<avx2::F32x8 $($(, $argument)+)?> as _, $generic::<avx2::F64x8 $($(, $argument)+)?> as _],
+            [$generic::<avx512::F32x16 $($(, $argument)+)?> as _, $generic::<avx512::F64x8 $($(, $argument)+)?> as _]
+        ])
     }};
 }
 pub(super) use for_bundles;
 
 /// Of the bundle that [`for_bundles`] chooses.
-pub fn lanes(simd: super::Simd, number_size: usize) -> usize {
-    (simd.bytes() / number_size).max(8)
+pub fn lanes(simd: Simd, number: DType) -> usize {
+    let counts: [unsafe fn() -> usize; 2] =
+        for_bundles!(simd, count = unsafe fn count<V: Bundle>() -> usize { V::LANES });
+    // SAFETY: a `Simd` proves that the CPU has its level.
+    unsafe { counts[usize::from(number == DType::F64)]() }
 }
 
 /// As `array::map`. Code within a closure would not be compiled for the caller's SIMD level.

@@ -183,13 +183,17 @@ fn crossing_axis(step: &Contract) -> Option<usize> {
 /// An elementwise product of which an operand runs across the result, as in `ij,ji->ij`. A map transposes
 /// its first input tile by tile.
 fn crossed_product(step: &Contract) -> Option<Map> {
+    // Complex elements are wide enough to gather as quickly.
+    if !step.depth.is_empty() || step.accumulator().is_complex() {
+        return None;
+    }
     let axes = step.outputs().in_order_of(OUT);
     let inner = axes.inner();
     let crosses = |&operand: &usize| {
         inner.strides[operand].abs() > 1
             && axes.iter().any(|axis| axis.strides[operand] == 1 && axis.len >= SHORTEST_RUN)
     };
-    let first = [LHS, RHS].into_iter().find(crosses).filter(|_| step.depth.is_empty())?;
+    let first = [LHS, RHS].into_iter().find(crosses)?;
     let order = [first, LHS + RHS - first, OUT];
     let axes = axes.map(|strides| order.map(|own| strides[own]));
     Some(Map::product(order.map(|own| step.places[own]), &axes))

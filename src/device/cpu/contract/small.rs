@@ -69,7 +69,7 @@ impl SmallProducts {
         if spans.iter().chain(&strides).any(|&elements| elements > MOST_ELEMENTS) {
             return None;
         }
-        let lanes = bundle::lanes(tuning.simd, dtype.size());
+        let lanes = bundle::lanes(tuning.simd, dtype);
         let operands = |offsets: [isize; 3]| {
             [LHS, RHS].map(|own| offsets[own] as usize * lanes * dtype.size())
         };

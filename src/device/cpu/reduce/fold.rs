@@ -14,7 +14,7 @@ pub type HandLoop = unsafe fn(States, usize, &Block);
 
 /// One `merge` joins SIMD lanes, tasks and threads, so a state can stand for any part of a tensor.
 ///
-/// Every method is `#[inline(always)]` and does not branch on data, and none uses a fused multiply-add, so
+/// Every method on states is `#[inline(always)]` and does not branch on data, and none uses a fused multiply-add, so
 /// that all SIMD widths give the same bits.
 pub trait Fold: Copy + Send + Sync + 'static {
     type Item: Element;

@@ -36,7 +36,8 @@ pub use totals::Totals;
 use widening::RowSums;
 
 pub fn lower(step: &Reduce, tuning: Tuning, lowering: &mut Lowering<Launch>) {
-    if let Some(real) = part_by_part(step).filter(|_| RowSums::of(step, tuning.simd).is_none()) {
+    let row_sums = RowSums::of(step, tuning.simd);
+    if let Some(real) = part_by_part(step).filter(|_| row_sums.is_none()) {
         return lower(&real, tuning, lowering);
     }
     if let Some(kernel) = whole::Whole::new(step, tuning) {
@@ -44,8 +45,7 @@ pub fn lower(step: &Reduce, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     }
     let fold = folds::choose(&step.method, Needs::of(step), tuning.simd);
     let (kept, reduced, pieces) = geometry::with_short_runs_kept(step, &*fold);
-    let row_sums =
-        RowSums::of(step, tuning.simd).filter(|_| reduced.in_order_of(0).inner().strides[0] == 1);
+    let row_sums = row_sums.filter(|_| reduced.in_order_of(0).inner().strides[0] == 1);
     let geometry = Geometry::new(&kept, &reduced, step, &*fold, row_sums.is_some());
     let (outputs, parts) = (geometry.kept.count(), geometry.parts.count());
     let state_bytes = fold.state_bytes();

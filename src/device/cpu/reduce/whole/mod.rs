@@ -8,7 +8,7 @@ use super::super::bundle::{self, BLOCK, Bundle, MOST_LANES, for_bundles};
 use super::super::cut::{Cut, pieces_of};
 use super::super::grid::Grid;
 use super::super::scratch::Scratch;
-use super::super::simd::{FAR, STREAM_AHEAD, Simd};
+use super::super::simd::{FAR, Simd};
 use super::super::transfer::Transfer;
 use super::super::{Frame, Kernel, Tuning};
 use crate::program::{Fold, Method, Place, Reduce};
@@ -40,11 +40,15 @@ pub struct Whole {
 }
 
 impl Whole {
-    pub fn new(step: &Reduce, tuning: Tuning) -> Option<Self> {
+    pub fn new(step: &Reduce, mut tuning: Tuning) -> Option<Self> {
         let (method, [slabs, terms, width]) = (step.method, dense_shape(step)?);
         let item = item_for(&method).filter(|_| step.mask.is_none() && !step.gives_states)?;
         if slabs * width < 2 * MOST_LANES || !is_quicker(&method, item, terms, width) {
             return None;
+        }
+        if item == DType::F32 && (2..=MOST_LANES / 2).contains(&width) {
+            // Further lanes would be empty, and would still have to be widened.
+            tuning.simd = tuning.simd.at_most(32);
         }
         let mut columns = (TILE_BYTES / (terms * item.size())).max(1).next_multiple_of(MOST_LANES);
         if terms * width * item.size() <= SMALL_SLAB {
@@ -103,6 +107,7 @@ fn is_quicker(method: &Method, item: DType, terms: usize, width: usize) -> bool 
     let is_integer = !method.input.is_inexact() && !matches!(method.fold, Fold::Variance { .. });
     let is_small = terms * width * item.size() <= SMALL_SLAB;
     let most = match (method.fold, width) {
+        (Fold::LogSumExp, 2..16) => 512,
         (Fold::ArgMin | Fold::ArgMax, 1) if is_integer => 128,
         (_, 1) if is_integer => 15,
         (_, 256..) if is_integer => 0,
@@ -158,7 +163,7 @@ impl Kernel for Whole {
     unsafe fn run(&self, task: usize, frame: &Frame, scratch: &mut Scratch) {
         let Self { input, output, item, terms, cuts: [all_slabs, all_columns], .. } = *self;
         let (whole_width, size) = (all_columns.total, input.dtype.size());
-        let lanes = bundle::lanes(self.tuning.simd, item.size());
+        let lanes = bundle::lanes(self.tuning.simd, item);
         let mut transfer = Transfer { simd: self.tuning.simd, spare: &mut scratch.spare };
         let dtype = match output.dtype {
             DType::F32 => DType::F32,
@@ -206,20 +211,14 @@ impl Kernel for Whole {
                 let stage = scratch.tiles[1].get((count + extra_results) * dtype.size());
                 results = Grid::dense(stage, dtype, 1, count, count);
             }
-            let (width_bytes, slab_bytes) = (whole_width * size, terms * whole_width * size);
-            let (distance, steps) = match whole_width {
-                _ if !self.tuning.prefetch => (0, [0; 3]),
-                1 => (FAR as usize, [slab_bytes, 0, 0]),
-                _ if width < whole_width => {
-                    (ROW_AHEAD.min(2 * width * size), [slab_bytes, lanes * size, width_bytes])
-                }
-                // A later slab, in the order of memory and not that in which it will be read.
-                _ => {
-                    let term = width_bytes.div_ceil(width.div_ceil(lanes));
-                    (STREAM_AHEAD as usize + slab_bytes, [slab_bytes, terms * term, term])
-                }
-            };
-            let ahead = Ahead { base: source.at(0, 0).wrapping_add(distance), steps };
+            let is_stream = width == whole_width;
+            let distance = if is_stream { FAR as usize } else { ROW_AHEAD.min(2 * width * size) };
+            let ahead = self.tuning.prefetch.then(|| Ahead {
+                base: source.at(0, 0).wrapping_add(distance),
+                step: whole_width * size,
+                item_size: size,
+                is_stream,
+            });
             let step = items.bytes(items.rows.stride) as usize;
             let tile = Slabs {
                 items: items.at(0, 0),

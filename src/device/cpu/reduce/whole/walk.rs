@@ -3,7 +3,7 @@
 use super::super::super::bundle::{BLOCK, Bundle, four_rows, prefetch_block};
 use super::super::super::floats::Floats;
 use super::super::super::real::ROUNDER;
-use super::super::super::simd::{prefetch, prefetch_span};
+use super::super::super::simd::{CACHE_LINE, prefetch, prefetch_span};
 use super::formulas::Formula;
 use crate::tensor::{DType, Element};
 
@@ -19,18 +19,55 @@ pub struct Slabs {
     pub width: usize,
     /// From one term to the next. A slab follows the last term of the one before.
     pub step: usize,
-    /// What to prefetch: the same tile where it comes from, but further on.
-    pub ahead: Ahead,
+    /// What to prefetch, unless all is in cache.
+    pub ahead: Option<Ahead>,
     /// Dense `float32`, `float64` or `int64`, with room for a whole last bundle.
     pub results: *mut u8,
     pub dtype: DType,
 }
 
-/// Where prefetching starts, and how far it moves with each slab, each bundle of a slab and each term.
+/// The same tile where it comes from, but further on.
 #[derive(Clone, Copy)]
 pub struct Ahead {
     pub base: *const u8,
-    pub steps: [usize; 3],
+    pub step: usize,
+    pub item_size: usize,
+    /// Whether it is all of a stretch of memory. Otherwise each term is prefetched along its own row.
+    pub is_stream: bool,
+}
+
+/// Prefetches a little of a stream with each block, so that memory is busy through all of a formula's passes.
+struct Pace {
+    first: *const u8,
+    next: *const u8,
+    bytes: usize,
+    slab_bytes: usize,
+}
+
+impl Pace {
+    /// For so many `slabs` to go by in so many `bundles`.
+    #[inline(always)]
+    fn new<V: Bundle, F: Formula>(tile: &Slabs, slabs: usize, bundles: usize) -> Self {
+        let Some(Ahead { base, step, is_stream: true, .. }) = tile.ahead else {
+            return Self { first: tile.items, next: tile.items, bytes: 0, slab_bytes: 0 };
+        };
+        let (slab_bytes, blocks) =
+            (tile.terms * step, tile.terms.div_ceil(BLOCK) * F::passes::<V>());
+        Self { first: base, next: base, bytes: slabs * slab_bytes / (bundles * blocks), slab_bytes }
+    }
+
+    #[inline(always)]
+    fn start_at(&mut self, slab: usize) {
+        self.next = self.first.wrapping_add(slab * self.slab_bytes);
+    }
+
+    #[inline(always)]
+    fn keep<V: Bundle>(&mut self) {
+        if self.bytes > 0 {
+            prefetch_block::<V>(self.next);
+            self.next = self.next.wrapping_add(self.bytes);
+        }
+    }
 }
 
 /// The terms of a bundle of results, which a formula may go through more than once.
@@ -70,9 +107,7 @@ impl<V: Bundle, T: Terms<V>> Iterator for Blocks<'_, V, T> {
 struct Rows {
     first: *const u8,
     len: usize,
-    /// It moves on a little with each block, so that memory is busy through all of a formula's passes.
-    ahead: *const u8,
-    pace: usize,
+    pace: Pace,
 }
 
 impl<V: Bundle> Terms<V> for Rows {
@@ -90,8 +125,7 @@ impl<V: Bundle> Terms<V> for Rows {
     #[inline(always)]
     fn block(&mut self, at: usize, left: usize, padding: V) -> [V; BLOCK] {
         let size = size_of::<V::Number>();
-        prefetch_block::<V>(self.ahead);
-        self.ahead = self.ahead.wrapping_add(self.pace);
+        self.pace.keep::<V>();
         // SAFETY: `along_rows` may read whole blocks.
         let [a, b, c, d] = unsafe { V::load_across(self.first.add(at * size), self.len * size) };
         if left >= BLOCK {
@@ -107,10 +141,10 @@ impl<V: Bundle> Terms<V> for Rows {
 
 /// Neighbouring columns, one for each lane.
 struct Columns {
+    first: *const u8,
     len: usize,
-    /// Each is where the first term is, and the step to the next.
-    items: (*const u8, usize),
-    ahead: (*const u8, usize),
+    step: usize,
+    pace: Pace,
 }
 
 impl<V: Bundle> Terms<V> for Columns {
@@ -122,18 +156,15 @@ impl<V: Bundle> Terms<V> for Columns {
     #[inline(always)]
     fn first(&self) -> V {
         // SAFETY: as for `block`.
-        unsafe { V::load(self.items.0) }
+        unsafe { V::load(self.first) }
     }
 
     #[inline(always)]
     fn block(&mut self, at: usize, left: usize, padding: V) -> [V; BLOCK] {
-        let items = four_rows(self.items.0, self.items.1, at);
-        let ahead = four_rows(self.ahead.0, self.ahead.1, at);
-        let term = |turn: usize| {
-            prefetch(ahead[turn], 0);
-            // SAFETY: `down_columns` may read a bundle of each term.
-            unsafe { V::load(items[turn]) }
-        };
+        self.pace.keep::<V>();
+        let items = four_rows(self.first, self.step, at);
+        // SAFETY: `down_columns` may read a bundle of each term.
+        let term = |turn: usize| unsafe { V::load(items[turn]) };
         let a = term(0);
         if left >= BLOCK {
             return [a, term(1), term(2), term(3)];
@@ -179,32 +210,36 @@ pub unsafe fn reduce<V: Bundle, F: Formula, const ALONG_ROWS: bool>(formula: F, 
 
 #[inline(always)]
 unsafe fn along_rows<V: Bundle, F: Formula>(formula: F, tile: Slabs) {
-    let Slabs { items, slabs, terms: len, ahead, .. } = tile;
-    let pace = V::LANES * ahead.steps[0] / (len.div_ceil(BLOCK) * F::passes::<V>());
-    for bundle in 0..slabs.div_ceil(V::LANES) {
-        let skipped = bundle * V::LANES * len;
-        let first = items.wrapping_add(skipped * size_of::<V::Number>());
-        let ahead = ahead.base.wrapping_add(bundle * V::LANES * ahead.steps[0]);
-        let mut rows = Rows { first, len, ahead, pace };
+    let Slabs { items, slabs, terms: len, .. } = tile;
+    let pace = Pace::new::<V, F>(&tile, V::LANES, 1);
+    let mut rows = Rows { first: items, len, pace };
+    for first in (0..slabs.div_ceil(V::LANES)).map(|bundle| bundle * V::LANES) {
+        rows.first = items.wrapping_add(first * len * size_of::<V::Number>());
+        rows.pace.start_at(first);
         // SAFETY: as the tile says.
-        unsafe { store::<V>(formula.of::<V>(&mut rows), &tile, bundle * V::LANES) };
+        unsafe { store::<V>(formula.of::<V>(&mut rows), &tile, first) };
     }
 }
 
 #[inline(always)]
 unsafe fn down_columns<V: Bundle, F: Formula>(formula: F, tile: Slabs) {
     let Slabs { items, slabs, terms: len, width, step, ahead, .. } = tile;
-    let (mut slab, mut column, mut passed) = (0, 0, 0);
+    let pace = Pace::new::<V, F>(&tile, 1, width.div_ceil(V::LANES));
+    let (mut columns, mut slab, mut column) = (Columns { first: items, len, step, pace }, 0, 0);
     // One loop, for which the compiler keeps fewer counters than for two.
     while slab < slabs {
-        let first = items.wrapping_add(slab * len * step + column * size_of::<V::Number>());
-        let wanted = ahead.base.wrapping_add(slab * ahead.steps[0] + passed);
-        let mut columns = Columns { len, items: (first, step), ahead: (wanted, ahead.steps[2]) };
+        columns.first = items.wrapping_add(slab * len * step + column * size_of::<V::Number>());
+        if let Some(Ahead { base, step, item_size, is_stream: false }) = ahead
+            && (column * item_size).is_multiple_of(CACHE_LINE)
+        {
+            (0..len).for_each(|term| prefetch(base, (term * step + column * item_size) as isize));
+        }
         // SAFETY: as the tile says. What lands past a slab's results is overwritten by the next.
         unsafe { store::<V>(formula.of::<V>(&mut columns), &tile, slab * width + column) };
-        (column, passed) = (column + V::LANES, passed + ahead.steps[1]);
+        column += V::LANES;
         if column >= width {
-            (slab, column, passed) = (slab + 1, 0, 0);
+            (slab, column) = (slab + 1, 0);
+            columns.pace.start_at(slab);
         }
     }
 }

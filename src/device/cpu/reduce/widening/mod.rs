@@ -50,23 +50,11 @@ trait Lanes: Pod {
 /// first type parameter is the [`Lanes`].
 macro_rules! for_lanes {
     ($simd:expr, $generic:ident::<$($argument:tt),+> = $function:item) => {{
-        use $crate::device::cpu::simd::{Level, for_level};
-        match $simd.level() {
-            Level::Baseline => {
-                for_level!(Baseline $function);
-                $generic::<[wide::f64x2; 4], $($argument),+> as _
-            }
-            #[cfg(target_arch = "x86_64")]
-            Level::Avx2 => {
-                for_level!(Avx2 $function);
-                $generic::<[std::arch::x86_64::__m256d; 2], $($argument),+> as _
-            }
-            #[cfg(target_arch = "x86_64")]
-            Level::Avx512 => {
-                for_level!(Avx512 $function);
-                $generic::<std::arch::x86_64::__m512d, $($argument),+> as _
-            }
-        }
+        $crate::device::cpu::simd::by_level!($simd, $function [
+            $generic::<[wide::f64x2; 4], $($argument),+> as _,
+            $generic::<[std::arch::x86_64::__m256d; 2], $($argument),+> as _,
+            $generic::<std::arch::x86_64::__m512d, $($argument),+> as _
+        ])
     }};
 }
 use for_lanes;

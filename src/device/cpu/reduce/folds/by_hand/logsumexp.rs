@@ -39,12 +39,12 @@ impl<V: Bundle> Shares<V> {
         // A tie becomes NaN, whose power is zero.
         let [a, b, c, d] = each!(block, |x| (x - peak).or(x.equals(peak)));
         // Four registers at a time hide the latency, and leave room for what each needs.
-        let powers = if size_of::<V>() > align_of::<V>() {
+        let powers = if V::IS_ONE_REGISTER {
+            scaled_exp(Several([a, b, c, d])).0
+        } else {
             let [a, b] = scaled_exp(Several([a, b])).0;
             let [c, d] = scaled_exp(Several([c, d])).0;
             [a, b, c, d]
-        } else {
-            scaled_exp(Several([a, b, c, d])).0
         };
         self.rest = self.rest
             + match self.terms_are_many {
