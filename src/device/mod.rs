@@ -22,6 +22,9 @@ pub trait Device: Send + Sync {
     /// How many programs it can usefully run at once.
     fn workers(&self) -> usize;
 
+    /// A hint that this thread may soon run a program.
+    fn expect_work(&self) {}
+
     /// The limit and the use of its own memory, if it has any.
     fn memory(&self) -> Option<(usize, usize)> {
         None

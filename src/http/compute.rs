@@ -94,6 +94,7 @@ pub async fn handle<R: Route>(
     request: extract::Request,
 ) -> Result<Response, Problem> {
     body::check_uncompressed(request.headers())?;
+    app.pool.expect_work();
     let (account, cancel) = (&app.budget.open(), &Cancel::default());
     let work = pin!(answer::<R>(request, Request { app: &app, account, cancel }));
     Ok(guarded(account, cancel, work).await?)

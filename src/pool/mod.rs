@@ -36,10 +36,11 @@ use crate::plan::{Context, Planning};
 use crate::program::Step;
 use crate::tensor::{ContentKey, Tensor};
 
-/// Programs this short are run where they are, since a handoff would take as long.
-const INLINE: Duration = Duration::from_micros(80);
-/// A piece may take longer there, since its input has just been read and is still in that core's cache.
-const INLINE_PIECE: Duration = Duration::from_micros(300);
+/// Programs this short are run where they are, since their inputs have just been read and are still in that
+/// core's cache.
+const INLINE: Duration = Duration::from_micros(300);
+/// One that might join a batch is run there only if a handoff would take as long.
+const INLINE_UNBATCHED: Duration = Duration::from_micros(80);
 /// Preparing a step is about as much work as parsing this many bytes.
 const STEP_EFFORT: usize = 2048;
 
@@ -136,6 +137,11 @@ impl Pool {
 
     pub fn stations(&self) -> &[Arc<Station>] {
         &self.stations
+    }
+
+    /// Says that a request has begun on this thread, which may also be the one to run it.
+    pub fn expect_work(&self) {
+        self.stations[0].device().expect_work();
     }
 
     /// Requests that are waiting for memory or for a worker.
@@ -235,10 +241,8 @@ impl Pool {
                 most_members,
             };
             // A job in pieces has been let in, and must not lose its work to a full queue.
-            let (longest, queue) = match submission.funding {
-                Funding::Readmitted(_) => (INLINE, Some(&self.queue)),
-                Funding::Prepaid => (INLINE_PIECE, None),
-            };
+            let queue = matches!(submission.funding, Funding::Readmitted(_)).then_some(&self.queue);
+            let longest = if batchable.is_some() { INLINE_UNBATCHED } else { INLINE };
             let is_quick = Arc::ptr_eq(&station, &self.stations[0]) && estimate <= longest;
             let outcome =
                 if is_quick { work.run() } else { station.submit(work, estimate, queue).await? };

@@ -22,6 +22,7 @@ mod top_k;
 mod transfer;
 mod transpose;
 
+use std::hint::black_box;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
@@ -33,8 +34,9 @@ use super::{Device, Failure, Prepared, Run, seconds};
 use crate::cancel::Cancel;
 use crate::error::Result;
 use crate::memory::{Account, Buffer};
-use crate::program::{BufferId, Cost, Place, Program, Step, sum_over};
-use crate::tensor::{ContentKey, Tensor};
+use crate::program::{BufferId, Place, Program, Step, sum_over};
+use crate::tensor::{ContentKey, DType, Tensor};
+use bundle::{Bundle, for_bundles};
 pub use reduce::Totals;
 use scratch::Scratch;
 pub use simd::Simd;
@@ -61,16 +63,19 @@ impl Cpu {
     }
 
     /// Seconds on one core.
-    fn serial_time(&self, cost: Cost) -> f64 {
-        let width = self.simd.bytes() as f64;
-        cost.bytes / 8e9 + cost.flops / (1e9 * width) + cost.operations / (0.4e9 * width)
+    fn serial_time(&self, step: &Step) -> f64 {
+        let (cost, width) = (step.cost(), self.simd.bytes() as f64);
+        let number = if let Step::Contract(own) = step { own.accumulator() } else { DType::F32 };
+        let lanes = width / number.real().size() as f64;
+        let flops_a_second = lanes * if number.is_inexact() { 8e9 } else { 2.5e9 };
+        cost.bytes / 8e9 + cost.flops / flops_a_second + cost.operations / (0.4e9 * width)
     }
 
     fn lower(&self, step: &Step, lowering: &mut Lowering<Launch>) {
         let cost = step.cost();
         let tuning = Tuning {
             simd: self.simd,
-            threads: if self.serial_time(cost) < WORTH_SHARING { 1 } else { self.team.threads() },
+            threads: if self.serial_time(step) < WORTH_SHARING { 1 } else { self.team.threads() },
             prefetch: cost.bytes > WORTH_PREFETCHING,
         };
         match step {
@@ -98,11 +103,26 @@ impl Device for Cpu {
         self.team.threads()
     }
 
+    /// After half a millisecond with no wide arithmetic, Intel's cores do it at a quarter of its speed for
+    /// 100 µs. A little of it now lets that time pass while the request is still being read.
+    fn expect_work(&self) {
+        let [multiply, _]: [unsafe fn(); 2] = for_bundles!(self.simd, multiply =
+            unsafe fn multiply<V: Bundle>() {
+                for _ in 0..16 {
+                    let one = black_box(V::splat(1.0));
+                    black_box(one.times_plus(one, one));
+                }
+            }
+        );
+        // SAFETY: a `Simd` proves that the CPU has its level.
+        unsafe { multiply() }
+    }
+
     fn estimate(&self, program: &Program, _: &[Option<ContentKey>]) -> Duration {
         // Memory bandwidth stops growing long before the cores run out.
         let threads = self.team.threads() as f64;
         let step_time = |step: &Step| {
-            let (cost, serial) = (step.cost(), self.serial_time(step.cost()));
+            let (cost, serial) = (step.cost(), self.serial_time(step));
             let shared = WORTH_SHARING / 2.0 + (serial / threads).max(cost.bytes / 100e9);
             1e-6 + serial.min(shared)
         };
