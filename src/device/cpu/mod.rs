@@ -67,7 +67,8 @@ impl Cpu {
         let (cost, width) = (step.cost(), self.simd.bytes() as f64);
         let number = if let Step::Contract(own) = step { own.accumulator() } else { DType::F32 };
         let lanes = width / number.real().size() as f64;
-        let flops_a_second = lanes * if number.is_inexact() { 8e9 } else { 2.5e9 };
+        let is_fused = number.is_inexact() && self.simd.level() > simd::Level::Baseline;
+        let flops_a_second = lanes * if is_fused { 8e9 } else { 3e9 };
         cost.bytes / 8e9 + cost.flops / flops_a_second + cost.operations / (0.4e9 * width)
     }
 
