@@ -3,7 +3,7 @@
 
 use half::{bf16, f16};
 
-use super::super::super::simd::{CACHE_LINE, Simd, opaque, prefetch};
+use super::super::super::simd::{CACHE_LINE, Simd, opaque, prefetch, prefetch_later};
 use super::super::block::Block;
 use super::super::lanes::States;
 use super::{
@@ -140,6 +140,13 @@ unsafe fn absorb<L: Lanes, T: Element, const TERMS: u8>(
                         add(own[i], (totals[i], counts[i]));
                     }
                 }
+            }
+        }
+        if items.ahead.is_some_and(|ahead| ahead.is_far) {
+            // The next block's streams start while these states are finished.
+            for line in (0..AHEAD as usize).step_by(CACHE_LINE) {
+                (0..ROWS)
+                    .for_each(|i| prefetch_later(start(rows + i * whole).0.wrapping_add(line)));
             }
         }
     }
