@@ -73,6 +73,7 @@ OTHER: list[Workload] = [
     Reduction("sum", "float32", (100_003, 10, 10), 1),
     Reduction("var", "float32", (2_000_003, 4), 1),
     Reduction("sum", "bfloat16", (4001, 3001), 1),
+    Reduction("sum", "float32", (1000, 1000), 0),
     einsum("ij,jk->ik", "float32", i=1001, j=777, k=1203),
     einsum("ij,jk->ik", "float32", 96),
     einsum("ji,jk->ik", "float64", i=613, j=1021, k=509),
@@ -98,6 +99,8 @@ OTHER: list[Workload] = [
     einsum("bi,bij->bj", "float32", 64, b=2003),
     einsum("ij,jk->ik", "float32", 4096, i=16),
     einsum("nchw->nhwc", "float32", 224, n=32, c=3),
+    einsum("ij,jk->ik", "float32", 192),
+    einsum("ij,ji->ij", "float32", 2001),
 ]
 
 SETS = {"core": CORE, "other": OTHER}
