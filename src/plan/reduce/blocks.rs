@@ -10,6 +10,10 @@ const LEAST_BYTES: usize = 1 << 20;
 const MOST_BYTES: usize = 128 << 20;
 /// With this many of a block's bytes for each state, merging the states costs little beside the fold.
 const BYTES_PER_STATE: usize = 128;
+/// With this many it costs next to nothing, which is worth having while a block fits the last cache.
+/// Stored chunks also go twice as fast in blocks that long.
+const AMPLE_BYTES_PER_STATE: usize = 2048;
+const CACHED_BYTES: usize = 8 << 20;
 
 pub struct Cut<'a> {
     ty: &'a TensorType,
@@ -36,9 +40,10 @@ impl<'a> Cut<'a> {
                 room /= ty.shape()[axis];
             }
             let cut = Self { ty, axes: axes.clone(), shape };
+            let enough = if bytes < CACHED_BYTES { AMPLE_BYTES_PER_STATE } else { BYTES_PER_STATE };
             if bytes == most
                 || cut.finishes_cells(reduced)
-                || cut.bytes_per_state(reduced) >= BYTES_PER_STATE
+                || cut.bytes_per_state(reduced) >= enough
             {
                 return cut;
             }
