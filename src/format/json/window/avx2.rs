@@ -3,7 +3,7 @@
 use std::arch::is_x86_feature_detected as has;
 use std::arch::x86_64::*;
 
-use super::{Number, Vectorised, WINDOW, Window};
+use super::{Vectorised, WINDOW, Window};
 
 pub fn is_available() -> bool {
     has!("avx2") && has!("fma") && has!("bmi1") && has!("bmi2") && has!("lzcnt") && has!("popcnt")
@@ -39,14 +39,7 @@ pub fn opaque(mut bits: u64) -> u64 {
 }
 
 impl Window for Avx2 {
-    #[inline(always)]
-    fn read_floats<'a, const LONG: bool>(
-        numbers: impl Iterator<Item = [Number<'a>; 4]>,
-        values: &mut [[f64; 4]],
-    ) -> bool {
-        unsafe { super::fours::read::<LONG>(numbers, values) };
-        true
-    }
+    const HAS_AVX2: bool = true;
 
     #[inline(always)]
     fn load(text: &[u8; WINDOW]) -> Self {

@@ -6,7 +6,7 @@ use std::arch::x86_64::*;
 use bytemuck::cast;
 
 use super::avx2::{self, opaque};
-use super::{Number, Vectorised, WINDOW, Window};
+use super::{Vectorised, WINDOW, Window};
 
 pub fn is_available() -> bool {
     avx2::is_available()
@@ -30,14 +30,7 @@ struct Avx512(__m512i);
 // SAFETY, of every block below: only `run` names the type.
 
 impl Window for Avx512 {
-    #[inline(always)]
-    fn read_floats<'a, const LONG: bool>(
-        numbers: impl Iterator<Item = [Number<'a>; 4]>,
-        values: &mut [[f64; 4]],
-    ) -> bool {
-        unsafe { super::fours::read::<LONG>(numbers, values) };
-        true
-    }
+    const HAS_AVX2: bool = true;
 
     #[inline(always)]
     fn load(text: &[u8; WINDOW]) -> Self {

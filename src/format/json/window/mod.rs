@@ -30,6 +30,9 @@ pub fn prefetch(text: &[u8], at: usize) {
 
 /// Each test gives a bit for each byte.
 pub trait Window: Copy {
+    /// Only for a type that no code names unless the CPU has AVX2, FMA and BMI.
+    const HAS_AVX2: bool = false;
+
     fn load(text: &[u8; WINDOW]) -> Self;
     fn any_of<const N: usize>(self, wanted: [u8; N]) -> u64;
     /// Those from `least` to `most`.
@@ -73,7 +76,12 @@ pub trait Window: Copy {
         _numbers: impl Iterator<Item = [Number<'a>; 4]>,
         _values: &mut [[f64; 4]],
     ) -> bool {
-        false
+        #[cfg(target_arch = "x86_64")]
+        if Self::HAS_AVX2 {
+            // SAFETY: as that constant promises.
+            unsafe { fours::read::<LONG>(_numbers, _values) };
+        }
+        Self::HAS_AVX2
     }
 }
 
