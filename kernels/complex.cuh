@@ -2,9 +2,6 @@
 #pragma once
 #include "element.cuh"
 
-// Not inlined, so that each of the library's long routines is compiled once.
-#define SHARED __device__ __noinline__
-SHARED c128 cis(f64 angle) { return {cos(angle), sin(angle)}; }
 SHARED f64 exp_of(f64 x) { return exp(x); }
 SHARED f64 log1p_of(f64 x) { return log1p(x); }
 SHARED f64 tanh_of(f64 x) { return tanh(x); }

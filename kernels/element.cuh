@@ -23,6 +23,8 @@ typedef Complex<f64> c128;
 enum DType { BOOL, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64, C64, C128 };
 
 #define INLINE __device__ __forceinline__
+// Not inlined, so that each of the library's long routines is compiled once.
+#define SHARED __device__ __noinline__
 
 template <class A, class B> constexpr bool same = false;
 template <class A> constexpr bool same<A, A> = true;
@@ -35,6 +37,7 @@ template <class T> INLINE Complex<T> operator*(Complex<T> a, T b) { return {a.re
 template <class T> INLINE Complex<T> operator*(Complex<T> a, Complex<T> b) {
   return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
 }
+SHARED c128 cis(f64 angle) { return {cos(angle), sin(angle)}; }
 
 template <class T> INLINE bool is_nan(T x) { return x != x; }
 template <class T> INLINE bool is_nan(Complex<T> z) { return z.re != z.re || z.im != z.im; }

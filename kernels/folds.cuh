@@ -256,7 +256,7 @@ template <class T> struct Squares : FoldOptions {
 };
 
 // Not inlined, since a copy for each element in flight would take seconds to compile.
-__device__ __noinline__ f64 power_of_ratio(f64 x, f64 lead, f64 power) {
+SHARED f64 power_of_ratio(f64 x, f64 lead, f64 power) {
   int exponent = exponent_of(x / lead);
   return x == lead ? 1.0 : exponent > -1023 && exponent < 1024 ? pow(x / lead, power) : exp((log(x) - log(lead)) * power);
 }
@@ -305,13 +305,11 @@ template <class T> struct LogSumExp : FoldOptions {
   SAVE { planes.put(state.peak).put(state.ties).put(state.rest); }
 };
 
-__device__ __noinline__ c128 unit_at_angle(f64 angle) { return {cos(angle), sin(angle)}; }
-
 template <class T> struct ComplexLogSumExp : FoldOptions {
   struct State { c128 sum; f64 peak; };
   INLINE State identity() const { return {{}, -infinity()}; }
   ABSORB {
-    EACH_THAT_COUNTS state = merge(state, {unit_at_angle(group.values[i].im), group.values[i].re});
+    EACH_THAT_COUNTS state = merge(state, {cis(group.values[i].im), group.values[i].re});
     return state;
   }
   INLINE State merge(State a, State b) const {
