@@ -57,6 +57,9 @@ template <int N> struct Axes {
   }
 };
 
+// The loads that a thread of a team has in flight, as in src/device/cuda/geometry.rs.
+constexpr int IN_FLIGHT = 4;
+
 // A thread's place in a job whose units are shared out as `Teams` in src/device/cuda/geometry.rs says.
 struct Seat {
   i64 part, team;

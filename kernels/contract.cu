@@ -27,8 +27,6 @@ struct DirectJob {
   Axes<2> depth;
 };
 
-constexpr int IN_FLIGHT = 4;
-
 // A team of threads to an output: for dot products, elementwise products and many tiny products.
 KERNEL contract_direct(const ITEM* __restrict__ lhs, const ITEM* __restrict__ rhs, void* output, JOB(DirectJob)) {
   const Seat seat = take_seat<false>(job, first_block + blockIdx.x);

@@ -60,7 +60,6 @@ template <int N> struct alignas(N * sizeof(ITEM)) Pack {
   INLINE void set(int index, ITEM item) { memcpy((char*)words + index * sizeof(ITEM), &item, sizeof(ITEM)); }
 };
 constexpr int PACK = 16 / sizeof(ITEM);
-constexpr int IN_FLIGHT = 4;
 
 struct Reduction {
   const u8* mask;  // null if every element counts

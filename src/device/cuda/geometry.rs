@@ -4,7 +4,7 @@
 use super::jobs::THREADS;
 use crate::tensor::{Axes, Axis};
 
-/// Loads that a thread has in flight, as in the kernels.
+/// Loads that a thread has in flight, as in `kernels/block.cuh`.
 const IN_FLIGHT: usize = 4;
 /// Whole waves of blocks, whether two, three, four or six fit a multiprocessor at once.
 const BLOCKS_PER_MULTIPROCESSOR: usize = 12;
