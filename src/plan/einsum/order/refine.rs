@@ -48,14 +48,14 @@ impl Refiner<'_> {
         Ok(())
     }
 
-    /// Replaces the steps just under `top` by the best that there are. Gives whether that gained.
+    /// Replaces the steps just under `top` by the best that there are.
     pub fn rebuild(
         &mut self,
         tree: &mut Tree,
         top: usize,
         width: usize,
         at_random: bool,
-    ) -> Result<bool> {
+    ) -> Result<()> {
         let (mut parts, mut inner) = (vec![top], Vec::new());
         while parts.len() < width {
             let mut appeal =
@@ -68,7 +68,7 @@ impl Refiner<'_> {
             parts.splice(index..=index, tree.nodes[parts[index]].children.expect("a product"));
         }
         if parts.len() < 3 {
-            return Ok(false);
+            return Ok(());
         }
         tree.work += exact::work(parts.len()) as usize;
         let is_allowed = inner[1..].iter().all(|&id| tree.nodes[id].size <= self.limit);
@@ -78,13 +78,13 @@ impl Refiner<'_> {
             f64::MAX
         };
         let Some(order) = exact::search(tree, &parts, bound, self.limit, self.cancel)? else {
-            return Ok(false);
+            return Ok(());
         };
-        // The old steps' places are used again, and the last, which is the top's, by the last.
+        // The new steps take the old ones' places, the last of them the top's.
         for ((left, right), place) in order.into_iter().zip(inner.into_iter().rev()) {
             tree.nodes[place] = tree.join(parts[left], parts[right]);
             parts.push(place);
         }
-        Ok(true)
+        Ok(())
     }
 }
