@@ -13,7 +13,7 @@ pub fn take(program: &mut Builder, data: &View, indices: &View, axis: usize) -> 
     }
     data.shape()[..axis].iter().enumerate().for_each(|(before, &len)| at.insert(before, len, 0));
     data.shape()[axis + 1..].iter().for_each(|&len| at.push(len, 0));
-    gather(program, data, axis, indices, |_| [from, at])
+    gather(program, data, axis, indices, [from, at])
 }
 
 /// `numpy.take_along_axis`.
@@ -31,7 +31,7 @@ pub fn along_axis(program: &mut Builder, data: &View, indices: &View, axis: usiz
         .at("inputs"));
     };
     let spread = |layout: &Layout| layout.broadcast_to(&shape).expect("just checked");
-    gather(program, data, axis, indices, |at| [spread(&from), spread(at)])
+    gather(program, data, axis, indices, [spread(&from), spread(&indices.layout)])
 }
 
 /// `indices` as `int64`, which an empty list also stands for.
@@ -50,15 +50,14 @@ pub fn as_indices(program: &mut Builder, indices: &Expr) -> Result<View> {
     program.evaluate(&bounded.cast(DType::I64))
 }
 
-/// `layouts` gives those of the data and of the indices over the result's shape.
+/// `from` and `at` are the layouts of the data and of the indices over the result's shape.
 fn gather(
     program: &mut Builder,
     data: &View,
     axis: usize,
     indices: &View,
-    layouts: impl FnOnce(&Layout) -> [Layout; 2],
+    [from, at]: [Layout; 2],
 ) -> Result<View> {
-    let [from, at] = layouts(&indices.layout);
     let (len, output) = (data.shape()[axis], program.allocate(data.dtype, &from.shape)?);
     let out_of_range = error!(
         Invalid,
