@@ -44,7 +44,7 @@ pub const OPS: &[(&str, Translate)] = &[
     ("Where", |call| same(call, "where")),
     ("Cast", |call| cast(&call.input(0)?, dtype_numbered(call.integer("to", None)?)?)),
     ("CastLike", |call| cast(&call.input(0)?, call.input(1)?.dtype())),
-    ("MatMul", |call| Ok(vec![call.apply(Operator::matmul(), &call.all_inputs()?)?])),
+    ("MatMul", |call| call.apply_to_all(Operator::matmul())),
     ("Gemm", gemm),
     ("Einsum", einsum),
 ];
@@ -147,7 +147,5 @@ fn einsum(call: &mut Call) -> Result<Vec<Value>> {
     let Some(Attribute::Text(equation)) = call.attribute("equation") else {
         return Err(Call::lacks("equation"));
     };
-    Ok(vec![
-        call.apply(Operator::Einsum(Einsum::new(Equation::parse(equation)?)), &call.all_inputs()?)?,
-    ])
+    call.apply_to_all(Operator::Einsum(Einsum::new(Equation::parse(equation)?)))
 }

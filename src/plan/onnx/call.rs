@@ -113,6 +113,12 @@ impl<'a> Call<'a, '_> {
         Ok(operator.apply(self.planner, inputs, &[])?.swap_remove(0))
     }
 
+    /// The whole translation of a node that is one operator over all its inputs.
+    pub fn apply_to_all(&mut self, operator: Operator) -> Result<Vec<Value>> {
+        let inputs = self.all_inputs()?;
+        Ok(vec![self.apply(operator, &inputs)?])
+    }
+
     pub fn elementwise(&mut self, name: &str, inputs: &[Value]) -> Result<Value> {
         self.apply(Operator::Elementwise(Elementwise::find(name).expect("a known op")), inputs)
     }

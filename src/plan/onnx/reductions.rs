@@ -90,7 +90,7 @@ fn cumulative(call: &mut Call, op: &str) -> Result<Vec<Value>> {
 fn running_logsumexp(call: &mut Call) -> Result<Vec<Value>> {
     let mut cumulative = Cumulative::parse("logsumexp")?;
     cumulative.axis = Some(call.integer("axis", Some(0))?);
-    Ok(vec![call.apply(Operator::Cumulative(cumulative), &call.all_inputs()?)?])
+    call.apply_to_all(Operator::Cumulative(cumulative))
 }
 
 fn softmax(call: &mut Call, log: bool) -> Result<Vec<Value>> {

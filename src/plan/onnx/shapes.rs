@@ -27,16 +27,16 @@ pub const OPS: &[(&str, Translate)] = &[
         call.required_integers("axes", 1).and_then(|axes| shaped(call, Shaping::ExpandDims(axes)))
     }),
     ("Expand", expand),
-    ("Concat", |call| applied(call, Operator::Concatenate { axis: call.integer("axis", None)? })),
+    ("Concat", |call| {
+        call.apply_to_all(Operator::Concatenate { axis: call.integer("axis", None)? })
+    }),
     ("Split", split),
     ("Slice", slice),
-    ("Gather", |call| applied(call, Operator::Take { axis: Some(call.integer("axis", Some(0))?) })),
+    ("Gather", |call| {
+        call.apply_to_all(Operator::Take { axis: Some(call.integer("axis", Some(0))?) })
+    }),
     ("GatherElements", gather_elements),
 ];
-
-fn applied(call: &mut Call, operator: Operator) -> Result<Vec<Value>> {
-    Ok(vec![call.apply(operator, &call.all_inputs()?)?])
-}
 
 fn shaped(call: &mut Call, shaping: Shaping) -> Result<Vec<Value>> {
     Ok(vec![call.shaped(&call.input(0)?, shaping)?])
