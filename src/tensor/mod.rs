@@ -61,4 +61,11 @@ impl Tensor {
         // An empty `Bytes` may point anywhere.
         if self.data.is_empty() { &[] } else { bytemuck::cast_slice(&self.data) }
     }
+
+    /// The elements in memory order, whatever the dtype.
+    pub fn scalars(&self) -> Vec<Scalar> {
+        with_element!(self.ty.dtype, T => {
+            self.elements::<T>().iter().copied().map(T::to_scalar).collect()
+        })
+    }
 }

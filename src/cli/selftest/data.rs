@@ -37,12 +37,7 @@ pub fn inputs(types: &[TensorType], with_nan: bool) -> Vec<Tensor> {
 /// The worst relative error as a share of `tolerance`, unless one is beyond it. Integers must be
 /// equal, and NaN matches only NaN.
 pub fn compare(found: &Tensor, expected: &Tensor, tolerance: f64) -> Result<f64, String> {
-    let scalars = |tensor: &Tensor| -> Vec<Scalar> {
-        with_element!(tensor.ty().dtype, T => {
-            tensor.elements::<T>().iter().copied().map(T::to_scalar).collect()
-        })
-    };
-    let (shape, found, expected) = (expected.ty().shape(), scalars(found), scalars(expected));
+    let (shape, found, expected) = (expected.ty().shape(), found.scalars(), expected.scalars());
     let [found, expected] = [&found, &expected]
         .map(|scalars| ArrayViewD::from_shape(shape, scalars).expect("one plan made both"));
     let mut worst = 0f64;

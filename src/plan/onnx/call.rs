@@ -5,7 +5,7 @@ use crate::error::{Error, Result, error};
 use crate::format::onnx::{Attribute, Node};
 use crate::limits;
 use crate::plan::graph::{Elementwise, Operator, Planner, Shaping, Value};
-use crate::tensor::{Element, Scalar, with_element};
+use crate::tensor::{Element, Scalar};
 
 pub struct Call<'a, 'b> {
     pub planner: &'a mut Planner<'b>,
@@ -93,10 +93,7 @@ impl<'a> Call<'a, '_> {
                 "'{name}' decides a shape, so it can depend only on shapes, constants and small inputs, and not on a Scan's steps"
             ));
         };
-        let tensor = (self.importer.evaluate)(&subprogram)?;
-        Ok(
-            with_element!(copy.dtype, T => tensor.elements::<T>().iter().map(|element| element.to_scalar()).collect()),
-        )
+        Ok((self.importer.evaluate)(&subprogram)?.scalars())
     }
 
     pub fn number(&mut self, name: &str, value: &Value) -> Result<Scalar> {
