@@ -16,12 +16,11 @@ from dataclasses import dataclass
 from importlib.metadata import version
 
 from bench.client import Client, Piece
-from bench.forms import form_request, outputs_of
 from bench.recurrences import Recurrence, moving_average, tanh_rnn
 from bench.report import ABSENT, Report, milliseconds, times
 from bench.server import Launcher, Server, argument_parser
 from bench.timing import repeat, sample, settle
-from bench.wire import npy
+from bench.wire import form_request, npy, outputs_of
 
 PEER = "ONNX Runtime"
 

@@ -5,6 +5,7 @@ import json
 import math
 import struct
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,13 @@ NPZ = "application/x-npz"
 SAFETENSORS = "application/x-safetensors"
 
 _BOUNDARY = "6f1d3c0b9a8e47d2b5c4e7f0a1938d26"
+# Those of the scans, and all that an operation on bfloat16 can give.
+_SAFETENSORS_DTYPES: dict[str, np.dtype[Any]] = {
+    "F32": np.dtype("<f4"),
+    "BF16": BFLOAT16,
+    "I64": np.dtype("<i8"),
+    "BOOL": np.dtype("?"),
+}
 
 
 def raw(array: Array) -> memoryview:
@@ -58,6 +66,23 @@ def store_request(name: str, array: Array) -> Request:
     return Request(path, [raw(array)], {"Content-Type": "application/octet-stream"}, "PUT")
 
 
+def form_request(
+    path: str,
+    fields: Mapping[str, object],
+    files: Mapping[str, Sequence[Piece]],
+    accept: str = SAFETENSORS,
+) -> Request:
+    body: list[Piece] = []
+    for name, pieces in {"request": [json.dumps(fields).encode()], **files}.items():
+        # FastAPI reads a part that has no file name as text.
+        names = f'name="{name}"' + (f'; filename="{name}"' if name in files else "")
+        head = f"--{_BOUNDARY}\r\nContent-Disposition: form-data; {names}\r\n\r\n"
+        body += [head.encode(), *pieces, b"\r\n"]
+    body.append(f"--{_BOUNDARY}--\r\n".encode())
+    content_type = f"multipart/form-data; boundary={_BOUNDARY}"
+    return Request(path, body, {"Content-Type": content_type, "Accept": accept})
+
+
 def multipart_request(
     path: str, fields: Mapping[str, object], arrays: Sequence[Array], stored: Sequence[str] = ()
 ) -> Request:
@@ -77,17 +102,21 @@ def multipart_request(
             files[name] = npy(array)
             tensors.append({"part": name})
     inputs = {"operands": tensors} if path == "/einsum" else {"input": tensors[0]}
+    return form_request(path, {**fields, **inputs}, files, accept)
 
-    parts: dict[str, list[Piece]] = {"request": [json.dumps({**fields, **inputs}).encode()]}
-    body: list[Piece] = []
-    for name, pieces in (parts | files).items():
-        # FastAPI reads a part that has no file name as text.
-        names = f'name="{name}"' + (f'; filename="{name}"' if name in files else "")
-        head = f"--{_BOUNDARY}\r\nContent-Disposition: form-data; {names}\r\n\r\n"
-        body += [head.encode(), *pieces, b"\r\n"]
-    body.append(f"--{_BOUNDARY}--\r\n".encode())
-    content_type = f"multipart/form-data; boundary={_BOUNDARY}"
-    return Request(path, body, {"Content-Type": content_type, "Accept": accept})
+
+def outputs_of(reply: Reply) -> dict[str, Array]:
+    """The tensors of a safetensors reply, as views of its body."""
+    (length,) = struct.unpack_from("<Q", reply.body)
+    entries = json.loads(reply.body[8 : 8 + length])
+    entries.pop("__metadata__", None)
+    data = memoryview(reply.body)[8 + length :]
+    outputs = {}
+    for name, entry in entries.items():
+        start, end = entry["data_offsets"]
+        dtype = _SAFETENSORS_DTYPES[entry["dtype"]]
+        outputs[name] = np.frombuffer(data[start:end], dtype).reshape(entry["shape"])
+    return outputs
 
 
 def result_of(reply: Reply) -> Array:
@@ -96,15 +125,9 @@ def result_of(reply: Reply) -> Array:
         result = json.loads(reply.body)["result"]
         return np.array(result["data"], result["dtype"])
     if reply.headers["Content-Type"] == SAFETENSORS:
-        (length,) = struct.unpack_from("<Q", reply.body)
-        entry = json.loads(reply.body[8 : 8 + length])["result"]
-        # These are all that an operation on bfloat16 can give.
-        dtype = {"BF16": BFLOAT16, "I64": np.dtype("<i8"), "BOOL": np.dtype("?")}[entry["dtype"]]
-        shape, offset = entry["shape"], 8 + length + entry["data_offsets"][0]
-    else:
-        file = io.BytesIO(reply.body)
-        np.lib.format.read_magic(file)
-        shape, _, dtype = np.lib.format.read_array_header_1_0(file)
-        offset = file.tell()
+        return outputs_of(reply)["result"]
+    file = io.BytesIO(reply.body)
+    np.lib.format.read_magic(file)
+    shape, _, dtype = np.lib.format.read_array_header_1_0(file)
     # Always read as row-major, so that a reply in Fortran order is a wrong answer.
-    return np.frombuffer(reply.body, dtype, math.prod(shape), offset).reshape(shape)
+    return np.frombuffer(reply.body, dtype, math.prod(shape), file.tell()).reshape(shape)
