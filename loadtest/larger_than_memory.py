@@ -142,8 +142,7 @@ def stored_chunks(launcher: Launcher, report: Report, matrix: Matrix, rounds: in
         chunks = []
         for index, slab in enumerate(matrix.slabs):
             put = Request(f"/tensors/slab{index}", npy(slab), method="PUT")
-            if (reply := timed_call(server.port, put)[0]).status != 201:
-                raise BenchmarkError(f"status {reply.status}: {reply.body[:400]!r}")
+            timed_call(server.port, put)[0].succeeded(201)
             chunks.append({"start": [index * SLAB_ROWS, 0], "tensor": {"ref": f"slab{index}"}})
         source = {"chunked": {"shape": matrix.shape, "chunks": chunks}, "device": "cpu"}
 

@@ -32,9 +32,9 @@ class Reply:
     headers: http.client.HTTPMessage
     body: bytes
 
-    def succeeded(self) -> Self:
-        """This reply, provided that it is a success."""
-        if self.status != 200:
+    def succeeded(self, *statuses: int) -> Self:
+        """This reply, provided that it has one of these statuses, or 200 if none is given."""
+        if self.status not in (statuses or (200,)):
             raise BenchmarkError(f"status {self.status}: {self.body[:400]!r}")
         return self
 

@@ -53,9 +53,7 @@ def contenders_for(
     oracle = Oracle(workload, operands)
     names = [f"operand{index}" for index in range(len(operands))] if stored else []
     for name, operand in zip(names, operands, strict=False):
-        reply = client.call(store_request(name, operand))
-        if reply.status != 201:  # A replacement is a 200.
-            reply.succeeded()
+        client.call(store_request(name, operand)).succeeded(200, 201)
     request = workload.request(operands, names, device="cpu")
 
     def ours() -> float:

@@ -37,8 +37,7 @@ class Search:
     def upload(self, port: int) -> None:
         with Client(port, timeout=120) as client:
             reply = client.call(Request(f"/tensors/{NAME}", wire.npy(self.matrix), method="PUT"))
-        if reply.status != 201:
-            raise BenchmarkError(f"status {reply.status}: {reply.body[:400]!r}")
+        reply.succeeded(201)
 
     def measure(self, contender: Contender, seconds: int) -> wrk.Load:
         """One more connection, which is not counted, checks answers for as long as wrk runs."""
