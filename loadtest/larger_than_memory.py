@@ -23,6 +23,7 @@ from bench.arrays import Array
 from bench.client import Client, Piece, Reply, Request
 from bench.report import Report, mebibytes, times
 from bench.server import Launcher, Server, argument_parser
+from bench.timing import paired_ratio
 from bench.wire import NPY, json_request, npy, npy_header, raw, result_of
 
 BUDGET = 256 << 20
@@ -124,8 +125,7 @@ def uploads(launcher: Launcher, report: Report, matrix: Matrix, rounds: int) -> 
                 reply, seconds = timed_call(server.port, request)
                 matrix.check(reply, op, axis)
                 ours.append(seconds)
-            # Dividing within each round cancels drift.
-            ratio = statistics.median(a / b for a, b in zip(ours, floor, strict=True))
+            ratio = paired_ratio(ours, floor)
             durations = [f"{statistics.median(seconds):.2f}" for seconds in (ours, floor)]
             verdict = report.verdict(ratio <= TIME_GOAL)
             rows.append([name_of(op, axis), *durations, times(ratio), verdict])

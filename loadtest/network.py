@@ -17,9 +17,9 @@ from bench import BenchmarkError
 from bench.arrays import Array
 from bench.networks import Network, circuit, lattice
 from bench.planners import our_plan, peer_plan
+from bench.race import quiet
 from bench.report import Report, milliseconds, times
 from bench.server import Launcher, argument_parser
-from bench.timing import settle
 from bench.wire import multipart_request, result_of
 
 GOAL = 2
@@ -42,7 +42,7 @@ class Run:
 
 def ours(launcher: Launcher, network: Network, arrays: Sequence[Array]) -> Run:
     with launcher.serve("--gpu", "off", "--timeout", "10m") as server, server.client(600) as client:
-        settle(lambda: time.process_time() + server.cpu_seconds())
+        quiet(server)
         start = time.perf_counter()
         request = multipart_request("/einsum", {"sublists": network.sublists}, arrays)
         value = complex(result_of(client.call(request).computed_on("cpu")))

@@ -16,10 +16,11 @@ from dataclasses import dataclass
 from importlib.metadata import version
 
 from bench.client import Client, Piece
+from bench.race import quiet
 from bench.recurrences import Recurrence, moving_average, tanh_rnn
 from bench.report import ABSENT, Report, milliseconds, times
 from bench.server import Launcher, Server, argument_parser
-from bench.timing import repeat, sample, settle
+from bench.timing import paired_ratio, repeat, sample
 from bench.wire import form_request, npy, outputs_of
 
 PEER = "ONNX Runtime"
@@ -79,7 +80,7 @@ def race(server: Server, loop: Recurrence, rounds: int) -> dict[str, list[Timing
         timings: dict[str, list[Timing]] = {name: [] for name in contenders}
         for _ in range(rounds):
             for name, run in contenders.items():
-                settle(lambda: time.process_time() + server.cpu_seconds())
+                quiet(server)
                 # Of two, the quicker: the first may have had to wake its threads.
                 samples = sorted(repeat(run, at_least=2), key=lambda timing: timing.round_trip)
                 timings[name].append(samples[(len(samples) - 1) // 2])
@@ -88,9 +89,8 @@ def race(server: Server, loop: Recurrence, rounds: int) -> dict[str, list[Timing
 
 def report_race(report: Report, timings: Mapping[str, list[Timing]], steps: int, goal: int) -> None:
     def ratio(name: str, clock: str) -> float:
-        """Dividing within each round cancels drift."""
-        pairs = zip(timings[PEER], timings[name], strict=True)
-        return float(statistics.median(a.compute / getattr(b, clock) for a, b in pairs))
+        theirs = (timing.compute for timing in timings[PEER])
+        return paired_ratio(theirs, (getattr(timing, clock) for timing in timings[name]))
 
     rows = []
     for name, rounds in timings.items():
