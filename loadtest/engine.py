@@ -23,7 +23,7 @@ from bench.limits import limit_of, probe
 from bench.peers import Peer
 from bench.race import OURS, Race, contenders_for, load_peers, quiet, race
 from bench.report import ABSENT, Report, milliseconds, percent, times
-from bench.server import Launcher, Server, argument_parser
+from bench.server import Launcher, Server, argument_parser, positive
 from bench.shapes import SETS
 from bench.workload import Workload, rate
 
@@ -79,7 +79,7 @@ def main() -> int:
     parser = argument_parser(__doc__)
     parser.add_argument("--set", choices=[*SETS, "all"], default="core", help="default: core")
     parser.add_argument("--only", default="", metavar="SUBSTRING", help="of a workload's name")
-    parser.add_argument("--rounds", type=int, default=5, help="default: 5")
+    parser.add_argument("--rounds", type=positive, default=5, help="default: 5")
     parser.add_argument(
         "--stored", action="store_true", help="store operands once, as the peers keep theirs"
     )
@@ -94,8 +94,6 @@ def main() -> int:
     }
     if not groups:
         parser.error(f"no workload of the set {options.set!r} has {options.only!r} in its name")
-    if options.rounds < 1:
-        parser.error("--rounds must be at least 1")
     if options.chart and not any(group.shapes == "core" for group in groups):
         parser.error("--chart draws the core shapes, and none is chosen")
     if options.chart and not options.chart.parent.is_dir():

@@ -22,7 +22,7 @@ from bench import BenchmarkError
 from bench.arrays import Array
 from bench.client import Client, Piece, Reply, Request
 from bench.report import Report, mebibytes, times
-from bench.server import Launcher, Server, argument_parser
+from bench.server import Launcher, Server, argument_parser, positive
 from bench.timing import paired_ratio
 from bench.wire import NPY, json_request, npy, npy_header, raw, result_of
 
@@ -164,11 +164,11 @@ def stored_chunks(launcher: Launcher, report: Report, matrix: Matrix, rounds: in
 
 def main() -> int:
     parser = argument_parser(__doc__)
-    parser.add_argument("--rounds", type=int, default=3, help="default: 3")
-    parser.add_argument("--gibibytes", type=int, default=4, help="the input's size (default: 4)")
+    parser.add_argument("--rounds", type=positive, default=3, help="default: 3")
+    parser.add_argument(
+        "--gibibytes", type=positive, default=4, help="the input's size (default: 4)"
+    )
     options = parser.parse_args()
-    if min(options.rounds, options.gibibytes) < 1:
-        parser.error("--rounds and --gibibytes must be at least 1")
 
     launcher, report, matrix = Launcher(options.binary), Report(), Matrix(options.gibibytes)
     report.paragraph(f"# {options.gibibytes} GiB of float32 under `--max-memory 256MiB`")

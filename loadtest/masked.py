@@ -22,7 +22,7 @@ from bench.client import Client, Reply, Request
 from bench.operands import operands_for
 from bench.race import OURS, Contender, Race, quiet, race
 from bench.report import Report, mean_and_worst, milliseconds, times
-from bench.server import Launcher, Server, argument_parser
+from bench.server import Launcher, Server, argument_parser, positive
 from bench.timing import wall_seconds
 from bench.wire import NPZ
 from bench.workload import Reduction, Shape
@@ -173,10 +173,8 @@ def compare_ops(report: Report, server: Server) -> None:
 
 def main() -> int:
     parser = argument_parser(__doc__)
-    parser.add_argument("--rounds", type=int, default=5, help="default: 5")
+    parser.add_argument("--rounds", type=positive, default=5, help="default: 5")
     options = parser.parse_args()
-    if options.rounds < 1:
-        parser.error("--rounds must be at least 1")
     warnings.simplefilter("ignore", RuntimeWarning)  # NumPy warns of each wholly masked slice.
 
     report = Report()

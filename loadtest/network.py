@@ -19,7 +19,7 @@ from bench.networks import Network, circuit, lattice
 from bench.planners import our_plan, peer_plan
 from bench.race import quiet
 from bench.report import Report, milliseconds, times
-from bench.server import Launcher, argument_parser
+from bench.server import Launcher, argument_parser, positive
 from bench.wire import multipart_request, result_of
 
 GOAL = 2
@@ -76,13 +76,11 @@ def comparison(report: Report, pairs: Sequence[tuple[Run, Run]]) -> list[str]:
 def main() -> int:
     parser = argument_parser(__doc__)
     parser.add_argument("--only", nargs="+", choices=NETWORKS, default=list(NETWORKS))
-    parser.add_argument("--rounds", type=int, default=3, help="default: 3")
+    parser.add_argument("--rounds", type=positive, default=3, help="default: 3")
     parser.add_argument(
         "--peer", choices=["auto", "auto-hq"], default="auto", help="opt_einsum's `optimize`"
     )
     options = parser.parse_args()
-    if options.rounds < 1:
-        parser.error("--rounds must be at least 1")
 
     report, launcher = Report(), Launcher(options.binary)
     with launcher.serve("--gpu", "off") as server:

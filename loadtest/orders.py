@@ -18,7 +18,7 @@ from bench.client import Client
 from bench.networks import Network, chain, random_equation
 from bench.planners import COTENGRA_TRIALS, PEERS, our_plan, peer_plan
 from bench.report import Report, milliseconds
-from bench.server import Launcher, argument_parser
+from bench.server import Launcher, argument_parser, positive
 
 OURS = "tensord"
 
@@ -122,12 +122,12 @@ def report_chains(report: Report, client: Client) -> None:
 def main() -> int:
     parser = argument_parser(__doc__)
     parser.add_argument("--only", choices=["random", "chains"], help="default: both parts")
-    parser.add_argument("--seeds", type=int, default=1, help="equations of each kind (default: 1)")
+    parser.add_argument(
+        "--seeds", type=positive, default=1, help="equations of each kind (default: 1)"
+    )
     parser.add_argument("--without", nargs="+", choices=["auto-hq", "cotengra"], default=[])
     parser.add_argument("--fresh", action="store_true", help="do not read the peers' cache")
     options = parser.parse_args()
-    if options.seeds < 1:
-        parser.error("--seeds must be at least 1")
     peers = [peer for peer in PEERS if peer not in options.without]
 
     report = Report()

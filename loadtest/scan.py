@@ -19,7 +19,7 @@ from bench.client import Client, Piece
 from bench.race import quiet
 from bench.recurrences import Recurrence, moving_average, tanh_rnn
 from bench.report import ABSENT, Report, milliseconds, times
-from bench.server import Launcher, Server, argument_parser
+from bench.server import Launcher, Server, argument_parser, positive
 from bench.timing import paired_ratio, repeat, sample
 from bench.wire import form_request, npy, outputs_of
 
@@ -110,10 +110,8 @@ def report_race(report: Report, timings: Mapping[str, list[Timing]], steps: int,
 
 def main() -> int:
     parser = argument_parser(__doc__)
-    parser.add_argument("--rounds", type=int, default=7, help="default: 7")
+    parser.add_argument("--rounds", type=positive, default=7, help="default: 7")
     options = parser.parse_args()
-    if options.rounds < 1:
-        parser.error("--rounds must be at least 1")
 
     report = Report()
     with Launcher(options.binary).serve("--gpu", "off") as server:

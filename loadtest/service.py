@@ -9,7 +9,7 @@ import sys
 
 from bench import wrk
 from bench.report import Report
-from bench.server import Launcher, argument_parser
+from bench.server import Launcher, argument_parser, positive
 from peers import uvicorn_server
 from service_checks import memory, throughput
 
@@ -19,16 +19,14 @@ def main() -> int:
     parser.add_argument(
         "--only", default="", metavar="SUBSTRING", help="of a request's name, as 4x4 or Memory"
     )
-    parser.add_argument("--rounds", type=int, default=3, help="turns for each (default: 3)")
-    parser.add_argument("--seconds", type=int, default=4, help="length of a turn (default: 4)")
+    parser.add_argument("--rounds", type=positive, default=3, help="turns for each (default: 3)")
+    parser.add_argument("--seconds", type=positive, default=4, help="length of a turn (default: 4)")
     options = parser.parse_args()
 
     timed = [case for case in throughput.CASES if options.only in case.name]
     weighed = {name: make for name, make in memory.CASES.items() if options.only in name}
     if not timed and not weighed:
         parser.error(f"no request has {options.only!r} in its name")
-    if min(options.rounds, options.seconds) < 1:
-        parser.error("--rounds and --seconds must be at least 1")
     if timed:
         wrk.require()
 

@@ -15,7 +15,7 @@ import numpy as np
 from bench import wrk
 from bench.report import Report, median_and_range, milliseconds, times
 from bench.search import CONNECTIONS, ROWS, WIDTH, Contender, Search
-from bench.server import Launcher, argument_parser
+from bench.server import Launcher, argument_parser, positive
 from bench.timing import paired_ratio
 from peers import uvicorn_server
 from peers.uvicorn_server import Setup
@@ -53,8 +53,8 @@ def row(contender: Contender, peer: Contender) -> list[object]:
 
 def main() -> int:
     parser = argument_parser(__doc__)
-    parser.add_argument("--rounds", type=int, default=3, help="turns for each (default: 3)")
-    parser.add_argument("--seconds", type=int, default=4, help="length of a turn (default: 4)")
+    parser.add_argument("--rounds", type=positive, default=3, help="turns for each (default: 3)")
+    parser.add_argument("--seconds", type=positive, default=4, help="length of a turn (default: 4)")
     options = parser.parse_args()
     wrk.require()
 

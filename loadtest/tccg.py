@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from bench.peers import Peer
 from bench.race import OURS, Race, contenders_for, load_peers, race
 from bench.report import Report, milliseconds, percent
-from bench.server import Launcher, Server, argument_parser
+from bench.server import Launcher, Server, argument_parser, positive
 from bench.workload import Einsum, einsum, rate
 
 PRODUCT = "tensord's product"
@@ -85,7 +85,7 @@ def race_all(
 def main() -> int:
     parser = argument_parser(__doc__)
     parser.add_argument("--only", default="", metavar="SUBSTRING", help="of a kind or an equation")
-    parser.add_argument("--rounds", type=int, default=3, help="default: 3")
+    parser.add_argument("--rounds", type=positive, default=3, help="default: 3")
     options = parser.parse_args()
 
     kinds = {
@@ -95,8 +95,6 @@ def main() -> int:
     }
     if not kinds:
         parser.error(f"no kind or equation has {options.only!r} in it")
-    if options.rounds < 1:
-        parser.error("--rounds must be at least 1")
 
     report, means = Report(), []
     with Launcher(options.binary).serve("--gpu", "off") as server:

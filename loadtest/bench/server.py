@@ -36,6 +36,13 @@ def argument_parser(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
+def positive(text: str) -> int:
+    """The type of an option that counts rounds, seconds or the like."""
+    if (count := int(text)) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return count
+
+
 @dataclass(frozen=True)
 class Server:
     pid: int
