@@ -47,8 +47,9 @@ def main() -> int:
         launcher = Launcher(options.binary, wrapper=[str(ROOT / "tests/with-cuda-double")])
         report.paragraph("**A rehearsal on an emulated GPU: every figure below is meaningless.**")
     else:
-        launcher = Launcher(options.binary, variables={"LD_LIBRARY_PATH": library_path()})
-        report.paragraph(f"The server's `LD_LIBRARY_PATH` is `{library_path()}`.")
+        libraries = library_path()
+        launcher = Launcher(options.binary, variables={"LD_LIBRARY_PATH": libraries})
+        report.paragraph(f"The server's `LD_LIBRARY_PATH` is `{libraries}`.")
 
     summary = []
     for title, stage, budget in STAGES:
