@@ -26,10 +26,14 @@ class Backend:
         """The CUDA double is slow, so it gets fewer and smaller cases."""
         return self.device != "cpu"
 
+    @property
+    def options(self):
+        """The fields that send a request to this device, and get its results bit for bit."""
+        return {"device": self.device.partition(":")[0], "encoding": "base64"}
+
     def send(self, fields):
         path = "/reduce" if "op" in fields else "/einsum"
-        options = {"device": self.device.partition(":")[0], "encoding": "base64"}
-        return self.server.client.send_fields(path, fields | options, lean=True)
+        return self.server.client.send_fields(path, fields | self.options, lean=True)
 
     def compute(self, **fields):
         return result_of(self.send(fields), self.device)

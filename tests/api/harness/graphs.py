@@ -28,8 +28,7 @@ def along(name, source, **options):
 
 
 def send(backend, path, fields, **options):
-    defaults = {"device": backend.device.partition(":")[0], "encoding": "base64"}
-    return backend.server.client.send_fields(path, defaults | fields, lean=True, **options)
+    return backend.server.client.send_fields(path, backend.options | fields, lean=True, **options)
 
 
 def outputs_of(reply, device="cpu"):

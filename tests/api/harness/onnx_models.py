@@ -51,8 +51,7 @@ def post_model(client, model, parts=None, headers=None, **fields):
 
 
 def post_to(backend, model, parts=None):
-    device = backend.device.partition(":")[0]
-    return post_model(backend.server.client, model, parts, device=device, encoding="base64")
+    return post_model(backend.server.client, model, parts, **backend.options)
 
 
 def run_model(backend, model, parts=None):
