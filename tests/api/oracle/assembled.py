@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from harness.tensors import is_complex, is_inexact
+from harness.tensors import is_complex
 from oracle.expected import quietly
 from oracle.masked import expect_outputs
+from oracle.reduce import identity
 
 COMBINE = {
     "replica": lambda first, _: first,
@@ -45,7 +46,8 @@ def assemble(chunked):
     dtype = np.result_type(*(chunk["tensor"].dtype for chunk in chunked["chunks"]))
     if overlap in ("min", "max") and is_complex(dtype):
         return None
-    x, covered = np.full(shape, _gap(overlap, dtype), dtype), np.zeros(shape, bool)
+    gap = 0 if overlap == "replica" else identity(overlap, dtype)
+    x, covered = np.full(shape, gap, dtype), np.zeros(shape, bool)
     for chunk in chunked["chunks"]:
         values = chunk["tensor"].astype(dtype)
         spans = zip(chunk["start"], chunk.get("step", [1] * len(shape)), values.shape, strict=True)
@@ -53,13 +55,3 @@ def assemble(chunked):
         x[cells] = np.where(covered[cells], COMBINE[overlap](x[cells], values), values)
         covered[cells] = True
     return x if overlap != "replica" or covered.all() else None
-
-
-def _gap(overlap, dtype):
-    if is_inexact(dtype):
-        least, greatest = -np.inf, np.inf
-    elif dtype.kind == "b":
-        least, greatest = False, True
-    else:
-        least, greatest = np.iinfo(dtype).min, np.iinfo(dtype).max
-    return {"prod": 1, "min": greatest, "max": least}.get(overlap, 0)

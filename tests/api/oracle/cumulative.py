@@ -4,7 +4,7 @@ import numpy as np
 
 from harness.tensors import is_complex, is_inexact
 from oracle.expected import Expected, accumulator_epsilon, quietly
-from oracle.reduce import expect_reduce
+from oracle.reduce import expect_reduce, identity
 
 # Each op of /cumulative, and its name as a node.
 NODE_OPS = {
@@ -33,7 +33,7 @@ def expect_cumulative(case):
     if is_inexact(dtype):
         rows = rows.astype("clongdouble" if is_complex(dtype) else "longdouble")
     if case.get("exclusive"):
-        first = np.full((*rows.shape[:-1], 1), _identity(op, dtype), rows.dtype)
+        first = np.full((*rows.shape[:-1], 1), identity(op, dtype), rows.dtype)
         rows = np.concatenate([first, rows], -1)[..., :-1]
 
     def shaped(prefixes):
@@ -44,16 +44,6 @@ def expect_cumulative(case):
         return Expected(dtype, shaped(_UFUNCS[op].accumulate(rows, -1, dtype)))
     value, error = _float_prefixes(op, rows)
     return Expected(dtype, shaped(value), shaped(accumulator_epsilon(dtype) * error))
-
-
-def _identity(op, dtype):
-    if op in ("sum", "prod"):
-        return _UFUNCS[op].identity
-    if is_inexact(dtype):
-        return np.inf if op == "min" else -np.inf
-    if dtype == "bool":
-        return op == "min"
-    return np.iinfo(dtype).max if op == "min" else np.iinfo(dtype).min
 
 
 def _float_prefixes(op, rows):

@@ -6,7 +6,7 @@ import numpy as np
 
 from harness.tensors import is_complex, is_inexact
 from oracle.expected import Expected
-from oracle.reduce import _as_rows, _axis, expect_reduce
+from oracle.reduce import as_rows, axis_of, expect_reduce
 
 
 @dataclass
@@ -42,7 +42,7 @@ def _expect_masked(case):
         return None
     try:
         mask = np.broadcast_to(mask, x.shape)
-        valid = np.asarray(mask.any(_axis(case), keepdims=case.get("keepdims", False)))
+        valid = np.asarray(mask.any(axis_of(case), keepdims=case.get("keepdims", False)))
         initials = np.broadcast_to(case.get("initial", 0), valid.shape).ravel()
     except ValueError:
         return None
@@ -51,7 +51,7 @@ def _expect_masked(case):
     wide = "clongdouble" if is_complex(dtype) else "longdouble"
     value = np.full(valid.size, np.nan, wide) if is_inexact(dtype) else np.zeros(valid.size, dtype)
     slack = np.zeros(valid.size, "longdouble")
-    rows, counted = _as_rows(x, _axis(case)), _as_rows(mask, _axis(case))
+    rows, counted = as_rows(x, axis_of(case)), as_rows(mask, axis_of(case))
     counts = counted.sum(1)
     options = {name: case[name] for name in ("op", "dtype", "ddof", "ord") if name in case}
 

@@ -30,6 +30,17 @@ def plain(op):
     return op.removeprefix("nan")
 
 
+def identity(op, dtype):
+    """Of sum, prod, min, max or logsumexp."""
+    if op in ("sum", "prod"):
+        return int(op == "prod")
+    if is_inexact(dtype):
+        return np.inf if op == "min" else -np.inf
+    if dtype == "bool":
+        return op == "min"
+    return np.iinfo(dtype).max if op == "min" else np.iinfo(dtype).min
+
+
 @quietly()
 def expect_reduce(case):
     """An `Expected`, or None for a request that must be refused."""
@@ -42,7 +53,7 @@ def expect_reduce(case):
     gives_bfloat16 = case.get("dtype", x.dtype.name) == "bfloat16"
     x = x.astype("float32") if x.dtype == BFLOAT16 else x
     try:
-        rows = _as_rows(x, _axis(case))
+        rows = as_rows(x, axis_of(case))
         answer = numpy_answer(case, x, rows)
     except NUMPY_REFUSALS:
         return None
@@ -79,12 +90,12 @@ def expect_reduce(case):
     return Expected(dtype, value.reshape(answer.shape), slack.reshape(answer.shape))
 
 
-def _axis(case):
+def axis_of(case):
     axis = case.get("axis")
     return tuple(axis) if isinstance(axis, list) else axis
 
 
-def _as_rows(x, axis):
+def as_rows(x, axis):
     """One row for each element of the result, holding its inputs in row-major order."""
     every = range(x.ndim)
     reduced = every if axis is None else np.lib.array_utils.normalize_axis_tuple(axis, x.ndim)
@@ -96,7 +107,7 @@ def _as_rows(x, axis):
 def numpy_answer(case, x, rows):
     """NumPy's or SciPy's own result, reached by way of `rows` where they lack the form."""
     op = case["op"]
-    over = {"axis": _axis(case), "keepdims": case.get("keepdims", False)}
+    over = {"axis": axis_of(case), "keepdims": case.get("keepdims", False)}
     options = {name: case[name] for name in ("dtype", "ddof", "initial") if name in case}
     if options.get("dtype") == "bfloat16":
         options["dtype"] = "float32"
