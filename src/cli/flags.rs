@@ -1,4 +1,4 @@
-//! Every flag, each of which is also a `TENSORD_` variable.
+//! Every flag. All but a command's own are also `TENSORD_` variables.
 
 use std::num::NonZero;
 use std::path::PathBuf;

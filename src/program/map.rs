@@ -35,7 +35,7 @@ pub enum Function {
     Maximum,
     Less,
     LessEqual,
-    /// Of a complex number, a complex number with no imaginary part.
+    /// Of any number. That of a complex number is complex, with no imaginary part.
     Abs,
     // Of floats and complex numbers.
     Sqrt,

@@ -276,7 +276,7 @@ fn graphs(cases: &mut Vec<Case>) {
 fn small() -> Vec<Case> {
     let mut cases = Vec::new();
     [reductions, cumulatives, products, graphs].into_iter().for_each(|add| add(&mut cases));
-    // What is left is what NumPy refuses too, such as the maximum of complex numbers.
+    // What is left out is what NumPy refuses too, such as the maximum of complex numbers.
     cases.retain(|case| {
         !((case.inputs[0].dtype.is_complex() || case.inputs[0].dtype == DType::Bool)
             && case.plan().is_err())
@@ -298,7 +298,7 @@ pub fn all() -> Vec<Case> {
     small().into_iter().chain(large).collect()
 }
 
-/// Every family, in a few dtypes.
+/// Of the small cases: einsums and graphs in `float32` and `int32`, and three folds in `float32`.
 pub fn sample() -> Vec<Case> {
     let wanted = |case: &Case| match (&case.request, case.inputs[0].dtype) {
         (Request::Einsum(..) | Request::Graph(_), dtype) => {

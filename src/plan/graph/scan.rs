@@ -10,8 +10,9 @@ use crate::plan::axis_index;
 use crate::program::{Builder, Expr, View, Window};
 use crate::tensor::{Axes, Axis, DType, Layout, Shown, TensorType};
 
-/// With fewer steps than this a product gains little from leaving the loop, and it may take this much.
+/// With fewer steps than this a product gains little from leaving the loop.
 const HOISTED_STEPS: usize = 4;
+/// The most that the results of a scan's hoisted products may take.
 const HOISTED_BYTES: usize = 1 << 30;
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -100,7 +100,7 @@ fn softmax(call: &mut Call, log: bool) -> Result<Vec<Value>> {
             call.apply(Operator::Softmax { axis: call.integer("axis", Some(-1))?, log }, &[input])?,
         ]);
     }
-    // It used to run over all the axes from `axis` on.
+    // Before opset 13 it runs over all the axes from `axis` on.
     let axis = axis_index(call.integer("axis", Some(1))?, input.shape().len(), input.shape())?;
     let matrix = super::shapes::as_matrix(call, &input, axis)?;
     let result = call.apply(Operator::Softmax { axis: 1, log }, &[matrix])?;
