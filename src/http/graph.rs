@@ -45,7 +45,7 @@ impl<const SCAN: bool> Route for GraphRoute<SCAN> {
                 .ok_or_else(|| fields.missing("nodes"))?;
             let outputs = fields.optional("outputs", |outputs| match outputs.kind() {
                 // As a form or a query has them.
-                Kind::String => Ok(outputs.string()?.split(',').map(String::from).collect()),
+                Kind::String => names_between_commas(&outputs.string()?),
                 _ => outputs.list("outputs", limits::ITEMS, |name| nodes::name(&name)),
             });
             Work::Nodes {
@@ -75,6 +75,14 @@ impl<const SCAN: bool> Route for GraphRoute<SCAN> {
             inputs.iter().map(|input| (input.ty().clone(), input.is_untyped())).unzip();
         self.graph.plan(types, &untyped, context).map(Plan::Whole)
     }
+}
+
+fn names_between_commas(list: &str) -> Result<Vec<String>> {
+    let name = |(index, name): (usize, &str)| {
+        limits::check_items("outputs", index + 1)?;
+        limits::check_name(name).map(|()| name.to_owned())
+    };
+    list.split(',').enumerate().map(name).collect()
 }
 
 /// The tensors' names, and the tensors with their pointers.

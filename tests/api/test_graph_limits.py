@@ -50,6 +50,12 @@ def test_the_length_of_a_name(client):
         assert_problem(client.send_fields("/graph", fields), 413, "name")
 
 
+def test_outputs_between_commas_have_the_limits_of_a_list(client):
+    for outputs, limit in [("," * MOST_NODES, "outputs"), ("y," + "e" * 1025, "name")]:
+        fields = {"nodes": [node("y", "negative", 1)], "outputs": outputs}
+        assert_problem(client.send_fields("/graph", fields), 413, limit, pointer="/outputs")
+
+
 def test_the_rank_of_a_computed_value(client):
     full = node("full", "reshape", "x", shape=[1] * 63 + [2])
     reply = client.send_fields("/graph", graph(full, node("y", "add", "full", 1), x=[1, 2]))
