@@ -203,3 +203,18 @@ def test_repeated_numbers_packed_or_not(client):
     fields = delimited(GRAPH_INITIALIZER, w) + delimited(GRAPH_INITIALIZER, size)
     content = with_graph_fields(model_of("z = Mul(x, w)  y = Reshape(z, size)", INPUTS), fields)
     assert_identical(outputs_of(post_model(client, content, INPUTS))["y"], (X * W).reshape(-1, 2))
+
+
+def test_constants_whose_zero_or_empty_list_is_left_out(client):
+    nodes = """
+        a = Constant<value_int = 0>()  b = Constant<value_float = 0.0>()
+        c = Constant<value_ints = [0]>()  d = Constant<value_floats = [0.0]>()"""
+    model = model_of(nodes, {})
+    del model.graph.output[:]
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in "abcd")
+    for node, field in zip(model.graph.node, ["i", "f", "ints", "floats"], strict=True):
+        node.attribute[0].ClearField(field)
+    outputs = outputs_of(post_model(client, model, {}))
+    expected = [((), "int64"), ((), "float32"), (0, "int64"), (0, "float32")]
+    for name, (shape, dtype) in zip("abcd", expected, strict=True):
+        assert_identical(outputs[name], np.zeros(shape, dtype))

@@ -260,20 +260,26 @@ impl Reader<'_> {
             }
             Ok(())
         })?;
-        let (dtype, shape, field, width) = match (&name[..], value) {
-            ("value_float", _) => (DType::F32, vec![], 2, Some(4)),
-            ("value_floats", _) => (DType::F32, vec![floats], 7, Some(4)),
-            ("value_int", _) => (DType::I64, vec![], 3, None),
-            ("value_ints", _) => (DType::I64, vec![integers.len()], 8, None),
-            // A writer may leave out a zero, or an empty list.
-            (_, Attribute::Other) if kind == 1 => return Ok((name, Attribute::Float(0.0))),
-            (_, Attribute::Other) if kind == 2 => return Ok((name, Attribute::Integer(0))),
-            (_, Attribute::Other) if kind == 7 || !integers.is_empty() => {
-                return Ok((name, Attribute::Integers(integers)));
-            }
+        let count = integers.len();
+        // A writer may leave out a zero, or an empty list.
+        let value = match value {
+            Attribute::Other if kind == 1 => Attribute::Float(0.0),
+            Attribute::Other if kind == 2 => Attribute::Integer(0),
+            Attribute::Other if kind == 7 || count > 0 => Attribute::Integers(integers),
+            value => value,
+        };
+        let scalar =
+            |dtype, bytes: &[u8]| Source::raw(TensorType::new(dtype, &[])?, bytes.to_vec().into());
+        let list = |dtype, len, field, width| {
+            Repeated::source(TensorType::new(dtype, &[len])?, message, field, width)
+        };
+        let source = match (&name[..], value) {
+            ("value_float", Attribute::Float(own)) => scalar(DType::F32, &own.to_le_bytes()),
+            ("value_int", Attribute::Integer(own)) => scalar(DType::I64, &own.to_le_bytes()),
+            ("value_floats", _) => list(DType::F32, floats, 7, Some(4)),
+            ("value_ints", _) => list(DType::I64, count, 8, None),
             (_, value) => return Ok((name, value)),
         };
-        let source = Repeated::source(TensorType::new(dtype, &shape)?, message, field, width);
         Ok((name, Attribute::Tensor(self.constant(source)?)))
     }
 }
