@@ -6,15 +6,10 @@ right, peak resident memory stays under 1.5 times the budget, and an upload take
 as long as discarding it.
 """
 
-import multiprocessing
-import re
-import socket
 import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import numpy as np
 
@@ -23,6 +18,7 @@ from bench.arrays import Array
 from bench.client import Client, Piece, Reply, Request
 from bench.report import Report, mebibytes, times
 from bench.server import Launcher, Server, argument_parser, positive
+from bench.sink import sink
 from bench.timing import paired_ratio
 from bench.wire import NPY, json_request, npy, npy_header, raw, result_of
 
@@ -72,31 +68,6 @@ class Matrix:
 
 def name_of(op: str, axis: int | None) -> str:
     return f"`{op} axis={'all' if axis is None else axis}`"
-
-
-def discard(listener: socket.socket) -> None:
-    """Reads the one request of each connection into one small buffer, and answers 204."""
-    buffer = memoryview(bytearray(1 << 20))
-    while True:
-        with listener.accept()[0] as peer, peer.makefile("rb") as stream:
-            head = b"".join(iter(stream.readline, b"\r\n"))
-            left = int(re.findall(rb"Content-Length: (\d+)", head)[0])
-            while left and (received := stream.readinto1(buffer[:left])):
-                left -= received
-            peer.sendall(b"HTTP/1.1 204 No Content\r\n\r\n")
-
-
-@contextmanager
-def sink() -> Iterator[int]:
-    """The loopback port of a process that discards what it is sent."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        process = multiprocessing.Process(target=discard, args=[listener], daemon=True)
-        process.start()
-        try:
-            yield listener.getsockname()[1]
-        finally:
-            process.kill()
-            process.join()
 
 
 def timed_call(port: int, request: Request) -> tuple[Reply, float]:

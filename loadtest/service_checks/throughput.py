@@ -15,12 +15,13 @@ from bench.operands import operands_for
 from bench.oracle import Oracle
 from bench.report import Report, median_and_range, times
 from bench.server import Launcher
+from bench.sink import sink
 from bench.timing import paired_ratio
 from bench.wire import JSON, npy_request, result_of
 from bench.workload import Reduction, Workload, einsum
 from peers import uvicorn_server
 
-_OURS = "tensord"
+_OURS, _SINK = "tensord", "sink"
 _PRODUCT = "ij,jk->ik"
 
 
@@ -63,7 +64,8 @@ def run(
 ) -> None:
     report.paragraph(
         f"Medians of {rounds} paired rounds of {seconds} s, with their ranges. The peer is "
-        f"{uvicorn_server.NAME}, in whichever set-up was fastest for that request."
+        f"{uvicorn_server.NAME}, in whichever set-up was fastest for that request. The "
+        "ceiling is the ratio of a server that only discards the body and sends as long a reply."
     )
     with ExitStack() as stack:
         ports = {_OURS: stack.enter_context(launcher.serve("--gpu", "off")).port}
@@ -73,7 +75,7 @@ def run(
             ports[str(setup)] = stack.enter_context(uvicorn_server.serve("fastapi_numpy", setup))
         rows = [_row(report, case, _race(case, ports, rounds, seconds)) for case in cases]
     rates = ["tensord, requests/s", "Peer, requests/s", "Peer's set-up"]
-    report.table(["Request", "Connections", *rates, "Ratio", "Goal", "Verdict"], rows)
+    report.table(["Request", "Connections", *rates, "Ratio", "Ceiling", "Goal", "Verdict"], rows)
 
 
 def _race(
@@ -83,26 +85,30 @@ def _race(
     operands = operands_for(case.workload)
     request, oracle = case.encode(operands), Oracle(case.workload, operands)
 
-    def check(port: int) -> None:
+    def check(port: int) -> int:
+        """Gives the length of the reply."""
         with Client(port, timeout=30) as client:
-            oracle.check(result_of(client.call(request).succeeded()))
+            reply = client.call(request).succeeded()
+        oracle.check(result_of(reply))
+        return len(reply.body)
 
-    for port in ports.values():
-        check(port)
-    rates: dict[str, list[float]] = {name: [] for name in ports}
-    for _ in range(rounds):
-        for name, port in ports.items():
-            rates[name].append(wrk.drive(port, [request], case.connections, seconds).rate)
-            check(port)  # This also waits out the requests that wrk abandoned.
-            print(f"  {case.name}: {name}: {rates[name][-1]:,.1f}/s", file=sys.stderr)
+    lengths = {name: check(port) for name, port in ports.items()}
+    rates: dict[str, list[float]] = {name: [] for name in [*ports, _SINK]}
+    with sink(lengths[_OURS]) as sink_port:
+        for _ in range(rounds):
+            for name, port in {**ports, _SINK: sink_port}.items():
+                rates[name].append(wrk.drive(port, [request], case.connections, seconds).rate)
+                if name != _SINK:
+                    check(port)  # This also waits out the requests that wrk abandoned.
+                print(f"  {case.name}: {name}: {rates[name][-1]:,.1f}/s", file=sys.stderr)
     return rates
 
 
 def _row(report: Report, case: Case, rates: Mapping[str, list[float]]) -> list[object]:
-    best = max(rates.keys() - {_OURS}, key=lambda name: statistics.median(rates[name]))
-    ratio = paired_ratio(rates[_OURS], rates[best])
+    best = max(rates.keys() - {_OURS, _SINK}, key=lambda name: statistics.median(rates[name]))
+    ratio, ceiling = (paired_ratio(rates[name], rates[best]) for name in (_OURS, _SINK))
     return [
         *(case.name, case.connections),
         *(median_and_range(rates[_OURS]), median_and_range(rates[best]), best),
-        *(times(ratio), f"{case.goal:g}x", report.verdict(ratio >= case.goal)),
+        *(times(ratio), times(ceiling), f"{case.goal:g}x", report.verdict(ratio >= case.goal)),
     ]
