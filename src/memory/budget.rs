@@ -24,6 +24,8 @@ pub trait Reclaim: Send + Sync {
 #[derive(Debug)]
 pub struct Budget {
     cache: OnceLock<Weak<dyn Reclaim>>,
+    /// The ledger's, to be read without its lock.
+    limit: usize,
     ledger: Mutex<Ledger>,
     freed: Notify,
     pub(super) spare: SparePages,
@@ -34,6 +36,7 @@ impl Budget {
         // Leaves room to add a few sizes without overflow.
         let limit = limit.min(usize::MAX >> 4);
         Arc::new(Self {
+            limit,
             ledger: Mutex::new(Ledger::new(limit)),
             freed: Notify::new(),
             cache: OnceLock::new(),
@@ -46,7 +49,7 @@ impl Budget {
     }
 
     pub fn limit(&self) -> usize {
-        self.ledger.lock().limit
+        self.limit
     }
 
     pub fn used(&self) -> usize {
@@ -131,6 +134,10 @@ impl Account {
 
     /// Adds `bytes` to the credit, waiting for them if need be.
     pub async fn reserve(&self, bytes: usize) -> Result<()> {
+        if self.reserve_if_plentiful(bytes) { Ok(()) } else { Box::pin(self.wait_for(bytes)).await }
+    }
+
+    async fn wait_for(&self, bytes: usize) -> Result<()> {
         self.check_possible(bytes)?;
         let budget = self.budget();
         let start = Instant::now();
@@ -195,7 +202,9 @@ impl Account {
     /// Adds `bytes` to the credit if nobody has to wait or give way for them.
     pub(super) fn reserve_if_plentiful(&self, bytes: usize) -> bool {
         let mut ledger = self.budget().ledger.lock();
-        let granted = ledger.used + bytes <= ledger.limit / 2 && ledger.try_grant(self.0.id, bytes);
+        let granted = ledger.used.saturating_add(bytes) <= ledger.limit / 2
+            && ledger.entry(self.0.id).phase != Phase::Evicted
+            && ledger.try_grant(self.0.id, bytes);
         if granted {
             self.deposit(bytes);
             self.budget().after_grant(ledger);
