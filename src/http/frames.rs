@@ -5,7 +5,9 @@ use std::iter::successors;
 
 use axum::body::{Body, HttpBody};
 use bytes::{Buf, Bytes};
+use futures_util::FutureExt;
 use http_body_util::BodyExt;
+use tokio::time::timeout;
 
 use crate::error::{Error, Kind, Result, error};
 use crate::limits;
@@ -69,16 +71,14 @@ impl Frames {
 
     async fn receive(&mut self) -> Result<Option<Bytes>> {
         loop {
-            let frame = tokio::time::timeout(limits::STALL_TIME, self.body.frame()).await.map_err(
-                |_| {
-                    error!(
-                        Stalled,
-                        "the body stalled for {} s, after {} bytes",
-                        limits::STALL_TIME.as_secs(),
-                        self.bytes
-                    )
-                },
-            )?;
+            // A small body has come with its head, and needs no timer.
+            let frame = match self.body.frame().now_or_never() {
+                Some(ready) => ready,
+                None => timeout(limits::STALL_TIME, self.body.frame()).await.map_err(|_| {
+                    let (seconds, bytes) = (limits::STALL_TIME.as_secs(), self.bytes);
+                    error!(Stalled, "the body stalled for {seconds} s, after {bytes} bytes")
+                })?,
+            };
             let frame = frame.transpose().map_err(|cause| {
                 let mut causes =
                     successors(Some::<&dyn std::error::Error>(&cause), |cause| cause.source());

@@ -27,7 +27,7 @@ use crate::error::{Error, Result, error, excerpt};
 use crate::limits;
 
 /// Shorter text is quicker to check as it is.
-const WORTH_OUTLINING: usize = 512;
+const WORTH_OUTLINING: usize = 2048;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
