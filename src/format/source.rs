@@ -35,7 +35,9 @@ pub(super) enum Content {
     Protobuf(onnx::Repeated),
     Loaded(Tensor),
     /// Never in memory whole.
-    Streamed,
+    Streamed {
+        block_bytes: usize,
+    },
 }
 
 impl From<Tensor> for Source {
@@ -61,13 +63,18 @@ impl Source {
         Self { realigns: self.ty.bytes() <= 1 << 20, ..self }
     }
 
-    /// Only the type of a tensor whose bytes come another way.
-    pub fn streamed(ty: TensorType) -> Self {
-        Self::new(ty, Content::Streamed, false)
+    /// Only the type of a tensor whose bytes come another way, and best in blocks of that size.
+    pub fn streamed(ty: TensorType, block_bytes: usize) -> Self {
+        Self::new(ty, Content::Streamed { block_bytes }, false)
+    }
+
+    /// If it is streamed.
+    pub fn block_bytes(&self) -> Option<usize> {
+        if let Content::Streamed { block_bytes } = *self.content { Some(block_bytes) } else { None }
     }
 
     pub fn is_streamed(&self) -> bool {
-        matches!(*self.content, Content::Streamed)
+        self.block_bytes().is_some()
     }
 
     /// `text` is a JSON string.
@@ -134,7 +141,7 @@ impl Source {
             {
                 0
             }
-            Content::Loaded(_) | Content::Streamed => 0,
+            Content::Loaded(_) | Content::Streamed { .. } => 0,
             // Escapes are undone in a copy.
             Content::Base64 { text, has_escapes: true } => self.ty.bytes() + text.text().len(),
             _ => self.ty.bytes(),
@@ -149,7 +156,7 @@ impl Source {
             Content::Zipped(_) => self.ty.bytes() + (32 << 10),
             Content::Raw(_) if self.ty.dtype == DType::Bool => self.ty.bytes(),
             Content::Protobuf(_) => 4 * self.ty.bytes(),
-            Content::Raw(_) | Content::Loaded(_) | Content::Streamed => self.memory_needed(),
+            Content::Raw(_) | Content::Loaded(_) | Content::Streamed { .. } => self.memory_needed(),
         }
     }
 
@@ -181,7 +188,7 @@ impl Source {
             Content::Numbers(numbers) => numbers.read(&self.ty, target, cancel)?,
             Content::Zipped(entry) => entry.inflate(target, cancel)?,
             Content::Protobuf(numbers) => numbers.read(&self.ty, target, cancel)?,
-            Content::Loaded(_) | Content::Streamed => unreachable!("it needs no filling"),
+            Content::Loaded(_) | Content::Streamed { .. } => unreachable!("it needs no filling"),
         }
         if self.big_endian {
             swap_bytes(self.ty.dtype, target);

@@ -92,7 +92,7 @@ pub async fn receive(
         // Aligning a part takes little more than the headers that are left out.
         let spool =
             Spool::new(account, capacity + (capacity / 2).min(16 * limits::ITEMS) + ALIGNMENT)?;
-        return receive_parts(frames, boundary, spool).await.map(Content::Parts);
+        return Box::pin(receive_parts(frames, boundary, spool)).await.map(Content::Parts);
     }
     let mut spool = Spool::new(account, capacity)?;
     while let Some(frame) = frames.next().await? {

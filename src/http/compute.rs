@@ -2,11 +2,13 @@
 
 use std::any::TypeId;
 use std::hash::Hash;
+use std::ops::ControlFlow;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Instant;
 
 use axum::extract;
+use axum::http::request::Parts;
 use axum::response::Response;
 use futures_util::FutureExt;
 use tokio::sync::oneshot;
@@ -107,21 +109,12 @@ async fn answer<R: Route>(incoming: extract::Request, request: Request<'_>) -> R
     let may_stream = R::TAKES_STREAMS
         && head.uri.query().is_some()
         && frames.declared.is_none_or(|bytes| bytes > STREAMED_BYTES);
-    if may_stream && let Some(header) = streams::npy_header(&head.headers, &mut frames).await? {
-        let announced = Content::Announced(Source::streamed(header.ty.clone()));
-        let (fields, timeout) = read_fields(R::vocabulary(), &head, announced, request).await?;
-        let (decoded, memory) = (decode::<R>(fields)?, request.app.budget.limit());
-        if header.ty.bytes() > STREAMED_BYTES
-            && decoded.route.may_stream(0, Some(&header.ty), memory)
-        {
-            let (mut upload, (ending, ended)) =
-                (Upload::new(frames, header, request.account)?, oneshot::channel());
-            upload.ending = Some(ending);
-            let work =
-                compute(decoded, vec![(0, Box::new(upload))], &formats, Instant::now(), request);
-            // Boxed, so that the futures of ordinary requests stay small.
-            return within(timeout, ended.map(|_| Instant::now()), Box::pin(work).as_mut()).await;
-        }
+    if may_stream {
+        // Rare paths are boxed throughout, since every request pays to move the largest future.
+        frames = match Box::pin(answer_upload::<R>(&head, frames, &formats, request)).await? {
+            ControlFlow::Break(response) => return Ok(response),
+            ControlFlow::Continue(unread) => unread,
+        };
     }
     let content = body::receive(&head.headers, frames, request.account).await?;
     let (received, effort) =
@@ -132,6 +125,30 @@ async fn answer<R: Route>(incoming: extract::Request, request: Request<'_>) -> R
         compute(decoded, Streams::new(), &formats, received, request).await
     };
     within(timeout, std::future::ready(received), pin!(work)).await
+}
+
+/// Computes on a .npy body as it arrives, if that suits the request. Otherwise gives the body back.
+async fn answer_upload<R: Route>(
+    head: &Parts,
+    mut frames: Frames,
+    formats: &[Format],
+    request: Request<'_>,
+) -> Result<ControlFlow<Response, Frames>> {
+    let Some(header) = streams::npy_header(&head.headers, &mut frames).await? else {
+        return Ok(ControlFlow::Continue(frames));
+    };
+    let announced = Content::Announced(Source::streamed(header.ty.clone(), Upload::BLOCK_BYTES));
+    let (fields, timeout) = read_fields(R::vocabulary(), head, announced, request).await?;
+    let (decoded, memory) = (decode::<R>(fields)?, request.app.budget.limit());
+    if header.ty.bytes() <= STREAMED_BYTES || !decoded.route.may_stream(0, Some(&header.ty), memory)
+    {
+        return Ok(ControlFlow::Continue(frames));
+    }
+    let (mut upload, (ending, ended)) =
+        (Upload::new(frames, header, request.account)?, oneshot::channel());
+    upload.ending = Some(ending);
+    let work = compute(decoded, vec![(0, Box::new(upload))], formats, Instant::now(), request);
+    within(timeout, ended.map(|_| Instant::now()), pin!(work)).await.map(ControlFlow::Break)
 }
 
 fn decode<R: Route>(mut fields: Fields) -> Result<Decoded<R>> {

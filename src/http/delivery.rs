@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use axum::http::HeaderValue;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 
@@ -17,6 +18,8 @@ use crate::format::json::{Encoding, Json, Wrapping, other_size};
 use crate::program::Output;
 use crate::store::Name;
 use crate::tensor::Tensor;
+
+type Outputs = Vec<(Arc<str>, Tensor)>;
 
 /// The `store` field: for some outputs, the name to store each under.
 #[derive(Default)]
@@ -99,11 +102,22 @@ impl Delivery {
         described.fold(self.reply.bytes, usize::saturating_add)
     }
 
-    pub async fn respond(
-        self,
-        outputs: Vec<(Arc<str>, Tensor)>,
+    pub async fn respond(self, outputs: Outputs, request: Request<'_>) -> Result<Response> {
+        let (sent, described) = match self.destinations.0.is_empty() {
+            true => (outputs, Vec::new()),
+            false => Box::pin(self.store(outputs, request)).await?,
+        };
+        let body = self.reply.encode(sent, described, request.account, request.cancel).await?;
+        Ok(([(CONTENT_TYPE, HeaderValue::from_static(self.reply.format.media_type()))], body)
+            .into_response())
+    }
+
+    /// Gives the outputs that are left to send, and the place, name and description of each other.
+    async fn store(
+        &self,
+        outputs: Outputs,
         request: Request<'_>,
-    ) -> Result<Response> {
+    ) -> Result<(Outputs, Vec<(usize, Arc<str>, String)>)> {
         let (mut sent, mut writers) = (Vec::new(), Vec::new());
         for (position, (output, tensor)) in outputs.into_iter().enumerate() {
             let Some(name) = self.destinations.0.get(&*output) else {
@@ -127,7 +141,6 @@ impl Delivery {
             let description = serde_json::to_string(&StoredTensor::new(name, Ok(version)));
             described.push((position, output, description.expect("plain data")));
         }
-        let body = self.reply.encode(sent, described, request.account, request.cancel).await?;
-        Ok(([(CONTENT_TYPE, self.reply.format.media_type())], body).into_response())
+        Ok((sent, described))
     }
 }

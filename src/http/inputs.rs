@@ -11,7 +11,7 @@ use crate::format::Source;
 use crate::memory::Account;
 use crate::pool::{Input, Streams};
 use crate::store::{Name, Version};
-use crate::tensor::{ContentKey, DType, Shape, Shown, TensorType};
+use crate::tensor::{ContentKey, DType, Shape, Shown, Tensor, TensorType};
 
 const FETCHED_AT_ONCE: usize = 8;
 
@@ -71,39 +71,11 @@ pub async fn resolve(
     may_stream: impl Fn(usize, Option<&TensorType>) -> bool,
     account: &Account,
 ) -> Result<(Vec<Input>, Streams)> {
-    let (store, mut tensors, mut streamed) = (&app.store, HashMap::new(), HashMap::new());
-    let uses =
-        || given.iter().enumerate().filter_map(|(index, (_, given))| Some((index, given.name()?)));
-    if uses().next().is_some() {
-        let at_first_use = |name: &Name, error: Error| {
-            error.under(&given[uses().find(|(_, own)| *own == name).expect("it is used").0].0)
-        };
-        let candidates = uses()
-            .filter(|&(index, _)| may_stream(index, None))
-            .map(|(_, name)| name.clone())
-            .collect();
-        streamed = too_large_to_cache(app, candidates)
-            .await
-            .map_err(|(name, error)| at_first_use(&name, error))?;
-        for (index, name) in uses() {
-            if streamed.get(name).is_some_and(|version| !may_stream(index, Some(&version.ty))) {
-                streamed.remove(name);
-            }
-        }
-        let names: BTreeSet<_> = uses()
-            .map(|(_, name)| name.clone())
-            .filter(|name| !streamed.contains_key(name))
-            .collect();
-        store.check_room_for(&names).await?;
-        let fetch = |name: Name| async move { (store.resolve(&name).await, name) };
-        let mut fetches = stream::iter(names).map(fetch).buffered(FETCHED_AT_ONCE);
-        while let Some((tensor, name)) = fetches.next().await {
-            let tensor = tensor.map_err(|error| at_first_use(&name, error))?;
-            account.pin_cache();
-            tensors.insert(name, tensor);
-        }
-    }
-
+    let has_stored = given.iter().any(|(_, given)| given.name().is_some());
+    let Fetched { tensors, streamed } = match has_stored {
+        true => Box::pin(fetch(app, &given, may_stream, account)).await?,
+        false => Fetched::default(),
+    };
     let (mut inputs, mut streams) = (Vec::with_capacity(given.len()), Streams::new());
     for (pointer, given) in given {
         let source = match given {
@@ -112,9 +84,13 @@ pub async fn resolve(
                 let (source, key) = if let Some(version) = streamed.get(&reference.name) {
                     streams.push((
                         inputs.len(),
-                        Box::new(Download::new(store, reference.name.clone(), version.clone())),
+                        Box::new(Download::new(
+                            &app.store,
+                            reference.name.clone(),
+                            version.clone(),
+                        )),
                     ));
-                    (Source::streamed(version.ty.clone()), version.key)
+                    (Source::streamed(version.ty.clone(), Download::BLOCK_BYTES), version.key)
                 } else {
                     let tensor = &tensors[&reference.name];
                     (Source::from(tensor.clone()), tensor.key().expect("it is stored"))
@@ -126,6 +102,50 @@ pub async fn resolve(
         inputs.push(Input { source, pointer });
     }
     Ok((inputs, streams))
+}
+
+/// Each name that a request uses is in one of these.
+#[derive(Default)]
+struct Fetched {
+    tensors: HashMap<Name, Tensor>,
+    streamed: HashMap<Name, Version>,
+}
+
+async fn fetch(
+    app: &App,
+    given: &[(String, Given)],
+    may_stream: impl Fn(usize, Option<&TensorType>) -> bool,
+    account: &Account,
+) -> Result<Fetched> {
+    let uses =
+        || given.iter().enumerate().filter_map(|(index, (_, given))| Some((index, given.name()?)));
+    let at_first_use = |name: &Name, error: Error| {
+        error.under(&given[uses().find(|(_, own)| *own == name).expect("it is used").0].0)
+    };
+    let candidates = uses()
+        .filter(|&(index, _)| may_stream(index, None))
+        .map(|(_, name)| name.clone())
+        .collect();
+    let mut streamed = too_large_to_cache(app, candidates)
+        .await
+        .map_err(|(name, error)| at_first_use(&name, error))?;
+    for (index, name) in uses() {
+        if streamed.get(name).is_some_and(|version| !may_stream(index, Some(&version.ty))) {
+            streamed.remove(name);
+        }
+    }
+    let names: BTreeSet<_> =
+        uses().map(|(_, name)| name.clone()).filter(|name| !streamed.contains_key(name)).collect();
+    app.store.check_room_for(&names).await?;
+    let load = |name: Name| async move { (app.store.resolve(&name).await, name) };
+    let mut loads = stream::iter(names).map(load).buffered(FETCHED_AT_ONCE);
+    let mut tensors = HashMap::new();
+    while let Some((tensor, name)) = loads.next().await {
+        let tensor = tensor.map_err(|error| at_first_use(&name, error))?;
+        account.pin_cache();
+        tensors.insert(name, tensor);
+    }
+    Ok(Fetched { tensors, streamed })
 }
 
 /// All of `names` if together they would fill most of the budget, and otherwise none. What happens to

@@ -135,9 +135,9 @@ impl Route for ReduceRoute {
     fn plan(&self, inputs: &[Source], context: &Context) -> Result<Plan> {
         let types: Vec<_> = inputs.iter().map(|input| input.ty().clone()).collect();
         let in_pieces = |array: &Chunked| {
-            let streamed: Vec<_> = inputs.iter().map(Source::is_streamed).collect();
+            let block_bytes: Vec<_> = inputs.iter().map(Source::block_bytes).collect();
             self.reduction
-                .plan_chunked(array, &types, &streamed, self.extras, context)
+                .plan_chunked(array, &types, &block_bytes, self.extras, context)
                 .map(Box::new)
                 .map(Plan::Pieces)
         };

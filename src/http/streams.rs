@@ -43,6 +43,9 @@ pub struct Upload {
 }
 
 impl Upload {
+    /// A block that stays in the core's cache is reduced there, between two reads of the socket.
+    pub const BLOCK_BYTES: usize = 1 << 20;
+
     pub fn new(mut frames: Frames, header: npy::Header, account: &Account) -> Result<Self> {
         frames.declared.map(|length| check_length(&header, length)).transpose()?;
         frames::check_length(header.length + header.ty.bytes(), frames.max_body)?;
@@ -157,6 +160,9 @@ pub struct Download {
 }
 
 impl Download {
+    /// The few blocks in flight then often belong to different chunks, which are read and hashed at once.
+    pub const BLOCK_BYTES: usize = 8 << 20;
+
     pub fn new(store: &Arc<Store>, name: Name, version: Version) -> Self {
         Self { store: store.clone(), name, version, reader: None }
     }

@@ -120,8 +120,9 @@ impl Reader {
         self.position == self.version.ty.bytes()
     }
 
-    /// Reads the next bytes to `buffer[start..]`, which must not reach past the tensor's end. The
-    /// last read fails unless the whole tensor matched its key, so until then nothing is certain.
+    /// Reads up to a [`STRETCH`] of the next bytes to `buffer[start..]`, which must not reach past the
+    /// tensor's end. The last read fails unless the whole tensor matched its key, so until then nothing is
+    /// certain.
     pub async fn read_into<B>(mut self, mut buffer: B, start: usize) -> Result<(Self, B)>
     where
         B: DerefMut<Target = [u8]> + Send + 'static,

@@ -46,7 +46,7 @@ impl Case {
                 shape[0] *= 2;
                 let array = Chunked { shape, overlap: Overlap::Replica, chunks };
                 request
-                    .plan_chunked(&array, &inputs, &[false; 2], Extras::default(), context)
+                    .plan_chunked(&array, &inputs, &[None; 2], Extras::default(), context)
                     .map(Box::new)
                     .map(Plan::Pieces)
             }

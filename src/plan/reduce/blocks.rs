@@ -1,19 +1,13 @@
 //! Cuts a tensor that is read as it is reduced into blocks that follow each other in memory. The cut
-//! depends on the shape and the budget alone, never on how the bytes happen to arrive.
+//! depends on the shape, the budget and the kind of source, never on how the bytes happen to arrive.
 
 use super::Reduction;
 use crate::error::{Result, error};
 use crate::tensor::{Order, Shape, TensorType};
 
-/// Long enough to repay a program's start, and short enough to be reduced while it is in cache.
-const LEAST_BYTES: usize = 1 << 20;
 const MOST_BYTES: usize = 128 << 20;
 /// With this many of a block's bytes for each state, merging the states costs little beside the fold.
 const BYTES_PER_STATE: usize = 128;
-/// With this many it costs next to nothing, which is worth having while a block fits the last cache.
-/// Stored chunks also go twice as fast in blocks that long.
-const AMPLE_BYTES_PER_STATE: usize = 2048;
-const CACHED_BYTES: usize = 8 << 20;
 
 pub struct Cut<'a> {
     ty: &'a TensorType,
@@ -24,15 +18,22 @@ pub struct Cut<'a> {
 }
 
 impl<'a> Cut<'a> {
-    /// `ty` is not empty, and the request streams `in_all` bytes.
-    pub fn new(ty: &'a TensorType, reduced: &[bool], in_all: usize, memory: usize) -> Self {
+    /// `ty` is not empty, its source wants blocks of at `least` so many bytes, and the request streams
+    /// `in_all` bytes.
+    pub fn new(
+        ty: &'a TensorType,
+        reduced: &[bool],
+        least: usize,
+        in_all: usize,
+        memory: usize,
+    ) -> Self {
         let mut axes: Vec<_> = (0..ty.shape().len()).collect();
         if ty.order == Order::ColumnMajor {
             axes.reverse();
         }
         let most = (memory / 8).min(MOST_BYTES);
         // Blocks grow so that their plans stay few and small beside the budget.
-        let mut bytes = LEAST_BYTES.max(in_all / (memory >> 15).clamp(1, 1 << 13)).min(most);
+        let mut bytes = least.max(in_all / (memory >> 15).clamp(1, 1 << 13)).min(most);
         loop {
             let (mut shape, mut room) = (Shape::from(ty.shape()), bytes / ty.dtype.size());
             for &axis in axes.iter().rev() {
@@ -40,10 +41,9 @@ impl<'a> Cut<'a> {
                 room /= ty.shape()[axis];
             }
             let cut = Self { ty, axes: axes.clone(), shape };
-            let enough = if bytes < CACHED_BYTES { AMPLE_BYTES_PER_STATE } else { BYTES_PER_STATE };
             if bytes == most
                 || cut.finishes_cells(reduced)
-                || cut.bytes_per_state(reduced) >= enough
+                || cut.bytes_per_state(reduced) >= BYTES_PER_STATE
             {
                 return cut;
             }
@@ -99,7 +99,7 @@ impl Reduction {
             ty.elements() > 0
                 && !checked.is_lossy_variance()
                 && (per_state >= BYTES_PER_STATE
-                    || Cut::new(ty, &checked.reduced, ty.bytes(), memory)
+                    || Cut::new(ty, &checked.reduced, MOST_BYTES, ty.bytes(), memory)
                         .finishes_cells(&checked.reduced))
         })
     }

@@ -96,23 +96,19 @@ impl Chunked {
     pub(super) fn blocks(
         &self,
         inputs: &[TensorType],
-        streamed: &[bool],
+        block_bytes: &[Option<usize>],
         checked: &Checked,
         memory: usize,
     ) -> Result<Vec<Block>> {
-        let sizes = inputs
-            .iter()
-            .zip(streamed)
-            .filter(|(_, streamed)| **streamed)
-            .map(|(ty, _)| ty.bytes());
+        let sizes = inputs.iter().zip(block_bytes).filter_map(|(ty, own)| own.map(|_| ty.bytes()));
         let (in_all, mut blocks) = (sizes.fold(0, usize::saturating_add), Vec::new());
         for (input, (chunk, ty)) in
             self.chunks.iter().zip(inputs).enumerate().filter(|(_, (_, ty))| ty.elements() > 0)
         {
-            let stretches = match streamed[input] {
-                true => Cut::new(ty, &checked.reduced, in_all, memory)
+            let stretches = match block_bytes[input] {
+                Some(least) => Cut::new(ty, &checked.reduced, least, in_all, memory)
                     .blocks(most_parts(ty.shape().len(), memory))?,
-                false => vec![(Shape::from_elem(0, self.shape.len()), ty.clone())],
+                None => vec![(Shape::from_elem(0, self.shape.len()), ty.clone())],
             };
             for (skipped, ty) in stretches {
                 let run = |(axis, &len)| {
@@ -123,7 +119,7 @@ impl Chunked {
                     )
                 };
                 let cells = ty.shape().iter().enumerate().map(run).collect();
-                blocks.push(Block { input, ty, cells, is_streamed: streamed[input] });
+                blocks.push(Block { input, ty, cells, is_streamed: block_bytes[input].is_some() });
             }
             limits::check(
                 "the number of blocks",

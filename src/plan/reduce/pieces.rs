@@ -16,12 +16,12 @@ use crate::program::{
 use crate::tensor::{Layout, Scalar, Shape, Shown, TensorType};
 
 impl Reduction {
-    /// `streamed` says of each input whether it is read in blocks.
+    /// Each input that is read in blocks has `block_bytes`, the least that suit it.
     pub fn plan_chunked(
         &self,
         array: &Chunked,
         inputs: &[TensorType],
-        streamed: &[bool],
+        block_bytes: &[Option<usize>],
         extras: Extras<usize>,
         context: &Context,
     ) -> Result<Pieces> {
@@ -29,7 +29,7 @@ impl Reduction {
         let checked = self.check(&array.shape, array.dtype(inputs), extras.initial.is_some())?;
         checked.check_single_pass("chunked")?;
         let combination = array.overlap.combination(checked.input);
-        let blocks = array.blocks(inputs, streamed, &checked, context.memory)?;
+        let blocks = array.blocks(inputs, block_bytes, &checked, context.memory)?;
         let regions = regions_of(array, &blocks, combination.is_some(), context)
             .at("chunks")
             .at("chunked")?;
