@@ -1,15 +1,18 @@
 //! `GET /metrics`. Every label's values come from a short fixed list, and none from a caller.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
+use parking_lot::{Mutex, MutexGuard};
 use prometheus::core::Collector;
+use prometheus::local::{LocalHistogram, LocalHistogramVec, LocalIntCounterVec};
+use prometheus::proto::MetricFamily;
 use prometheus::{
-    Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts,
+    HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts,
     Registry, TEXT_FORMAT, TextEncoder,
 };
 
@@ -21,16 +24,27 @@ const SECONDS: [f64; 19] = [
     0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5,
     5.0, 10.0, 30.0, 60.0, 300.0,
 ];
+/// Threads beyond so many share them.
+const TALLIES: usize = 16;
 const VALID: &str = "metrics have fixed, distinct names";
 
 pub struct Metrics {
     registry: Registry,
-    requests: IntCounterVec,
-    durations: HistogramVec,
-    stages: [Histogram; 4],
-    batch_sizes: Histogram,
+    tallies: Vec<Tally>,
     fallbacks: IntCounter,
     pub in_flight: IntGauge,
+}
+
+/// What a thread has counted since the last scrape. Counting in the registry itself would move twenty
+/// cache lines between cores for each request.
+#[repr(align(64))]
+struct Tally(Mutex<Counts>);
+
+struct Counts {
+    requests: LocalIntCounterVec,
+    durations: LocalHistogramVec,
+    stages: [LocalHistogram; 4],
+    batch_sizes: LocalHistogram,
 }
 
 fn register<M: Collector + Clone + 'static>(
@@ -62,32 +76,20 @@ impl Default for Metrics {
             &SECONDS,
             &["stage"],
         );
+        let help = "Requests that have ended. The status is 499 if the client left.";
+        let requests = register(&registry, IntCounterVec::new(Opts::new("requests_total", help), &by_request));
+        let help = "From a request's head to its reply's.";
+        let durations = histogram("request_duration_seconds", help, &SECONDS, &by_request);
+        let help = "For each such request, how many ran as one with it.";
+        let batch_sizes = histogram("batch_size", help, &[1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0], &[]);
+        let counts = || Counts {
+            requests: requests.local(),
+            durations: durations.local(),
+            stages: ["decode", "queue", "compute", "encode"].map(|own| stages.with_label_values(&[own]).local()),
+            batch_sizes: batch_sizes.with_label_values::<&str>(&[]).local(),
+        };
         Self {
-            requests: register(
-                &registry,
-                IntCounterVec::new(
-                    Opts::new(
-                        "requests_total",
-                        "Requests that have ended. The status is 499 if the client left.",
-                    ),
-                    &by_request,
-                ),
-            ),
-            durations: histogram(
-                "request_duration_seconds",
-                "From a request's head to its reply's.",
-                &SECONDS,
-                &by_request,
-            ),
-            stages: ["decode", "queue", "compute", "encode"]
-                .map(|own| stages.with_label_values(&[own])),
-            batch_sizes: histogram(
-                "batch_size",
-                "For each such request, how many ran as one with it.",
-                &[1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0],
-                &[],
-            )
-            .with_label_values::<&str>(&[]),
+            tallies: (0..TALLIES).map(|_| Tally(Mutex::new(counts()))).collect(),
             fallbacks: register(
                 &registry,
                 IntCounter::new(
@@ -105,23 +107,41 @@ impl Default for Metrics {
 }
 
 impl Metrics {
+    fn own_counts(&self) -> MutexGuard<'_, Counts> {
+        static THREADS: AtomicUsize = AtomicUsize::new(0);
+        thread_local!(static OWN: usize = THREADS.fetch_add(1, Relaxed) % TALLIES);
+        self.tallies[OWN.with(|own| *own)].0.lock()
+    }
+
     pub fn request_ended(&self, route: &str, status: &str, time: Duration) {
-        self.requests.with_label_values(&[route, status]).inc();
-        self.durations.with_label_values(&[route, status]).observe(time.as_secs_f64());
+        let mut counts = self.own_counts();
+        counts.requests.with_label_values(&[route, status]).inc();
+        counts.durations.with_label_values(&[route, status]).observe(time.as_secs_f64());
     }
 
     pub fn job_ended(&self, finished: &Finished, encode: Duration) {
-        let Timing { decode, queue, compute, .. } = finished.timing;
-        for (stage, time) in self.stages.iter().zip([decode, queue, compute, encode]) {
+        let (Timing { decode, queue, compute, .. }, counts) = (finished.timing, self.own_counts());
+        for (stage, time) in counts.stages.iter().zip([decode, queue, compute, encode]) {
             stage.observe(time.as_secs_f64());
         }
-        self.batch_sizes.observe(finished.batch as f64);
-        self.fallbacks.inc_by(finished.fallback.is_some().into());
+        counts.batch_sizes.observe(finished.batch as f64);
+        if finished.fallback.is_some() {
+            self.fallbacks.inc();
+        }
+    }
+
+    fn gather(&self) -> Vec<MetricFamily> {
+        for counts in self.tallies.iter().map(|tally| tally.0.lock()) {
+            counts.requests.flush();
+            counts.durations.flush();
+            counts.stages.iter().chain([&counts.batch_sizes]).for_each(LocalHistogram::flush);
+        }
+        self.registry.gather()
     }
 }
 
 pub async fn serve(State(app): State<Arc<App>>) -> impl IntoResponse {
-    let families = [app.metrics.registry.gather(), present_state(&app).gather()].concat();
+    let families = [app.metrics.gather(), present_state(&app).gather()].concat();
     ([(CONTENT_TYPE, TEXT_FORMAT)], TextEncoder::new().encode_to_string(&families).expect(VALID))
 }
 
