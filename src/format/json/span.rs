@@ -40,28 +40,26 @@ impl Vectorised for Closing<'_> {
     fn run<W: Window>(self) -> usize {
         let Self { text, start } = self;
         // Each closing bracket is two past its opening one.
-        let (open, mut at, mut depth) = (text[start], start + 1, 1);
-        loop {
-            let window = W::load_padded(&text[at..]);
-            let marks = window.any_of([open, open + 2, b'"']);
-            if marks == 0 {
-                at += WINDOW;
-                continue;
-            }
-            let (opening, quotes) = (window.equal(open), window.equal(b'"'));
-            let mut brackets = marks & quotes.wrapping_sub(1) & !quotes;
-            while brackets != 0 {
-                let place = brackets.trailing_zeros() as usize;
-                depth = depth + 2 * (opening >> place & 1) - 1;
-                if depth == 0 {
-                    return at + place + 1;
+        let (open, mut at, mut depth, mut is_quoted) = (text[start], start + 1, 1, false);
+        'windows: loop {
+            let mut marks = W::load_padded(&text[at..]).any_of([open, open + 2, b'"', b'\\']);
+            while marks != 0 {
+                let place = at + marks.trailing_zeros() as usize;
+                marks &= marks - 1;
+                match text[place] {
+                    b'"' => is_quoted = !is_quoted,
+                    b'\\' => {
+                        at = place + 2;
+                        continue 'windows;
+                    }
+                    _ if is_quoted => {}
+                    bracket => depth = depth + 2 * usize::from(bracket == open) - 1,
                 }
-                brackets &= brackets - 1;
+                if depth == 0 {
+                    return place + 1;
+                }
             }
-            at = match quotes {
-                0 => at + WINDOW,
-                _ => string_end(text, at + quotes.trailing_zeros() as usize),
-            };
+            at += WINDOW;
         }
     }
 }
