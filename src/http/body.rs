@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE};
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use bytes::Bytes;
 
 use super::frames::Frames;
@@ -58,21 +58,21 @@ fn content_type(headers: &HeaderMap) -> &str {
     headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default()
 }
 
-fn has_media_type(headers: &HeaderMap, media_type: &str) -> bool {
-    content_type(headers)
-        .split(';')
-        .next()
-        .is_some_and(|own| own.trim().eq_ignore_ascii_case(media_type))
+/// Without its parameters.
+fn media_type(headers: &HeaderMap) -> &[u8] {
+    let value = headers.get(CONTENT_TYPE).map_or(&[][..], HeaderValue::as_bytes);
+    value.split(|&byte| byte == b';').next().unwrap_or_default().trim_ascii()
 }
 
 pub fn is_multipart(headers: &HeaderMap) -> bool {
-    has_media_type(headers, "multipart/form-data")
+    media_type(headers).eq_ignore_ascii_case(b"multipart/form-data")
 }
 
 /// By the header if that names a format, and otherwise by the body's first bytes.
 pub fn format_of(headers: &HeaderMap, start: &[u8]) -> Format {
-    let named = Format::ALL.into_iter().find(|format| has_media_type(headers, format.media_type()));
-    named.unwrap_or_else(|| Format::detect(start))
+    let given = media_type(headers);
+    let is_named = |format: &Format| given.eq_ignore_ascii_case(format.media_type().as_bytes());
+    Format::ALL.into_iter().find(is_named).unwrap_or_else(|| Format::detect(start))
 }
 
 pub async fn receive(
