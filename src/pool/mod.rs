@@ -305,6 +305,10 @@ impl Pool {
 
     async fn place(&self, submission: &Submission) -> Result<Placement> {
         self.check_choice(submission.device)?;
+        let has_no_choice = self.no_gpu.is_some() || submission.device == DeviceChoice::Cpu;
+        if has_no_choice && let Some((prepared, estimate)) = submission.reusable.on_cpu() {
+            return Ok(Placement { station: self.stations[0].clone(), prepared, estimate });
+        }
         let (stations, reusable, keys) =
             (self.stations.clone(), submission.reusable.clone(), submission.keys.clone());
         let Submission { device, turn, .. } = *submission;

@@ -4,6 +4,7 @@
 use std::fmt::{self, Display};
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use foldhash::fast::FixedState;
 use parking_lot::Mutex;
@@ -50,7 +51,8 @@ impl Display for Runnable {
 /// A program, and what the CPU has made of it.
 pub struct Reusable {
     pub program: Program,
-    on_cpu: OnceLock<Arc<dyn Prepared>>,
+    /// With how long it should take.
+    on_cpu: OnceLock<(Arc<dyn Prepared>, Duration)>,
 }
 
 impl Reusable {
@@ -58,12 +60,20 @@ impl Reusable {
         Arc::new(Self { program, on_cpu: OnceLock::new() })
     }
 
+    /// Once it has been prepared there.
+    pub(super) fn on_cpu(&self) -> Option<(Arc<dyn Prepared>, Duration)> {
+        self.on_cpu.get().cloned()
+    }
+
     pub(super) fn prepare(&self, device: &dyn Device, is_cpu: bool) -> Result<Arc<dyn Prepared>> {
-        if let Some(known) = self.on_cpu.get().filter(|_| is_cpu) {
+        if let Some((known, _)) = self.on_cpu.get().filter(|_| is_cpu) {
             return Ok(known.clone());
         }
-        let prepared = device.prepare(&self.program)?.into();
-        Ok(if is_cpu { self.on_cpu.get_or_init(|| prepared).clone() } else { prepared })
+        let prepared: Arc<dyn Prepared> = device.prepare(&self.program)?.into();
+        if is_cpu {
+            _ = self.on_cpu.set((prepared.clone(), device.estimate(&self.program, &[])));
+        }
+        Ok(prepared)
     }
 }
 
