@@ -140,6 +140,15 @@ def test_each_row_of_a_matrix_times_a_few_vectors(backend, subscripts):
     backend.check(expect_einsum, map(product, counts))
 
 
+@pytest.mark.parametrize("rows", [257, 258, 259, 261])
+def test_long_queries_whose_last_task_has_only_a_few_rows(backend, rows):
+    """Those rows are repeated to make four, and each sum is taken in several chains."""
+    depth = 67 if backend.emulated else 4_099
+    matrix, queries = np.ones((rows, depth), "float32"), np.ones((3, depth), "float32")
+    result = backend.compute(subscripts="nd,qd->qn", operands=[matrix, queries])
+    assert_identical(result, np.full((3, rows), depth, "float32"))
+
+
 def test_the_error_of_queries_does_not_grow_with_their_length(server):
     """NumPy's `@` is 17 epsilons off here, and one chain of additions would be 323."""
     rows, queries = np.full((16, 32_767), 0.1, "float32"), np.ones((2, 32_767), "float32")

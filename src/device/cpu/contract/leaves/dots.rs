@@ -20,7 +20,7 @@ pub struct Dots {
     pub gap: usize,
 }
 
-/// `out[i][j] = rows[i][..len] * vectors[j][..len]`, for two or three vectors.
+/// `out[i][j] = rows[i][..len] * vectors[j][..len]`, for two or three vectors. A row may be named twice.
 pub struct CrossedDots {
     pub rows: [*const u8; DOTS],
     /// The first, and the bytes from one to the next.
@@ -80,6 +80,7 @@ pub unsafe fn dots<V: Vector, const PAIRS: usize>(job: &Dots) {
 #[inline(always)]
 pub unsafe fn crossed_dots<V: Vector, const COUNT: usize>(job: &CrossedDots) {
     let (mut at, mut ahead) = (0, job.ahead.0);
+    let mut totals = [[V::Number::default(); COUNT]; DOTS];
     unsafe {
         while at < job.len {
             let (is_first, end) = (at == 0, job.len.min(at + LONGEST_CHAIN * V::LANES));
@@ -96,12 +97,14 @@ pub unsafe fn crossed_dots<V: Vector, const COUNT: usize>(job: &CrossedDots) {
             }
             for row in 0..DOTS {
                 for v in 0..COUNT {
-                    let (to, sum) = (
-                        job.out.0[row].offset(v as isize * job.out.1).cast::<V::Number>(),
-                        sums[row][v].total(),
-                    );
-                    *to = if is_first { sum } else { sum.plus(*to) };
+                    let sum = sums[row][v].total();
+                    totals[row][v] = if is_first { sum } else { sum.plus(totals[row][v]) };
                 }
+            }
+        }
+        for row in 0..DOTS {
+            for v in 0..COUNT {
+                *job.out.0[row].offset(v as isize * job.out.1).cast() = totals[row][v];
             }
         }
     }
