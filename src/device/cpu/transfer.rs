@@ -203,8 +203,7 @@ fn can_transpose(to: Grid, from: Grid) -> bool {
     );
     match to.dtype.size() {
         1 => height >= 8 && width >= 16,
-        2 | 4 | 8 => height >= 2 && width >= 2 && height * width >= 16,
-        _ => false,
+        _ => height >= 2 && width >= 2 && height * width >= 16,
     }
 }
 

@@ -33,7 +33,7 @@ pub fn lower(step: &Map, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     let (only_moves, turns_tiles) = (step.code.len() == 1, !rows.is_empty());
     let tile = if only_moves || turns_tiles { COPY_TILE } else { REGISTER_TILE };
     let width = if turns_tiles { SQUARE.max(tile / rows.count()) } else { tile };
-    if !only_moves && !turns_tiles && columns.inner().len >= 8 {
+    if (!only_moves || columns.len() > 1) && !turns_tiles && columns.inner().len >= 8 {
         // Operands broadcast by whole rows, which then need no table of offsets.
         (rows, columns) = (columns.outer(), Axes::from_iter([columns.inner()]));
     }
@@ -224,12 +224,7 @@ impl MapKernel {
                                 } else if source.is_dense() {
                                     contiguous(source.at(0, 0));
                                 } else {
-                                    let next_columns = if height > 1 {
-                                        source.bytes(source.columns.stride * 16)
-                                    } else {
-                                        0
-                                    };
-                                    transfer.copy(dense(home, dtype), source, next_columns);
+                                    transfer.copy(dense(home, dtype), source, ahead_of(source));
                                 }
                             }
                         }
@@ -264,5 +259,17 @@ impl MapKernel {
             }
             values[index].write(home);
         }
+    }
+}
+
+/// How far to prefetch in a tile that is not dense: a few rows on if they are contiguous, or a few columns.
+fn ahead_of(tile: Grid) -> isize {
+    match tile.columns.stride {
+        _ if tile.rows.len == 1 => 0,
+        1 => {
+            tile.bytes(tile.rows.stride)
+                * (STREAM_AHEAD / 2 / tile.bytes(tile.columns.len as isize)).max(2)
+        }
+        stride => tile.bytes(stride * 16),
     }
 }

@@ -15,7 +15,7 @@ for_level! { Avx512
         // SAFETY: as the caller promises.
         unsafe {
             match (short_columns, short_rows) {
-                _ if size < 4 => patch,
+                _ if !matches!(size, 4 | 8) => patch,
                 (Some(2), _) => deal_rows::<2>(patch, size, ahead),
                 (Some(3), _) => deal_rows::<3>(patch, size, ahead),
                 (Some(4), _) => deal_rows::<4>(patch, size, ahead),

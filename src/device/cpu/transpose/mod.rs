@@ -27,7 +27,7 @@ struct Patch {
 
 /// # Safety
 /// As [`Transfer::copy`](super::transfer::Transfer::copy). `from.rows` and `to.columns` have
-/// stride 1, and both dtypes have a size of 1, 2, 4 or 8.
+/// stride 1, and both dtypes have one size.
 pub unsafe fn transpose(simd: Simd, to: Grid, from: Grid, ahead: isize) {
     #[cfg(target_arch = "x86_64")]
     if simd.level() >= super::simd::Level::Avx2 {
@@ -35,7 +35,8 @@ pub unsafe fn transpose(simd: Simd, to: Grid, from: Grid, ahead: isize) {
             1 => avx2::transpose::<16>,
             2 => avx2::transpose::<8>,
             4 => avx2::transpose::<4>,
-            _ => avx2::transpose::<2>,
+            8 => avx2::transpose::<2>,
+            _ => avx2::transpose::<1>,
         };
         for columns in to.columns.common_runs(from.columns) {
             for rows in to.rows.common_runs(from.rows) {
