@@ -19,6 +19,8 @@ const LONG_ROW: usize = 80;
 const WRAPPED_ROW: usize = 256;
 /// With so many, a state for each column is small beside them.
 const MANY_ROWS: usize = 128;
+/// Fewer bytes than this, with a gap after them, are too few to read along several streams.
+const SHORT_SLAB: usize = 64 << 10;
 /// The bytes of states that stay in the first-level cache while rows go by.
 const CACHED_STATES: usize = 12 << 10;
 /// Down so many rows, reading longer stretches of each gains more than keeping the states there.
@@ -140,20 +142,41 @@ impl Geometry {
     }
 }
 
-/// The step's kept and reduced axes, and a length. Where a short reduced axis is the finest and many
-/// rows lie outside it, it is kept at first, so that the rows can be folded where they lie.
-pub fn with_short_runs_kept(step: &Reduce, fold: &dyn LaneFold) -> (Axes<3>, Axes<2>, usize) {
+/// Outputs of a first pass that together make one of the step.
+pub struct Pieces {
+    pub count: usize,
+    /// From one to the next.
+    pub gap: usize,
+    /// Where each of the step's outputs has its first.
+    pub firsts: Axes<1>,
+}
+
+/// The step's kept and reduced axes. Where the finest reduced axis spans little memory and many rows lie
+/// outside it, it is kept at first, so that the rows can be folded where they lie.
+pub fn with_short_runs_kept(step: &Reduce, fold: &dyn LaneFold) -> (Axes<3>, Axes<2>, Pieces) {
     let (kept, reduced) = (step.kept.in_order_of(0), step.reduced.in_order_of(0));
     let Axis { len, strides: [stride, mask_stride] } = reduced.inner();
-    let is_short = stride == 1 && len < LONG_ROW && kept.inner().strides[0] == len as isize;
-    // The shortest runs are so slow to gather that states of an eighth their size are worth it.
-    let fewest = if len < 32 { 16 } else { MANY_ROWS };
-    let many = (8 * fold.state_bytes() / step.input.dtype.size()).clamp(fewest, MANY_ROWS);
+    // The kept axis that lies within the run, if one does.
+    let (outside, within) = match kept.inner() {
+        finest @ Axis { strides: [1, ..], .. } => (kept.outer(), Axes::from_iter([finest])),
+        _ => (kept, Axes::default()),
+    };
+    let (gap, size) = (within.count(), step.input.dtype.size());
+    let is_short = stride == gap as isize
+        && outside.inner().strides[0] == (len * gap) as isize
+        && if gap == 1 { len < LONG_ROW } else { len * gap * size < SHORT_SLAB };
+    // Short runs are so slow to gather that states of an eighth their size are worth it.
+    let many = (8 * fold.state_bytes() / size).clamp(16, MANY_ROWS);
+    let pieces = |count: usize| {
+        let outside = Axis { len: outside.count(), strides: [(count * gap) as isize] };
+        Pieces { count, gap, firsts: Axes::from_iter([outside, Axis { len: gap, strides: [1] }]) }
+    };
     if !is_short || reduced.outer().count() < many || step.method.fold.gives_position() {
-        return (step.kept.clone(), step.reduced.clone(), 1);
+        return (step.kept.clone(), step.reduced.clone(), pieces(1));
     }
-    let run = Axes::from_iter([Axis { len, strides: [1, 0, mask_stride] }]);
-    (kept.map(|[input, _, mask]| [input, 0, mask]).around(&run), reduced.outer(), len)
+    let run = Axes::from_iter([Axis { len, strides: [stride, 0, mask_stride] }]);
+    let kept = outside.around(&run).around(&within).map(|[input, _, mask]| [input, 0, mask]);
+    (kept, reduced.outer(), pieces(len))
 }
 
 /// Items in the tile through which elements pass when they cannot be folded where they lie.

@@ -29,7 +29,7 @@ use crate::device::schedule::Lowering;
 use crate::program::{BufferId, Fold, Method, Place, Reduce};
 use crate::tensor::{Axes, Axis};
 use folds::Needs;
-use geometry::Geometry;
+use geometry::{Geometry, Pieces};
 use lanes::{LANES, LaneFold, STATES_BYTES, States};
 use states::Planes;
 pub use totals::Totals;
@@ -49,7 +49,8 @@ pub fn lower(step: &Reduce, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     let geometry = Geometry::new(&kept, &reduced, step, &*fold, row_sums.is_some());
     let (outputs, parts) = (geometry.kept.count(), geometry.parts.count());
     let state_bytes = fold.state_bytes();
-    let partials = (parts * pieces > 1).then(|| lowering.scratch(parts * outputs * state_bytes));
+    let partials =
+        (parts * pieces.count > 1).then(|| lowering.scratch(parts * outputs * state_bytes));
     let reduction = Arc::new(Reduction {
         step: step.clone(),
         tuning,
@@ -103,8 +104,7 @@ struct Reduction {
     /// The geometry's axes as each operand sees them.
     kept: [Axes<1>; 3],
     reduced: [Axes<1>; 2],
-    /// How many neighbouring outputs of the geometry make one of the step.
-    pieces: usize,
+    pieces: Pieces,
     /// The phase of each lane of a strip.
     phases: Vec<u16>,
     /// Unfinished states, as `[field][part][output]`.
@@ -169,12 +169,12 @@ impl Kernel for Merging {
         let [states, others] = [0, 1].map(|tile| States(scratch.tiles[tile].get(STATES_BYTES)));
         // SAFETY: the first pass wrote every partial state, and only this task has these outputs.
         unsafe {
-            for turn in 0..geometry.parts.count() * pieces {
+            let cells = Line::new(&pieces.firsts, outputs.clone(), &mut scratch.tables[0]);
+            for turn in 0..geometry.parts.count() * pieces.count {
                 let into = if turn == 0 { states } else { others };
-                let first = outputs.start * pieces + turn % pieces;
-                let cells = Line::strided(outputs.len(), *pieces as isize);
+                let (part, first) = (turn / pieces.count, turn % pieces.count * pieces.gap);
                 let mut transfer = Transfer { simd: tuning.simd, spare: &mut scratch.spare };
-                for [partial, lanes] in self.0.partial(frame, turn / pieces, first, cells, into) {
+                for [partial, lanes] in self.0.partial(frame, part, first, cells, into) {
                     transfer.copy(lanes, partial, 0);
                 }
                 if turn > 0 {
