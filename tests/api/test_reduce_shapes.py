@@ -25,6 +25,8 @@ KINDS = {
     "a middle axis over a narrow one": ((257, 131, 3), (57, 67, 3), [1]),
     "separated axes": ((37, 29, 131), (17, 13, 67), [0, 2]),
     "separated axes with a short inner one": ((1_021, 41, 3), (211, 19, 3), [0, 2]),
+    "alternating axes under many rows": ((131, 7, 9, 11), (67, 3, 5, 7), [0, 2]),
+    "separated axes with a longer inner one": ((5, 67, 3, 69), (2, 33, 3, 37), [1, 3]),
     "alternating axes": ((11, 19, 23, 29), (7, 9, 11, 13), [0, 2]),
     "many tiny axes, the last reduced": ((2, 3) * 6 + (2,), (2, 3) * 4 + (2,), [0, 2, 5, 6, -1]),
     "many tiny axes, the last kept": ((2,) * 16, (2,) * 12, [0, 3, 4, 6, 8, 10]),
@@ -120,7 +122,7 @@ def test_nan_comes_out_as_the_usual_one(client, op):
     assert result.tobytes() == np.float32("nan").tobytes()
 
 
-@pytest.mark.parametrize("op", ["logsumexp", "prod"])
+@pytest.mark.parametrize("op", ["logsumexp", "prod", "norm"])
 @pytest.mark.parametrize("dtype", ["float32", "float64", "bfloat16"])
 def test_many_terms_with_every_ragged_end(backend, op, dtype):
     """Rows end anywhere in a block of four registers, and columns anywhere in a band of rows."""
@@ -141,7 +143,7 @@ def test_special_values_among_many_terms(backend, axis, dtype):
         row[list(own)] = values
     rows[-len(special) :] = np.array(special)[:, None]
     x = (rows if axis else rows.T).astype(dtype, order="C")
-    ops = ["logsumexp"] if backend.emulated else ["logsumexp", "prod", "sum", "mean"]
+    ops = ["logsumexp"] if backend.emulated else ["logsumexp", "prod", "sum", "mean", "norm"]
     backend.check(expect_reduce, [{"op": op, "input": x, "axis": axis} for op in ops])
 
 
@@ -156,3 +158,32 @@ def test_a_float64_product_of_a_long_row_leaves_the_range_and_returns(backend):
     factors = [2.0**1000] * 537 + [2.0**-1074] * 500 + [-3.0]
     x = np.array([factors, factors[::-1]])
     assert_identical(backend.compute(op="prod", input=x, axis=1), np.full(2, -3.0))
+
+
+@pytest.mark.parametrize("axis", [1, 0], ids=["rows", "columns"])
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_a_complex_product_leaves_the_range_and_returns(backend, axis, dtype):
+    """Each lane has two columns, and those past the last whole register go singly."""
+    info = np.finfo(dtype)
+    high, low = info.maxexp - 1, info.minexp - info.nmant
+    powers = np.array([high] * -low + [low] * high, "float64")
+    turns = seeded("turns", dtype).integers(0, 4, (75, len(powers)))
+    units = np.array([1, 1j, -1, -1j])
+    x = units[turns] * 2.0 ** np.stack([np.roll(powers, 3 * row) for row in range(75)])
+    marks = np.arange(1, 76) * (1 + 2j)
+    x = np.column_stack([x, marks]).astype(dtype)
+    result = backend.compute(op="prod", input=x if axis else x.T.copy(), axis=axis)
+    assert result.dtype == dtype
+    assert np.array_equal(result, units[turns.sum(1) % 4] * marks)
+
+
+def test_float64_norms_of_long_rows_at_every_scale(backend):
+    """Squares are first added as they are, and scaled only if that sum is near the range's end."""
+    powers = [-1074, -1000, -540, -511, -406, -405, -400, -399, 0, 394, 395, 400, 512, 1015]
+    # A row is taken in runs of 2,048.
+    dense, sparse = np.ones(4_160), np.zeros(4_160)
+    dense[:64], sparse[-2:] = 0, (3, -4)
+    scales = 2.0 ** np.array(powers, "float64")
+    x = np.concatenate([np.outer(scales, dense), np.outer(scales, sparse), [0 * dense]])
+    expected = np.concatenate([64 * scales, 5 * scales, [0]])
+    assert_identical(backend.compute(op="norm", input=x, axis=1), expected)

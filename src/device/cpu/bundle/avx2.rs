@@ -39,6 +39,7 @@ unsafe fn shuffle([a, b, c, d]: [__m256; BLOCK]) -> [__m256; BLOCK] {
 
 impl Bundle for F32x8 {
     type Wide = F64x8;
+    type Doubles = F64x8;
 
     #[inline(always)]
     unsafe fn load_across(first: *const u8, pitch: usize) -> [Self; BLOCK] {
@@ -90,6 +91,7 @@ unsafe fn pairs([low, high]: [[*mut u8; 4]; 2], at: usize) -> [F64x8; 2] {
 
 impl Bundle for F64x8 {
     type Wide = Self;
+    type Doubles = F64x8;
 
     #[inline(always)]
     unsafe fn load_across(first: *const u8, pitch: usize) -> [Self; BLOCK] {

@@ -40,6 +40,7 @@ fn sixteen_rows(first: *const u8, pitch: usize) -> [[*mut u8; 4]; 4] {
 
 impl Bundle for F32x16 {
     type Wide = Several<F64x8, 2>;
+    type Doubles = F64x8;
 
     #[inline(always)]
     unsafe fn load_across(first: *const u8, pitch: usize) -> [Self; BLOCK] {
@@ -79,6 +80,7 @@ unsafe fn halves(low: *const u8, high: *const u8) -> __m512d {
 
 impl Bundle for F64x8 {
     type Wide = Self;
+    type Doubles = F64x8;
 
     #[inline(always)]
     unsafe fn load_across(first: *const u8, pitch: usize) -> [Self; BLOCK] {

@@ -15,6 +15,7 @@ pub type F64x8 = Several<f64x2, 4>;
 
 impl Bundle for F32x8 {
     type Wide = F64x8;
+    type Doubles = F64x8;
 
     #[inline(always)]
     unsafe fn load_across(first: *const u8, pitch: usize) -> [Self; BLOCK] {
@@ -44,6 +45,7 @@ impl Bundle for F32x8 {
 
 impl Bundle for F64x8 {
     type Wide = Self;
+    type Doubles = F64x8;
 
     #[inline(always)]
     unsafe fn load_across(first: *const u8, pitch: usize) -> [Self; BLOCK] {

@@ -18,6 +18,8 @@ pub const BLOCK: usize = 4;
 pub trait Bundle: Floats {
     /// As many lanes of `float64`, at the same SIMD level.
     type Wide: Floats<Number = f64>;
+    /// The bundle of `float64` at this level, of which that is one or two.
+    type Doubles: Bundle<Number = f64>;
     const IS_WIDE: bool = size_of::<Self::Number>() == 8;
     const IS_ONE_REGISTER: bool = size_of::<Self>() == align_of::<Self>();
 

@@ -21,6 +21,7 @@ use crate::program::{Fold, Method, Reduce};
 use crate::tensor::{C64, C128, DType, Element};
 pub use by_hand::logsumexp::Shares;
 pub use by_hand::product::{LOW_BITS, Scaled};
+pub use by_hand::total::Total;
 use complex::{ComplexSum, ComplexVariance};
 use exact::{Count, Tally, WrappingProduct, WrappingSquares, WrappingSum};
 pub use exp::EXP_UNIT;
@@ -128,6 +129,9 @@ pub fn choose(method: &Method, needs: Needs, simd: Simd) -> Box<dyn LaneFold> {
                 DType::C64 => erase(ComplexSum(parts, PhantomData::<C64>), simd, skip_nan),
                 _ => erase(ComplexSum(parts, PhantomData::<C128>), simd, skip_nan),
             }
+        }
+        Fold::Product if item == DType::C64 && !needs.mask && !skip_nan => {
+            erase(Product::<C128, C64>(PhantomData), simd, false)
         }
         Fold::Product if complex => erase(Product::<C128>(PhantomData), simd, skip_nan),
         Fold::Variance { ddof, root } if complex => {

@@ -2,11 +2,12 @@
 
 use std::marker::PhantomData;
 
-use super::super::fold::Fold;
+use super::super::super::Simd;
+use super::super::fold::{Fold, HandLoop};
 use super::super::group::Group;
 use super::extreme::updated;
 use super::sum::{add_compensated, settle};
-use super::{pick, two_to, wide};
+use super::{by_hand, pick, two_to, wide};
 use crate::tensor::{DType, Element};
 
 /// Low enough that the least subnormal, divided by it, has a normal square.
@@ -36,6 +37,10 @@ impl<T: Element> Fold for Squares<T> {
     type State = (f64, f64, i64);
     type Output = f64;
     const SEES_NAN: bool = false;
+
+    fn along_by_hand(simd: Simd) -> Option<HandLoop> {
+        Self::SCALES.then(|| by_hand::squares::along(simd))
+    }
 
     #[inline(always)]
     fn identity(self) -> Self::State {

@@ -36,14 +36,25 @@ fn normalise<T: Factor>(value: T) -> (T, i64) {
     (value * two_to(-exponent), exponent)
 }
 
+/// Of items `I`, which `T` holds exactly.
 #[derive(Clone, Copy)]
-pub struct Product<T>(pub PhantomData<T>);
+pub struct Product<T, I = T>(pub PhantomData<(T, I)>);
 
-impl<T: Factor> Fold for Product<T> {
-    type Item = T;
+impl<T: Factor, I: Element> Fold for Product<T, I> {
+    type Item = I;
     type State = (T, i64);
     type Output = T;
+    const SEES_NAN: bool = size_of::<I>() == size_of::<T>();
+    const TAKES_MASK: bool = Self::SEES_NAN;
     const TAKES_RUNS: bool = false;
+
+    fn down_by_hand(simd: Simd) -> Option<HandLoop> {
+        if const { matches!(T::DTYPE, DType::C128) } {
+            Some(by_hand::complex::down::<I>(simd))
+        } else {
+            None
+        }
+    }
 
     fn along_by_hand(simd: Simd) -> Option<HandLoop> {
         (T::DTYPE == DType::F64).then(|| by_hand::product::along(simd)[1])
@@ -55,8 +66,13 @@ impl<T: Factor> Fold for Product<T> {
     }
 
     #[inline(always)]
-    fn absorb(self, state: (T, i64), group: &impl Group<T>) -> (T, i64) {
-        let few = (self.identity(), normalise, |a: (T, i64), b: (T, i64)| (a.0 * b.0, a.1 + b.1));
+    fn absorb(self, state: (T, i64), group: &impl Group<I>) -> (T, i64) {
+        let few = (
+            self.identity(),
+            #[inline(always)]
+            |x: I| normalise(x.cast()),
+            |a: (T, i64), b: (T, i64)| (a.0 * b.0, a.1 + b.1),
+        );
         let all = (
             self.identity(),
             |few| few,

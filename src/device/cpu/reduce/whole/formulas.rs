@@ -1,10 +1,10 @@
 //! Each reduction of terms that are all at hand. These guard against overflow and rounding as the folds of
 //! the same names do, but need no state that can be merged.
 
-use super::super::super::bundle::{BLOCK, Bundle, each, sum_of};
+use super::super::super::bundle::{Bundle, each, sum_of};
 use super::super::super::floats::Floats;
 use super::super::super::real::log1p;
-use super::super::folds::{EXP_UNIT, LEAST_SCALE, LOW_BITS, Scaled, Shares, two_to};
+use super::super::folds::{EXP_UNIT, LEAST_SCALE, LOW_BITS, Scaled, Shares, Total, two_to};
 use super::walk::Terms;
 use crate::program::{Fold, Method};
 
@@ -15,36 +15,6 @@ pub trait Formula: Copy {
     /// How often `of` goes through the terms, as a rule.
     fn passes<V: Bundle>() -> usize {
         1
-    }
-}
-
-/// A sum in `float64`, and what rounding took from it if the items leave it no room.
-struct Total<V: Bundle>(V::Wide, V::Wide);
-
-impl<V: Bundle> Total<V> {
-    #[inline(always)]
-    fn new() -> Self {
-        Self(Floats::splat(0.0), Floats::splat(0.0))
-    }
-
-    #[inline(always)]
-    fn add(&mut self, block: [V::Wide; BLOCK]) {
-        let (before, more) = (self.0, sum_of(block));
-        self.0 = before + more;
-        if V::IS_WIDE {
-            let taken = self.0 - before;
-            self.1 = self.1 + ((before - (self.0 - taken)) + (more - taken));
-        }
-    }
-
-    #[inline(always)]
-    fn add_squares(&mut self, [a, b, c, d]: [V::Wide; BLOCK]) {
-        self.add([a * a, b * b, c * c, d * d]);
-    }
-
-    #[inline(always)]
-    fn value(&self) -> V::Wide {
-        if V::IS_WIDE { self.0 + self.1.without(self.1.where_nan()) } else { self.0 }
     }
 }
 

@@ -117,7 +117,7 @@ unsafe fn along_rows<V: Bundle>(states: States, at: usize, block: &Block) {
                 let mut shares = Shares::new(V::splat(highest.cast()), block.width);
                 for index in 0..run.blocks + 1 {
                     run.prefetch(index);
-                    shares.add(if index < run.blocks { run.block(index) } else { run.last });
+                    shares.add(run.block_or_last(index));
                 }
                 let before = relative_to::<f64>(highest.cast(), ((*peak).cast(), *ties, *rest));
                 *peak = highest;

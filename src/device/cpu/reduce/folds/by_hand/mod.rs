@@ -1,7 +1,10 @@
 //! Loops that are written in registers, for the folds whose arithmetic would otherwise fall behind memory.
 
+pub mod complex;
 pub mod logsumexp;
 pub mod product;
+pub mod squares;
+pub mod total;
 
 use super::super::super::bundle::{BLOCK, Bundle, each, prefetch_block};
 use super::super::super::simd::prefetch;
@@ -48,6 +51,12 @@ impl<V: Bundle> Run<V> {
     unsafe fn block(&self, index: usize) -> [V; BLOCK] {
         // SAFETY: as the caller promises.
         unsafe { self.first.cast::<[V; BLOCK]>().add(index).read_unaligned() }
+    }
+
+    #[inline(always)]
+    fn block_or_last(&self, index: usize) -> [V; BLOCK] {
+        // SAFETY: the block is whole.
+        if index < self.blocks { unsafe { self.block(index) } } else { self.last }
     }
 
     #[inline(always)]

@@ -43,11 +43,22 @@ impl<V: Bundle> Scaled<V> {
 /// that it has lost to `exponent`.
 #[inline(always)]
 fn normalise<V: Floats<Number = f64>>(value: V, exponent: &mut V) -> V {
-    let flipped = V::splat(f64::INFINITY).without(value);
-    let factor = flipped.clamp(f64::MIN_POSITIVE, two_to(1022));
+    value * normaliser(inverse_size(value), exponent)
+}
+
+/// A power of two that would bring `value` between 2 and 4.
+#[inline(always)]
+pub fn inverse_size<V: Floats<Number = f64>>(value: V) -> V {
+    V::splat(f64::INFINITY).without(value)
+}
+
+/// The factor that normalises a number of that inverse size. Adds what it takes away to `exponent`.
+#[inline(always)]
+pub fn normaliser<V: Floats<Number = f64>>(inverse_size: V, exponent: &mut V) -> V {
+    let factor = inverse_size.clamp(f64::MIN_POSITIVE, two_to(1022));
     let biased = factor.lower_exponent().or(V::splat(LOW_BITS));
     *exponent = *exponent + (V::splat(LOW_BITS + 1023.0) - biased);
-    value * factor
+    factor
 }
 
 /// For `float32`, and for `float64`.
