@@ -36,6 +36,12 @@ KINDS = {
     "small batched, in a few panels": ("bij,bjk->bik", (211, 11, 13, 19), (9, 11, 13, 19)),
     "row dots past the cache": ("ij,ij->i", (4_003, 67), (103, 67)),
     "batch axis last": ("ijb,jkb->ikb", (257, 7, 9, 5), (37, 7, 9, 5)),
+    "batch axis last, of larger matrices": ("ijb,jkb->ikb", (67, 13, 11, 17), (9, 5, 11, 7)),
+    "batch axis last in the operands": ("ijb,jkb->bik", (1_031, 5, 7, 3), (37, 5, 7, 3)),
+    "batch axis last in the result": ("bij,bjk->ikb", (263, 9, 7, 11), (37, 5, 7, 3)),
+    "two batch axes last": ("aixy,ikxy->akxy", (7, 19, 13, 9, 11), (3, 7, 5, 3, 11)),
+    "few columns of a long depth": ("ij,jk->ik", (263, 523, 3), (67, 131, 3)),
+    "a small operand summed in another order": ("acd,bdc->ba", (5, 263, 13, 37), (2, 37, 7, 9)),
     "attention": ("bqhd,bkhd->bhqk", (2, 24, 3, 53, 47), (2, 8, 3, 13, 11)),
     "two summed axes apart": ("aibj,jcia->cb", (7, 37, 41, 11, 5), (3, 13, 17, 7, 5)),
     "two summed axes in opposite orders": ("dac,bcd->ba", (37, 43, 48, 40), (7, 9, 8, 16)),
@@ -51,6 +57,8 @@ KINDS = {
     "outer": ("i,j->ij", (331, 337), (67, 71)),
     "transpose": ("ij->ji", (331, 523), (67, 131)),
     "permutation": ("abcd->dbac", (17, 19, 23, 29), (5, 7, 11, 13)),
+    "permutation of rows": ("bshd->bhsd", (3, 37, 5, 67), (2, 11, 3, 13)),
+    "permutation of short rows": ("ijk->jik", (131, 67, 9), (13, 17, 9)),
     "permutation of tiny axes": ("abcdefghij->jcahebgdif", (3,) * 10, (2, 3) * 5),
     "sum and transpose": ("ijk->ki", (67, 37, 71), (17, 13, 35)),
     "diagonals": ("iji,jkk->ik", (61, 37, 59), (17, 13, 19)),
@@ -149,6 +157,26 @@ def test_long_queries_whose_last_task_has_only_a_few_rows(backend, rows):
     assert_identical(result, np.full((3, rows), depth, "float32"))
 
 
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "complex64", "complex128"])
+def test_dots_that_end_anywhere_in_a_register(backend, dtype):
+    rng = seeded("dots", dtype)
+    depths = [21] if backend.emulated else [*range(16, 34), 2_049]
+    sizes = [{"i": pick(rng, [1, 7, 23]), "j": depth} for depth in depths]
+    forms = ["ij,j->i", "ij,ij->i", "ij,ji->i"]
+    cases = (contraction(rng, form, own, dtype) for own in sizes for form in forms)
+    backend.check(expect_einsum, cases)
+
+
+@pytest.mark.parametrize("subscripts", ["ijb,jkb->bik", "bij,bjk->ikb", "ijb,bjk->ikb"])
+def test_innermost_batches_too_many_to_copy_at_once(server, subscripts):
+    """They are parted in slabs, of which the last is short."""
+    rng, sizes = seeded("slabs", subscripts), {"b": 16_417, "i": 9, "j": 11, "k": 12}
+    terms = subscripts.split("->")[0].split(",")
+    operands = [rng.integers(-3, 4, [sizes[label] for label in term]) * 1.0 for term in terms]
+    result = Backend(server).compute(subscripts=subscripts, operands=operands)
+    assert np.array_equal(result, np.einsum(subscripts, *operands))
+
+
 def test_the_error_of_queries_does_not_grow_with_their_length(server):
     """NumPy's `@` is 17 epsilons off here, and one chain of additions would be 323."""
     rows, queries = np.full((16, 32_767), 0.1, "float32"), np.ones((2, 32_767), "float32")
@@ -164,7 +192,7 @@ def test_a_few_vectors_times_a_matrix_past_the_cache(backend, subscripts):
 
     def product(count):
         depth, width = (37, 45) if backend.emulated else pick(rng, [(67, 2_093), (1_031, 141)])
-        dtype = pick(rng, ["float32", "float32", "float64", "int32", "int64"])
+        dtype = pick(rng, ["float32", "float32", "float64", "int32", "int64", "complex64"])
         return contraction(rng, subscripts, {"i": count, "j": depth, "k": width}, dtype)
 
     counts = [5] if backend.emulated else [2, 3, 4, 5, 6, 7, 8, 20, 21]
@@ -224,7 +252,7 @@ def test_elementwise_products_too_large_to_rearrange(backend, subscripts):
 def test_transposes_past_the_cache(server, subscripts, shape):
     """These are stored in whole lines, between ragged ends that neighbouring tiles share."""
     rng = seeded("large transposes", shape)
-    for dtype in ("uint8", "int16", "float32", "float64"):
+    for dtype in ("uint8", "int16", "float32", "float64", "complex128"):
         x = rng.integers(0, 251, shape).astype(dtype)
         result = Backend(server).compute(subscripts=subscripts, operands=[x])
         assert_identical(result, np.einsum(subscripts, x))

@@ -9,6 +9,8 @@ import random
 
 import numpy as np
 
+from harness.backend import Backend
+
 LENGTHS = [2, 3, 4, 5, 7, 8, 9, 16, 17, 24, 31, 33, 48, 64, 65, 100, 129, 257, 300, 513, 1030, 2100]
 REAL = ["bool", "int8", "uint8", "int16", "int32", "int64", "float16", "float32", "float64"]
 
@@ -44,6 +46,27 @@ def test_contractions(backend):
             expected = exact.astype(dtype)
         found = backend.compute(subscripts=subscripts, operands=operands)
         assert found.dtype == dtype and np.array_equal(found, expected), (subscripts, sizes, dtype)
+
+
+def test_matrix_products_of_any_proportions(server):
+    """Sizes are drawn from whole ranges, so tasks and blocks end in every way."""
+    source, count = random.Random(os.environ.get("TEST_SEED", "0")), 400
+    while count:
+        labels = source.choice(["ijk", "ijk", "ijkb", "ijkl", "ij"])
+        sizes = {label: int(2 ** source.uniform(1, source.choice([4, 9, 14]))) for label in labels}
+        terms = [[label for label in own if label in sizes] for own in ("ijlb", "jlkb", "ikb")]
+        for term in terms:
+            source.shuffle(term)
+        shapes = [[sizes[label] for label in term] for term in terms]
+        if max(map(math.prod, shapes)) > 1_500_000 or not 1e5 < math.prod(sizes.values()) < 2e7:
+            continue
+        count -= 1
+        subscripts = "{},{}->{}".format(*map("".join, terms))
+        dtype = source.choice(["float32", "float32", "float64", "int32", "complex64"])
+        operands = [tensor(source, shape, dtype) for shape in shapes[:2]]
+        exact = np.einsum(subscripts, *(own.real * 1.0 for own in operands), optimize=True)
+        found = Backend(server).compute(subscripts=subscripts, operands=operands)
+        assert found.dtype == dtype and np.array_equal(found, exact), (subscripts, sizes, dtype)
 
 
 def test_reductions(backend):

@@ -53,7 +53,11 @@ impl Blocked {
         let mut leaves = Leaves::new(step.accumulator(), tuning.simd);
         let sizes = [&step.rows, &step.columns, &step.depth].map(|axes| axes.count());
         let use_library = library::is_better(leaves.dtype, tuning.simd, sizes);
-        if leaves.dtype.is_complex() && library::repays_packing(sizes) && !use_library {
+        if leaves.dtype.is_complex()
+            && library::repays_packing(sizes)
+            && !library::is_thin(sizes)
+            && !use_library
+        {
             leaves = leaves.with_real_panels(tuning.simd);
         }
         let step = &if wants_transposing(step, &leaves) { step.transposed() } else { step.clone() };

@@ -12,7 +12,7 @@ use super::super::{Frame, Kernel, Tuning};
 use super::leaves::{DOTS, Dots, Lanewise, Leaves};
 use super::{MANY_BATCHES, parts_for, woven};
 use crate::program::{Contract, LHS, OUT, Place, RHS};
-use crate::tensor::Axes;
+use crate::tensor::{Axes, DType};
 
 const TILE: usize = 512;
 /// Elements of one operand that are staged at a time.
@@ -32,6 +32,8 @@ pub struct Direct {
     walk: Walk,
     tuning: Tuning,
     leaves: Leaves,
+    /// What dots read their operands as.
+    item: DType,
     /// As each operand sees them.
     outputs: [Axes<1>; 3],
     /// Further outputs, which each tile goes through while its operands are in cache.
@@ -76,11 +78,17 @@ impl Direct {
         let unit = if walk == Walk::AlongDepth { DOTS } else { TILE };
         let per_task =
             (TASK_PRODUCTS / (parts.step * repeats.count())).max(1).next_multiple_of(unit);
+        let (leaves, stored) =
+            (Leaves::new(step.accumulator(), tuning.simd), step.places[LHS].dtype);
+        let widening =
+            leaves.with_dots_of(stored, tuning.simd).filter(|_| step.places[RHS].dtype == stored);
+        let (leaves, item) = widening.map_or((leaves, leaves.dtype), |own| (own, stored));
         Self {
             places: step.places,
             walk,
             tuning,
-            leaves: Leaves::new(step.accumulator(), tuning.simd),
+            leaves,
+            item,
             cuts: [parts, Cut::every(outputs.count(), per_task)],
             outputs: [LHS, RHS, OUT].map(|operand| outputs.of(operand)),
             repeats,
@@ -185,9 +193,9 @@ impl Direct {
         stages: [*mut u8; 2],
         transfer: &mut Transfer,
     ) {
-        let (dtype, len, count) = (self.leaves.dtype, grids[0].rows.len, grids[0].columns.len);
+        let (dtype, len, count) = (self.item, grids[0].rows.len, grids[0].columns.len);
+        let sum_size = self.leaves.dtype.size();
         let in_place = grids.map(|grid| grid.rows.is_contiguous() && same_bits(grid.dtype, dtype));
-        // Outputs that run side by side are taken from far apart, so that each is a stream of its own.
         let is_spread = self.tuning.prefetch && in_place == [true; 2];
         let ahead = grids.map(|grid| match grid.bytes(grid.columns.stride).abs() {
             _ if !self.tuning.prefetch => 0,
@@ -207,51 +215,43 @@ impl Direct {
         // SAFETY: as the caller promises.
         unsafe {
             if first {
-                sums.write_bytes(0, count * dtype.size());
+                sums.write_bytes(0, count * sum_size);
             }
-            let mut output = 0;
-            while output < count {
-                let pairs = if count - output >= DOTS { DOTS } else { 1 };
-                let (first, gap) = if is_spread && pairs == DOTS {
-                    (output / DOTS, count / DOTS)
-                } else {
-                    (output, 1)
-                };
-                let mut vectors = [[std::ptr::null(); DOTS]; 2];
-                for (side, grid) in grids.iter().enumerate() {
-                    for slot in 0..pairs {
-                        vectors[side][slot] = grid.at(0, first + slot * gap).cast_const();
-                        if !in_place[side] {
+            // Staged vectors go a group at a time. Those that are left over go singly.
+            let grouped = count - count % DOTS;
+            let at_once = if in_place == [true; 2] { count } else { DOTS };
+            for outputs in chunks(0..grouped, at_once).chain(chunks(grouped..count, DOTS)) {
+                let operands = [0, 1].map(|side| {
+                    let (grid, starts) = (grids[side], grids[side].columns.slice(outputs.clone()));
+                    if in_place[side] {
+                        return (
+                            grid.base.wrapping_offset(grid.bytes(grid.rows.at(0))).cast_const(),
+                            starts,
+                        );
+                    }
+                    for (slot, held) in staged[side].iter_mut().enumerate().take(starts.len) {
+                        if std::mem::replace(held, starts.at(slot)) != starts.at(slot) {
+                            let from =
+                                Grid::single_row(grid.base, grid.dtype, grid.rows).shifted(*held);
                             let stage = stages[side].add(slot * len * dtype.size());
-                            let offset = grid.columns.at(first + slot * gap);
-                            if std::mem::replace(&mut staged[side][slot], offset) != offset {
-                                let from = Grid::single_row(grid.base, grid.dtype, grid.rows)
-                                    .shifted(offset);
-                                transfer.copy(
-                                    Grid::dense(stage, dtype, 1, len, len),
-                                    from,
-                                    ahead[side],
-                                );
-                            }
-                            vectors[side][slot] = stage;
+                            transfer.copy(
+                                Grid::dense(stage, dtype, 1, len, len),
+                                from,
+                                ahead[side],
+                            );
                         }
                     }
-                }
+                    (stages[side].cast_const(), Line::strided(starts.len, len as isize))
+                });
                 let ahead = [0, 1].map(|side| if in_place[side] { ahead[side] } else { 0 });
                 let job = Dots {
-                    lhs: vectors[0],
-                    rhs: vectors[1],
+                    operands,
                     len,
                     ahead,
-                    sums: sums.add(first * dtype.size()),
-                    gap,
+                    sums: sums.add(outputs.start * sum_size),
+                    is_spread,
                 };
-                if pairs == DOTS {
-                    (self.leaves.four_dots)(&job)
-                } else {
-                    (self.leaves.one_dot)(&job)
-                }
-                output += pairs;
+                self.leaves.dots[usize::from(outputs.len() >= DOTS)](&job);
             }
         }
     }

@@ -15,13 +15,20 @@ pub fn repays_packing(sizes: [usize; 3]) -> bool {
     sizes.iter().all(|&size| size >= 4) && sizes.iter().product::<usize>() >= 2048
 }
 
+/// Whether packing for the real panels would be most of a complex product's work.
+pub fn is_thin([rows, columns, depth]: [usize; 3]) -> bool {
+    rows.max(columns) <= 24 || rows.min(columns).max(depth) <= 8
+}
+
 /// `gemm` takes any float without AVX2, for which our kernels have no hand-written vectors. It also takes
-/// the complex products that are so thin that our packing would be most of their work.
-pub fn is_better(dtype: DType, simd: Simd, sizes @ [rows, columns, depth]: [usize; 3]) -> bool {
-    let is_thin = rows.max(columns) <= 24 || rows.min(columns).max(depth) <= 8;
+/// thin complex products with AVX2, whose registers are too few for our complex panel.
+pub fn is_better(dtype: DType, simd: Simd, sizes: [usize; 3]) -> bool {
     repays_packing(sizes)
-        && dtype.is_inexact()
-        && (simd.bytes() == 16 || dtype.is_complex() && is_thin)
+        && match simd.bytes() {
+            16 => dtype.is_inexact(),
+            32 => dtype.is_complex() && is_thin(sizes),
+            _ => false,
+        }
 }
 
 /// # Safety

@@ -8,6 +8,7 @@
 //! | A vector or a few times a matrix, across memory | [`row`] |
 //! | Many tiny products | [`tiny`] for the least with AVX-512, and otherwise [`small`] |
 //! | Elementwise and outer products, and other sums across memory | [`runs`], after [`nest`] has arranged them |
+//! | Matrix products with their batches innermost | [`runs`], or another driver after [`relaid`] has copied them |
 //! | Elementwise products of large tensors in different orders | A map |
 //! | Those of several dtypes, or that cannot be arranged | [`direct`], an output to a lane |
 
@@ -18,6 +19,7 @@ mod library;
 mod nest;
 mod panels;
 mod queries;
+mod relaid;
 mod row;
 mod runs;
 mod small;
@@ -34,6 +36,7 @@ use blocked::Blocked;
 use direct::{Direct, Walk};
 use nest::{Nest, SHORTEST_RUN};
 use queries::Queries;
+use relaid::Order;
 use row::RowProduct;
 use runs::Runs;
 
@@ -83,6 +86,14 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
         if let Some(kernel) = Runs::new(&nest, tuning).filter(|_| has_long_runs || !suits_panels) {
             return lower_runs(kernel, &nest, tuning, lowering);
         }
+    }
+    if let Some(order) =
+        Order::wanted(step, tuning).filter(|_| oriented.is_none() && direct_walk(step).is_none())
+    {
+        return order
+            .slabs(step)
+            .iter()
+            .for_each(|slab| lower_relaid(slab, order, tuning, lowering));
     }
     let (step, driver) = match &oriented {
         Some(step) => (step, Driver::Row),
@@ -141,6 +152,17 @@ fn lower_arranged(
     }
 }
 
+fn lower_relaid(step: &Contract, order: Order, tuning: Tuning, lowering: &mut Lowering<Launch>) {
+    let (relaid, moving) = order.apply(step, lowering.scratch(order.bytes(step)));
+    if order.tensor == OUT {
+        lower(&relaid, tuning, lowering);
+        copy(&moving, tuning, lowering);
+    } else {
+        copy(&moving, tuning, lowering);
+        lower(&relaid, tuning, lowering);
+    }
+}
+
 fn lower_runs(kernel: Runs, nest: &Nest, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     let parts = kernel.parts();
     if parts == 1 {
@@ -183,8 +205,7 @@ fn crossing_axis(step: &Contract) -> Option<usize> {
 /// An elementwise product of which an operand runs across the result, as in `ij,ji->ij`. A map transposes
 /// its first input tile by tile.
 fn crossed_product(step: &Contract) -> Option<Map> {
-    // Complex elements are wide enough to gather as quickly.
-    if !step.depth.is_empty() || step.accumulator().is_complex() {
+    if !step.depth.is_empty() {
         return None;
     }
     let axes = step.outputs().in_order_of(OUT);

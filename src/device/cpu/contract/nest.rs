@@ -7,6 +7,8 @@ use crate::tensor::{Axes, Axis};
 /// The shortest run that is of use, and one past which there is little more to gain.
 pub const SHORTEST_RUN: usize = 8;
 const AMPLE_RUN: usize = 64;
+/// The products of two matrices that a lane may work through.
+const MOST_IN_A_LANE: usize = 1000;
 /// Copies of a smaller product's tensors would cost more in launches than they save.
 const WORTH_ARRANGING: usize = 1 << 15;
 /// A copy that is larger than this has at most an eighth of the lead's elements.
@@ -24,7 +26,13 @@ pub struct Nest {
 impl Nest {
     pub fn of(step: &Contract) -> Option<Self> {
         let has_reuse = step.rows.count().min(step.columns.count()) > 2 && !step.depth.is_empty();
-        if has_reuse || step.places.iter().any(|place| place.dtype != step.accumulator()) {
+        // Each lane then has a product of its own, which for small ones is quicker than parting them.
+        let products = step.rows.count() * step.columns.count() * step.depth.count();
+        let runs_along_batches = products <= MOST_IN_A_LANE
+            && step.batch.iter().any(|axis| axis.strides == [1; 3] && axis.len >= AMPLE_RUN);
+        if has_reuse && !runs_along_batches
+            || step.places.iter().any(|place| place.dtype != step.accumulator())
+        {
             return None;
         }
         let all = step.outputs().around(&step.depth.map(|[lhs, rhs, _]| [lhs, rhs, 0]));

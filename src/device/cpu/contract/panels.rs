@@ -14,6 +14,8 @@ use crate::program::{LHS, OUT, RHS};
 const RESIDENT_BYTES: usize = 400 << 10;
 /// Rows no further apart than this stream through the cache as well as packed ones would.
 const COMPACT_BYTES: isize = 256;
+/// With so many rows, even a compact right operand is packed, to suit the quicker kernel.
+const MANY_ROWS: usize = 128;
 /// Of the depth. The kernel for packed operands needs so many to prefetch most of its results.
 const LEAST_PACKED_BYTES: usize = 256;
 
@@ -52,7 +54,7 @@ pub unsafe fn multiply(
         && parts == 1
         && rhs.rows.is_strided()
         && rhs.columns.contiguous_run() >= columns.min(least_run)
-        && (rows <= FEW_ROWS || compact(rhs, rhs.rows.stride));
+        && (rows <= FEW_ROWS || rows < MANY_ROWS && compact(rhs, rhs.rows.stride));
     let is_packed = !rhs_in_place
         && (!lhs_in_place || lhs.columns.stride == 1)
         && depth * size >= LEAST_PACKED_BYTES;

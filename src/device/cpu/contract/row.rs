@@ -7,7 +7,7 @@ use std::ops::Range;
 use super::super::cast::copy;
 use super::super::cut::{Cut, chunks, pieces_of};
 use super::super::scratch::Scratch;
-use super::super::simd::{CACHE_LINE, STREAM_AHEAD};
+use super::super::simd::{CACHE_LINE, FAR, STREAM_AHEAD};
 use super::super::{Frame, Kernel, Tuning};
 use super::leaves::{DEEPEST_ROWS, FEW_VECTORS, Leaves, Row};
 use super::parts_for;
@@ -48,8 +48,7 @@ impl RowProduct {
         } else {
             step.transposed()
         };
-        let most_vectors =
-            if is_cached(&step) || step.accumulator().is_complex() { 1 } else { MOST_VECTORS };
+        let most_vectors = if is_cached(&step) { 1 } else { MOST_VECTORS };
         if step.batch.len() > 1 || step.rows.len() > 1 || step.rows.count() > most_vectors {
             return None;
         }
@@ -147,6 +146,8 @@ impl RowProduct {
             let pitch = bytes.next_multiple_of(2 * CACHE_LINE) + CACHE_LINE;
             sums = (scratch.tiles[0].get(count * pitch), pitch as isize);
         }
+        let is_stream = self.steps[RHS] == bytes as isize
+            && self.batch_steps[RHS] == (depth.len() * bytes) as isize;
         for block in chunks(depth.clone(), block_depth) {
             let along = |base: *mut u8, operand: usize| {
                 (
@@ -158,6 +159,7 @@ impl RowProduct {
                 vectors: along(vector, LHS),
                 matrix: along(matrix.wrapping_add(columns.start * size), RHS),
                 ahead: match self.is_cached {
+                    true if self.prefetch && is_stream => FAR,
                     true if self.prefetch => self.batch_steps[RHS],
                     true => 0,
                     false if count > FEW_VECTORS && 2 * columns.len() * size >= TILE_BYTES => {

@@ -13,6 +13,8 @@ use crate::tensor::{Axes, Axis};
 
 /// Of the results that stay in the first-level cache while the depth goes by.
 const TILE_BYTES: usize = 8 << 10;
+/// Of all three tensors in a task, if each is used several times over.
+const REUSED_BYTES: usize = 64 << 10;
 /// The turns of the depth that are added up in registers: if each is a stream of its own, and at most.
 const STREAMS: usize = 8;
 const DEEPEST_BLOCK: usize = 64;
@@ -48,7 +50,15 @@ impl Runs {
         let (leaves, lead) = (Leaves::new(nest.places[OUT].dtype, tuning.simd), nest.lead);
         let (depth, (rows, repeats)) = (nest.axes(|[.., out]| out == 0), rows_of(nest, len));
         let tile = TILE_BYTES / leaves.dtype.size();
-        let columns = Cut::evenly(len, if depth.is_empty() { TASK_PRODUCTS } else { tile }, 64);
+        let has_reuse =
+            strides == [1; 3] && nest.elements(lead) / len < rows.count() * depth.count();
+        let in_a_lane: usize = (0..3).map(|own| nest.elements(own) / len).sum();
+        let longest = match depth.is_empty() {
+            true => TASK_PRODUCTS,
+            false if has_reuse => tile.min(REUSED_BYTES / leaves.dtype.size() / in_a_lane),
+            false => tile,
+        };
+        let columns = Cut::evenly(len, longest, 64);
         let tile_rows = (tile / columns.step).max(1).next_multiple_of(repeats);
         let tiles = rows.count().div_ceil(tile_rows) * columns.count();
         let depth_follows = depth.inner().strides[lead] == len as isize;
@@ -61,8 +71,8 @@ impl Runs {
             depth.count(),
             parts_for(depth.count(), tiles, least).step.min(MOST_BLOCKS * block_depth.min(STREAMS)),
         );
-        let task_rows =
-            (TASK_PRODUCTS / (parts.step * columns.step)).max(1).next_multiple_of(tile_rows);
+        let products = if has_reuse { 16 * TASK_PRODUCTS } else { TASK_PRODUCTS };
+        let task_rows = (products / (parts.step * columns.step)).max(1).next_multiple_of(tile_rows);
         Some(Self {
             places: nest.places,
             leaves,

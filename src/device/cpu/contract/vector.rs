@@ -103,8 +103,10 @@ impl<T: Number, const N: usize> Vector for [T; N] {
 pub mod x86 {
     use std::arch::x86_64::*;
 
+    use bytemuck::Pod;
+
     use super::super::super::simd::store_bytes;
-    use super::Vector;
+    use super::{C64, C128, Vector};
 
     macro_rules! vector {
         ($name:ident($register:ty): [$number:ty; $lanes:literal], $splat:ident, $add:ident,
@@ -112,7 +114,7 @@ pub mod x86 {
          |$from:ident, $count:ident| $load_first:expr,
          |$to:ident, $value:ident| $store_first:expr) => {
             #[derive(Clone, Copy)]
-            pub struct $name($register);
+            pub struct $name(pub $register);
 
             impl Vector for $name {
                 type Number = $number;
@@ -208,4 +210,33 @@ pub mod x86 {
         |c, a, b| _mm256_add_epi32(c, _mm256_mullo_epi32(a, b)),
         |from, count| _mm256_maskload_epi32(from, words(count)),
         |to, value| store_bytes(to.cast(), value, 4 * count));
+
+    #[inline(always)]
+    unsafe fn repeated<T: Pod, R: Pod>(value: T) -> R {
+        let mut register = R::zeroed();
+        bytemuck::cast_slice_mut::<R, T>(std::slice::from_mut(&mut register)).fill(value);
+        register
+    }
+
+    // Of complex numbers, each fused step subtracts in the real lanes and adds in the imaginary ones.
+    vector!(C64x8(__m512): [C64; 8], repeated, _mm512_add_ps,
+        |c, a, b| _mm512_fmaddsub_ps(_mm512_moveldup_ps(a), b,
+            _mm512_fmaddsub_ps(_mm512_movehdup_ps(a), _mm512_permute_ps::<0xB1>(b), c)),
+        |from, count| F32x16::load_first(from.cast(), 2 * count).0,
+        |to, value| F32x16(value).store_first(to.cast(), 2 * count));
+    vector!(C128x4(__m512d): [C128; 4], repeated, _mm512_add_pd,
+        |c, a, b| _mm512_fmaddsub_pd(_mm512_movedup_pd(a), b,
+            _mm512_fmaddsub_pd(_mm512_permute_pd::<0xFF>(a), _mm512_permute_pd::<0x55>(b), c)),
+        |from, count| F64x8::load_first(from.cast(), 2 * count).0,
+        |to, value| F64x8(value).store_first(to.cast(), 2 * count));
+    vector!(C64x4(__m256): [C64; 4], repeated, _mm256_add_ps,
+        |c, a, b| _mm256_fmaddsub_ps(_mm256_moveldup_ps(a), b,
+            _mm256_fmaddsub_ps(_mm256_movehdup_ps(a), _mm256_permute_ps::<0xB1>(b), c)),
+        |from, count| F32x8::load_first(from.cast(), 2 * count).0,
+        |to, value| F32x8(value).store_first(to.cast(), 2 * count));
+    vector!(C128x2(__m256d): [C128; 2], repeated, _mm256_add_pd,
+        |c, a, b| _mm256_fmaddsub_pd(_mm256_movedup_pd(a), b,
+            _mm256_fmaddsub_pd(_mm256_permute_pd::<0xF>(a), _mm256_permute_pd::<0x5>(b), c)),
+        |from, count| F64x4::load_first(from.cast(), 2 * count).0,
+        |to, value| F64x4(value).store_first(to.cast(), 2 * count));
 }

@@ -1,5 +1,6 @@
 //! Dot products along memory, a few at a time.
 
+use super::super::super::grid::Line;
 use super::super::super::simd::{CACHE_LINE, opaque, prefetch, prefetch_stream};
 use super::super::vector::{Number, Vector};
 use super::take;
@@ -9,15 +10,15 @@ pub const DOTS: usize = 4;
 /// Bounds how many additions follow each other in a lane of [`CrossedDots`].
 const LONGEST_CHAIN: usize = 128;
 
-/// `sums[i * gap] += lhs[i][..len] * rhs[i][..len]`.
-pub struct Dots {
-    pub lhs: [*const u8; DOTS],
-    pub rhs: [*const u8; DOTS],
+/// `sums[i] += lhs[i][..len] * rhs[i][..len]`, for a whole number of groups.
+pub struct Dots<'a> {
+    /// Each operand's base, and where its vectors start from there, in items.
+    pub operands: [(*const u8, Line<'a>); 2],
     pub len: usize,
     pub ahead: [isize; 2],
     pub sums: *mut u8,
-    /// From one sum to the next, in numbers.
-    pub gap: usize,
+    /// Whether the pairs of a group are taken from far apart, so that each is a stream of its own.
+    pub is_spread: bool,
 }
 
 /// `out[i][j] = rows[i][..len] * vectors[j][..len]`, for two or three vectors. A row may be named twice.
@@ -34,11 +35,53 @@ pub struct CrossedDots {
 
 // SAFETY, of every block below: the job describes live memory, and no lane past it is touched.
 
+/// How the numbers of a vector lie in memory. Each method is as that of [`Vector`].
+pub trait Item<V: Vector>: Sized {
+    unsafe fn load(from: *const Self) -> V;
+    unsafe fn load_first(from: *const Self, count: usize) -> V;
+}
+
+impl<T: Number, V: Vector<Number = T>> Item<V> for T {
+    #[inline(always)]
+    unsafe fn load(from: *const T) -> V {
+        unsafe { V::load(from) }
+    }
+
+    #[inline(always)]
+    unsafe fn load_first(from: *const T, count: usize) -> V {
+        unsafe { V::load_first(from, count) }
+    }
+}
+
+#[inline(always)]
+pub unsafe fn dots<V: Vector, T: Item<V>, const PAIRS: usize>(job: &Dots) {
+    let job = &Dots { ..*job };
+    let groups = job.operands[0].1.len / PAIRS;
+    let (step, gap) = if job.is_spread { (1, groups) } else { (PAIRS, 1) };
+    for group in 0..groups {
+        let first = opaque((group * step) as isize) as usize;
+        let mut vectors = [[std::ptr::null(); PAIRS]; 2];
+        for (own, (base, starts)) in vectors.iter_mut().zip(&job.operands) {
+            for i in 0..PAIRS {
+                own[i] = base.cast::<T>().wrapping_offset(starts.at(first + i * gap));
+            }
+        }
+        unsafe {
+            let sums = group_of_dots::<V, T, PAIRS>(job, vectors);
+            for i in 0..PAIRS {
+                let to = job.sums.cast::<V::Number>().add(first + i * gap);
+                *to = (*to).plus(sums[i].total());
+            }
+        }
+    }
+}
+
 /// A lone pair spreads over all the accumulators, to hide the latency of addition.
 #[inline(always)]
-pub unsafe fn dots<V: Vector, const PAIRS: usize>(job: &Dots) {
-    let (lhs, rhs) =
-        (job.lhs.map(|p| p.cast::<V::Number>()), job.rhs.map(|p| p.cast::<V::Number>()));
+unsafe fn group_of_dots<V: Vector, T: Item<V>, const PAIRS: usize>(
+    job: &Dots,
+    [lhs, rhs]: [[*const T; PAIRS]; 2],
+) -> [V; DOTS] {
     let step = DOTS / PAIRS * V::LANES;
     unsafe {
         let mut sums = [V::splat(Default::default()); DOTS];
@@ -50,11 +93,11 @@ pub unsafe fn dots<V: Vector, const PAIRS: usize>(job: &Dots) {
                 if PAIRS > 1 {
                     prefetch(a, job.ahead[0]);
                     prefetch(b, job.ahead[1]);
-                } else if (i * size_of::<V>()).is_multiple_of(CACHE_LINE) {
+                } else if (i * V::LANES * size_of::<T>()).is_multiple_of(CACHE_LINE) {
                     prefetch_stream(a, CACHE_LINE, job.ahead[0]);
                     prefetch_stream(b, CACHE_LINE, job.ahead[1]);
                 }
-                sums[i] = sums[i].add_product(V::load(a), V::load(b));
+                sums[i] = sums[i].add_product(T::load(a), T::load(b));
             }
             at += step;
         }
@@ -62,7 +105,7 @@ pub unsafe fn dots<V: Vector, const PAIRS: usize>(job: &Dots) {
             let count = V::LANES.min(job.len - at);
             for i in 0..PAIRS {
                 let (a, b) =
-                    (V::load_first(lhs[i].add(at), count), V::load_first(rhs[i].add(at), count));
+                    (T::load_first(lhs[i].add(at), count), T::load_first(rhs[i].add(at), count));
                 sums[i] = sums[i].add_product(a, b);
             }
             at += count;
@@ -70,10 +113,7 @@ pub unsafe fn dots<V: Vector, const PAIRS: usize>(job: &Dots) {
         if PAIRS == 1 {
             sums[0] = sums[0].add(sums[1]).add(sums[2].add(sums[3]));
         }
-        for i in 0..PAIRS {
-            let to = job.sums.cast::<V::Number>().add(i * job.gap);
-            *to = (*to).plus(sums[i].total());
-        }
+        sums
     }
 }
 

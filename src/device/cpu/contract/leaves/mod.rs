@@ -6,6 +6,8 @@
 
 mod across;
 mod dots;
+#[cfg(target_arch = "x86_64")]
+mod halves;
 mod panel;
 mod row;
 
@@ -30,8 +32,8 @@ pub struct Leaves {
     panels: &'static [[unsafe fn(&Panel); 3]],
     /// If the panels are those of real numbers, and take each complex one as two.
     pub turn_rows: Option<TurnRows>,
-    pub four_dots: unsafe fn(&Dots),
-    pub one_dot: unsafe fn(&Dots),
+    /// For one pair, and for [`DOTS`].
+    pub dots: [unsafe fn(&Dots); 2],
     /// For two vectors, and for three.
     pub crossed_dots: [unsafe fn(&CrossedDots); 2],
     pub lanewise: unsafe fn(&Lanewise),
@@ -52,7 +54,7 @@ macro_rules! leaves {
                 unsafe { packed_panel::<$vector, VECTORS>(job) }
             }
             unsafe fn dots_of<const PAIRS: usize>(job: &Dots) {
-                unsafe { dots::<$vector, PAIRS>(job) }
+                unsafe { dots::<$vector, <$vector as Vector>::Number, PAIRS>(job) }
             }
             unsafe fn crossed_dots_of<const COUNT: usize>(job: &CrossedDots) {
                 unsafe { crossed_dots::<$vector, COUNT>(job) }
@@ -75,8 +77,7 @@ macro_rules! leaves {
             lanes: <$vector>::LANES,
             panels: &[$([panel_of::<$vectors, false>, panel_of::<$vectors, true>, packed_panel_of::<$vectors>]),+],
             turn_rows: None,
-            four_dots: dots_of::<DOTS>,
-            one_dot: dots_of::<1>,
+            dots: [dots_of::<1>, dots_of::<DOTS>],
             crossed_dots: [crossed_dots_of::<2>, crossed_dots_of::<3>],
             lanewise: lanewise_of,
             stretches: [stretches_of::<true>, stretches_of::<false>],
@@ -96,13 +97,15 @@ impl Leaves {
                 (Level::Avx512, DType::F64) => return leaves!(dtype, Avx512, F64x8, 1 2 3 4),
                 (Level::Avx512, DType::I32) => return leaves!(dtype, Avx512, I32x16, 1 2 3 4),
                 (Level::Avx512, DType::I64) => return leaves!(dtype, Avx512, I64x8, 1 2 3),
+                (Level::Avx512, DType::C64) => return leaves!(dtype, Avx512, C64x8, 1 2 3),
+                (Level::Avx512, DType::C128) => return leaves!(dtype, Avx512, C128x4, 1 2 3),
                 (Level::Baseline, _) => {}
                 (_, DType::F32) => return leaves!(dtype, Avx2, F32x8, 1 2),
                 (_, DType::F64) => return leaves!(dtype, Avx2, F64x4, 1 2),
                 (_, DType::I32) => return leaves!(dtype, Avx2, I32x8, 1 2),
                 (_, DType::I64) => return leaves!(dtype, Avx2, [i64; 4], 1),
-                (_, DType::C64) => return leaves!(dtype, Avx2, [C64; 4], 1),
-                (_, _) => return leaves!(dtype, Avx2, [C128; 2], 1),
+                (_, DType::C64) => return leaves!(dtype, Avx2, C64x4, 1),
+                (_, _) => return leaves!(dtype, Avx2, C128x2, 1),
             }
         }
         let _ = (simd, Level::Baseline);
@@ -122,6 +125,16 @@ impl Leaves {
         let real = Self::new(self.dtype.real(), simd);
         let turn_rows = if real.dtype == DType::F32 { turn_rows::<f32> } else { turn_rows::<f64> };
         Self { lanes: real.lanes / 2, panels: real.panels, turn_rows: Some(turn_rows), ..self }
+    }
+
+    /// With dots that read operands of `dtype` as they are, if there are such.
+    pub fn with_dots_of(self, dtype: DType, simd: Simd) -> Option<Self> {
+        #[cfg(target_arch = "x86_64")]
+        if self.dtype == DType::F32 {
+            return halves::half_dots(dtype, simd).map(|dots| Self { dots, ..self });
+        }
+        let _ = (dtype, simd);
+        None
     }
 
     /// The widest panel.

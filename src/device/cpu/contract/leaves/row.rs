@@ -2,7 +2,7 @@
 
 use std::mem::MaybeUninit;
 
-use super::super::super::simd::prefetch_span;
+use super::super::super::simd::{prefetch_span, prefetch_stream};
 use super::super::vector::Vector;
 use super::{put, take};
 
@@ -38,6 +38,7 @@ pub unsafe fn row<V: Vector>(job: &Row) {
         column += unsafe {
             match left / V::LANES {
                 8.. => patch::<V, 1, 8>(job, at, None)[1],
+                4.. => patch::<V, 1, 4>(job, at, None)[1],
                 2.. => patch::<V, 1, 2>(job, at, None)[1],
                 _ => patch::<V, 1, 1>(job, at, Some(V::LANES.min(left)))[1],
             }
@@ -114,7 +115,7 @@ unsafe fn patch<V: Vector, const COUNT: usize, const VECTORS: usize>(
             for row in 0..COUNT {
                 scales[row] = V::splat(*factors.offset(row as isize * vector_pitch).cast());
             }
-            prefetch_span(line, VECTORS * size_of::<V>(), job.ahead);
+            prefetch_stream(line, VECTORS * size_of::<V>(), job.ahead);
             for v in 0..VECTORS {
                 let numbers = take(line.add(v * V::LANES), only);
                 for row in 0..COUNT {
