@@ -12,8 +12,8 @@ use prometheus::core::Collector;
 use prometheus::local::{LocalHistogram, LocalHistogramVec, LocalIntCounterVec};
 use prometheus::proto::MetricFamily;
 use prometheus::{
-    HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts,
-    Registry, TEXT_FORMAT, TextEncoder,
+    HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
+    TEXT_FORMAT, TextEncoder,
 };
 
 use super::App;
@@ -77,15 +77,18 @@ impl Default for Metrics {
             &["stage"],
         );
         let help = "Requests that have ended. The status is 499 if the client left.";
-        let requests = register(&registry, IntCounterVec::new(Opts::new("requests_total", help), &by_request));
+        let requests =
+            register(&registry, IntCounterVec::new(Opts::new("requests_total", help), &by_request));
         let help = "From a request's head to its reply's.";
         let durations = histogram("request_duration_seconds", help, &SECONDS, &by_request);
         let help = "For each such request, how many ran as one with it.";
-        let batch_sizes = histogram("batch_size", help, &[1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0], &[]);
+        let batch_sizes =
+            histogram("batch_size", help, &[1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0], &[]);
         let counts = || Counts {
             requests: requests.local(),
             durations: durations.local(),
-            stages: ["decode", "queue", "compute", "encode"].map(|own| stages.with_label_values(&[own]).local()),
+            stages: ["decode", "queue", "compute", "encode"]
+                .map(|own| stages.with_label_values(&[own]).local()),
             batch_sizes: batch_sizes.with_label_values::<&str>(&[]).local(),
         };
         Self {
