@@ -83,7 +83,7 @@ fn part_by_part(step: &Reduce) -> Option<Reduce> {
     let is_sum =
         matches!(fold, Fold::Sum | Fold::Mean) && input.is_complex() && output.is_complex();
     let parts = |own: Place| Place { dtype: own.dtype.real(), offset: 2 * own.offset, ..own };
-    let pair = Axes::from_iter([Axis { len: 2, strides: [1, 1, 0] }]);
+    let pair = Axes::from_iter([Axis { len: 2, strides: [1; 3] }]);
     (is_plain && is_sum).then(|| Reduce {
         method: Method::new(fold, input.real(), output.real()),
         input: parts(step.input),
