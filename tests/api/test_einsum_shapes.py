@@ -42,6 +42,10 @@ KINDS = {
     "two batch axes last": ("aixy,ikxy->akxy", (7, 19, 13, 9, 11), (3, 7, 5, 3, 11)),
     "few columns of a long depth": ("ij,jk->ik", (263, 523, 3), (67, 131, 3)),
     "a small operand summed in another order": ("acd,bdc->ba", (5, 263, 13, 37), (2, 37, 7, 9)),
+    "an operand in another order than the result": ("ca,cdb->abd", (37, 33, 13, 41), (9, 7, 5, 11)),
+    "short runs of a deep result": ("ac,dcb->dab", (37, 19, 131, 7), (9, 5, 33, 3)),
+    "a few batches last": ("dace,bcde->bdea", (19, 2, 131, 11, 3), (5, 2, 17, 3, 3)),
+    "matrix by vector around the rows": ("ba,bca->c", (59, 37, 43), (17, 5, 7)),
     "attention": ("bqhd,bkhd->bhqk", (2, 24, 3, 53, 47), (2, 8, 3, 13, 11)),
     "two summed axes apart": ("aibj,jcia->cb", (7, 37, 41, 11, 5), (3, 13, 17, 7, 5)),
     "two summed axes in opposite orders": ("dac,bcd->ba", (37, 43, 48, 40), (7, 9, 8, 16)),
@@ -175,6 +179,18 @@ def test_innermost_batches_too_many_to_copy_at_once(server, subscripts):
     operands = [rng.integers(-3, 4, [sizes[label] for label in term]) * 1.0 for term in terms]
     result = Backend(server).compute(subscripts=subscripts, operands=operands)
     assert np.array_equal(result, np.einsum(subscripts, *operands))
+
+
+@pytest.mark.parametrize(
+    ("subscripts", "lengths"),
+    [("ca,cbd->adb", (70, 263, 67, 71)), ("dca,dcb->bad", (331, 337, 9, 11))],
+)
+def test_copies_that_are_cut_along_rows_or_columns(server, subscripts, lengths):
+    rng, sizes = seeded("cut", subscripts), dict(zip("abcd", lengths, strict=True))
+    terms = subscripts.split("->")[0].split(",")
+    operands = [rng.integers(-3, 4, [sizes[label] for label in term]) * 1.0 for term in terms]
+    result = Backend(server).compute(subscripts=subscripts, operands=operands)
+    assert np.array_equal(result, np.einsum(subscripts, *operands, optimize=True))
 
 
 def test_the_error_of_queries_does_not_grow_with_their_length(server):

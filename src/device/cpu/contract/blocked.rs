@@ -13,6 +13,8 @@ use crate::tensor::{Axes, Axis};
 
 /// With no more rows than this, packing the right operand costs more than it saves.
 pub const FEW_ROWS: usize = 4 * ROWS;
+/// Of a depth over which narrow or ragged panels cost more than copying the result.
+const DEEP_BYTES: usize = 512;
 const TASK_PRODUCTS: usize = 1 << 20;
 
 /// One block of a product: `out = lhs * rhs`, or `out += lhs * rhs`, for each of several batches.
@@ -85,9 +87,15 @@ impl Blocked {
         let batch = step.batch.in_order_of(OUT);
 
         let out_run = columns.of(OUT).inner();
+        let is_deep = k * size >= DEEP_BYTES;
+        let least_run = if is_deep && !out_run.len.is_multiple_of(leaves.panel_width()) {
+            2 * leaves.panel_width()
+        } else {
+            leaves.lanes
+        };
         let in_place = same_bits(leaves.dtype, step.places[OUT].dtype)
             && out_run.strides == [1]
-            && (out_run.len == n || out_run.len >= leaves.lanes);
+            && (out_run.len == n || out_run.len >= least_run);
 
         // A right operand that is read once, row by row, is best read in long rows and few at a time.
         let streams = m <= FEW_ROWS && columns.of(RHS).inner().strides == [1] && n * size > 1024;

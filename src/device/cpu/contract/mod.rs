@@ -8,7 +8,8 @@
 //! | A vector or a few times a matrix, across memory | [`row`] |
 //! | Many tiny products | [`tiny`] for the least with AVX-512, and otherwise [`small`] |
 //! | Elementwise and outer products, and other sums across memory | [`runs`], after [`nest`] has arranged them |
-//! | Matrix products with their batches innermost | [`runs`], or another driver after [`relaid`] has copied them |
+//! | Small products with their batches innermost | [`runs`] |
+//! | Other matrix products in awkward orders | Any of those, after [`relaid`] has copied a tensor |
 //! | Elementwise products of large tensors in different orders | A map |
 //! | Those of several dtypes, or that cannot be arranged | [`direct`], an output to a lane |
 
@@ -42,6 +43,10 @@ use runs::Runs;
 
 /// A shorter sum does not pay for adding across a vector.
 const LONG_DOT: usize = 16;
+/// A run of a sum that is worth a visit to memory.
+const AMPLE_DOT: usize = 256;
+/// The operands of a shorter sum are gathered as quickly as they are copied.
+const SHORT_SUM: usize = 8;
 /// A run along the result that pays for being taken alone.
 const LONG_RUN: usize = 32;
 /// Enough to fill the lanes with one element of each.
@@ -66,7 +71,7 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     if let Some(kernel) = Queries::new(step, tuning) {
         return lowering.push(Launch::new(kernel, tuning), &step.places, None);
     }
-    if let Some(axis) = crossing_axis(step) {
+    if let Some(axis) = crossing_axis(step).or_else(|| outlying_axis(step)) {
         let len = step.depth[axis].len;
         let (partial, total) = step.in_slices(axis, room_for(len, step, lowering));
         lower(&partial, tuning, lowering);
@@ -87,13 +92,11 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
             return lower_runs(kernel, &nest, tuning, lowering);
         }
     }
-    if let Some(order) =
-        Order::wanted(step, tuning).filter(|_| oriented.is_none() && direct_walk(step).is_none())
-    {
-        return order
-            .slabs(step)
-            .iter()
-            .for_each(|slab| lower_relaid(slab, order, tuning, lowering));
+    let suits_as_it_lies = oriented.is_some()
+        || direct_walk(step)
+            .is_some_and(|walk| walk == Walk::AlongDepth || step.depth.count() < SHORT_SUM);
+    if !suits_as_it_lies && let Some((order, slabs)) = Order::wanted(step, tuning) {
+        return slabs.iter().for_each(|slab| lower_relaid(slab, order, tuning, lowering));
     }
     let (step, driver) = match &oriented {
         Some(step) => (step, Driver::Row),
@@ -200,6 +203,20 @@ fn crossing_axis(step: &Contract) -> Option<usize> {
     };
     let is_dot = step.rows.is_empty() && step.columns.is_empty();
     along(RHS).filter(|&axis| is_dot && along(LHS).is_some_and(|other| other != axis))
+}
+
+/// Of a matrix times a vector whose sum is in short runs, as in `bca,ba->c`, the summed axis that lies
+/// outside the matrix's rows. Summing that one last lets the matrix be read in order.
+fn outlying_axis(step: &Contract) -> Option<usize> {
+    let (matrix, rows) = match (&step.rows, &step.columns) {
+        (rows, none) if none.is_empty() => (LHS, rows),
+        (none, columns) if none.is_empty() => (RHS, columns),
+        _ => return None,
+    };
+    let is_run =
+        |axis: &Axis<3>| axis.strides[..OUT] == [1, 1] && (LONG_DOT..AMPLE_DOT).contains(&axis.len);
+    let other = 1 - step.depth.iter().position(is_run).filter(|_| step.depth.len() == 2)?;
+    (step.depth[other].strides[matrix].unsigned_abs() > rows.finest_stride(matrix)).then_some(other)
 }
 
 /// An elementwise product of which an operand runs across the result, as in `ij,ji->ij`. A map transposes

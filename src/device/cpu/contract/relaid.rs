@@ -12,6 +12,8 @@ use crate::tensor::{Axes, Axis};
 const LEAST_FLOPS: f64 = 1e5;
 /// Of one copy. A large request must hold little more than its inputs and result.
 const MOST_BYTES: usize = 16 << 20;
+/// Of a slab, along an axis that some tensor is contiguous in.
+const LEAST_RUN: usize = 32;
 
 /// A dense order for one tensor: its batches, and then its two other groups of axes.
 #[derive(Clone, Copy)]
@@ -22,23 +24,32 @@ pub struct Order {
 }
 
 impl Order {
-    /// For a matrix product that lacks it, an order that suits one of its tensors.
-    pub fn wanted(step: &Contract, tuning: Tuning) -> Option<Self> {
-        if step.rows.is_empty() || step.columns.is_empty() || step.cost().flops < LEAST_FLOPS {
+    /// An order that one of the tensors lacks and the kernels want, and the product in slabs whose copies
+    /// are small.
+    pub fn wanted(step: &Contract, tuning: Tuning) -> Option<(Self, Vec<Contract>)> {
+        let is_matrix = !step.rows.is_empty() && !step.columns.is_empty() && !step.depth.is_empty();
+        if !is_matrix || step.cost().flops < LEAST_FLOPS {
             return None;
         }
-        // With its batches innermost, each matrix would be gathered an element at a time.
-        let mut of_matrices = [LHS, RHS, OUT]
+        let in_slabs = |order: Self| Some((order, order.slabs(step)?));
+        Self::with_batches_outermost(step)
+            .find_map(in_slabs)
+            .or_else(|| {
+                Self::of_much_smaller(step, tuning).map(|order| (order, vec![step.clone()]))
+            })
+            .or_else(|| Self::as_result(step).and_then(in_slabs))
+    }
+
+    /// With its batches innermost, each matrix would be gathered an element at a time.
+    fn with_batches_outermost(step: &Contract) -> impl Iterator<Item = Self> {
+        [LHS, RHS, OUT]
             .into_iter()
-            .filter(|&tensor| step.batch.finest_stride(tensor) == 1 && step.depth.count() > 1)
-            .map(|tensor| Self { tensor, along_depth: tensor == LHS });
-        let of_matrices =
-            of_matrices.find(|order| order.bytes(&order.slabs(step)[0]) <= MOST_BYTES);
-        of_matrices.or_else(|| Self::of_smaller(step, tuning))
+            .filter(|&tensor| step.batch.finest_stride(tensor) == 1)
+            .map(|tensor| Self { tensor, along_depth: tensor == LHS })
     }
 
     /// For an operand that is much the smaller, an order in which the other can be read as it lies.
-    fn of_smaller(step: &Contract, tuning: Tuning) -> Option<Self> {
+    fn of_much_smaller(step: &Contract, tuning: Tuning) -> Option<Self> {
         let (rows, columns) = (step.rows.count(), step.columns.count());
         let (larger, tensor) = if rows >= columns { (LHS, RHS) } else { (RHS, LHS) };
         let order = Self { tensor, along_depth: true };
@@ -52,26 +63,55 @@ impl Order {
         (gives_queries || joins_depth).then_some(order)
     }
 
-    /// The product in parts with small copies, cut along the tensor's innermost batches if any.
-    pub fn slabs(self, step: &Contract) -> Vec<Contract> {
-        let Some(cut) = step.batch.iter().position(|axis| axis.strides[self.tensor] == 1) else {
-            return vec![step.clone()];
+    /// Where the result's innermost axis is not the innermost of the operand that has it, one of the two
+    /// has to be transposed. This is for when the operand is the smaller.
+    fn as_result(step: &Contract) -> Option<Self> {
+        let sides = [(LHS, &step.rows, &step.columns), (RHS, &step.columns, &step.rows)];
+        let (tensor, own, others) =
+            sides.into_iter().find(|side| side.1.finest_stride(OUT) == 1)?;
+        let crosses =
+            own.finest_stride(tensor) == 1 && own.in_order_of(OUT).inner().strides[tensor] != 1;
+        (crosses && step.depth.count() < others.count())
+            .then_some(Self { tensor, along_depth: false })
+    }
+
+    /// Cut along an axis of the result that the tensor has, and for choice a batch or an outer one.
+    fn slabs(self, step: &Contract) -> Option<Vec<Contract>> {
+        let (bytes, mut whole) = (self.bytes(step), step.clone());
+        if bytes <= MOST_BYTES / 2 {
+            return Some(vec![whole]);
+        }
+        let mut cuts = Vec::new();
+        for (group, axes) in outputs(&mut whole).into_iter().enumerate() {
+            for (index, axis) in
+                axes.iter().enumerate().filter(|own| own.1.strides[self.tensor] != 0)
+            {
+                let unit = if axis.strides.contains(&1) { LEAST_RUN } else { 1 };
+                let cut = Cut::into_pieces(axis.len, bytes.div_ceil(MOST_BYTES / 2), unit);
+                if bytes / axis.len * cut.step <= MOST_BYTES {
+                    cuts.push((group, index, *axis, cut));
+                }
+            }
+        }
+        let appeal = |own: &(usize, _, Axis<3>, _)| (own.0 == 0, own.2.strides[OUT].abs());
+        let (group, index, Axis { len, strides }, cut) = cuts.into_iter().max_by_key(appeal)?;
+        let slab = |turns: Range<usize>| {
+            let mut slab = step.clone();
+            (0..3).for_each(|own| slab.places[own].offset += turns.start as isize * strides[own]);
+            let group = &mut outputs(&mut slab)[group];
+            let mut axes = group.to_vec();
+            axes[index].len = turns.len();
+            **group = axes.into_iter().collect();
+            slab
         };
-        let Axis { len, strides } = step.batch[cut];
-        let slabs = Cut::into_pieces(len, self.bytes(step).div_ceil(MOST_BYTES / 2), 32);
-        let slab = |batches: Range<usize>| {
-            let (mut batch, mut places) = (step.batch.to_vec(), step.places);
-            batch[cut].len = batches.len();
-            (0..3).for_each(|own| places[own].offset += batches.start as isize * strides[own]);
-            Contract { places, batch: batch.into_iter().collect(), ..step.clone() }
-        };
-        chunks(0..len, slabs.step).map(slab).collect()
+        Some(chunks(0..len, cut.step).map(slab).collect())
     }
 
     fn groups(self, step: &mut Contract) -> [&mut Axes<3>; 3] {
         let Contract { batch, rows, columns, depth, .. } = step;
         match (self.tensor, self.along_depth) {
-            (LHS, _) => [batch, rows, depth],
+            (LHS, true) => [batch, rows, depth],
+            (LHS, false) => [batch, depth, rows],
             (RHS, true) => [batch, columns, depth],
             (RHS, false) => [batch, depth, columns],
             _ => [batch, rows, columns],
@@ -87,9 +127,10 @@ impl Order {
     /// The product with its tensor in `buffer`, and the copy to there or, of the result, from there.
     pub fn apply(self, step: &Contract, buffer: BufferId) -> (Contract, Map) {
         let (mut relaid, own) = (step.clone(), self.tensor);
-        if own != OUT {
-            relaid.depth = step.depth.in_order_of(LHS + RHS - own);
-        }
+        // Each group follows the other tensor that has it.
+        relaid.rows = step.rows.in_order_of(if own == LHS { OUT } else { LHS });
+        relaid.columns = step.columns.in_order_of(if own == RHS { OUT } else { RHS });
+        relaid.depth = step.depth.in_order_of(if own == LHS { RHS } else { LHS });
         let (mut axes, mut unit) = (Axes::<2>::default(), 1);
         for group in self.groups(&mut relaid).into_iter().rev() {
             axes = group.map(|strides| [strides[own], 0]).with_dense(1, unit).around(&axes);
@@ -104,4 +145,8 @@ impl Order {
         };
         (relaid, copy)
     }
+}
+
+fn outputs(step: &mut Contract) -> [&mut Axes<3>; 3] {
+    [&mut step.batch, &mut step.rows, &mut step.columns]
 }

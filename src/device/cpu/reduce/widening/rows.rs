@@ -47,11 +47,14 @@ impl RowSums {
         }
     }
 
-    /// Only for many rows. A few are as quick taken as two columns.
+    /// Only for many results of a few rows each. Any others are as quick taken as columns.
     fn of_pairs(step: &Reduce, simd: Simd) -> Option<Self> {
         let is_sum = matches!(step.method.fold, Fold::Sum | Fold::Mean);
-        let [Axis { len, strides: [1, _] }] = step.reduced[..] else { return None };
-        let suits = (STEP + 1..LONG_ROW).contains(&len) && step.kept.count() >= 16 * ROWS;
+        let reduced = step.reduced.in_order_of(0);
+        let Axis { len, strides: [1, _] } = reduced.inner() else { return None };
+        let suits = (STEP + 1..LONG_ROW).contains(&len)
+            && step.kept.count() >= 16 * ROWS
+            && reduced.outer().count() < 16;
         (is_sum && suits && step.mask.is_none() && !step.method.skip_nan)
             .then(|| Self::with::<f32, PAIRS>(step, simd))
     }
