@@ -39,6 +39,8 @@ GROUPS = [
     Group("Einsum", "core", mean=1.6, worst=0.75),
     Group("Reductions", "other", mean=3, worst=1),
     Group("Einsum", "other", mean=1.6, worst=0.75),
+    Group("Reductions", "random", mean=3, worst=1),
+    Group("Einsum", "random", mean=1.6, worst=0.75),
 ]
 _SHARES = {Limit.READ: 0.8, Limit.FMA: 0.7}
 

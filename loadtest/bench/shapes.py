@@ -4,6 +4,7 @@ CORE is what the headline figures are about. OTHER shows whether tuning for thos
 odd sizes, other axis orders, other dtypes and tensors that fit in a cache.
 """
 
+from bench import random_shapes
 from bench.workload import Reduction, Workload, einsum
 
 CORE: list[Workload] = [
@@ -103,4 +104,4 @@ OTHER: list[Workload] = [
     einsum("ij,ji->ij", "float32", 2001),
 ]
 
-SETS = {"core": CORE, "other": OTHER}
+SETS = {"core": CORE, "other": OTHER, "random": random_shapes.workloads(50)}
