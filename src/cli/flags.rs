@@ -130,7 +130,11 @@ impl Flags {
     }
 
     pub fn cpu(&self) -> Cpu {
-        Cpu::new(self.threads(), self.simd.unwrap_or_else(|| Simd::available()[0]))
+        Cpu::new(
+            self.threads(),
+            self.simd.unwrap_or_else(|| Simd::available()[0]),
+            self.max_memory(),
+        )
     }
 
     pub fn store(&self) -> Result<Backend, String> {

@@ -39,6 +39,11 @@ impl<K> Lowering<K> {
         self.sizes.len() - 1
     }
 
+    /// How many there are so far.
+    pub fn kernels(&self) -> usize {
+        self.entries.len()
+    }
+
     pub fn size(&self, buffer: BufferId) -> usize {
         self.sizes[buffer]
     }

@@ -97,7 +97,7 @@ fn check_names(model: &Model, given: &[String]) -> Result<()> {
 
 /// Runs the small program that finds a shape. The planner has bounded its work and its memory.
 fn evaluate(program: &Program, sources: &[Source], context: &Context) -> Result<Tensor> {
-    static CPU: LazyLock<Cpu> = LazyLock::new(|| Cpu::new(1, Simd::available()[0]));
+    static CPU: LazyLock<Cpu> = LazyLock::new(|| Cpu::new(1, Simd::available()[0], 0));
     let account = Budget::new(usize::MAX).open();
     let load = |(ty, source): (&TensorType, &Source)| match ty.elements() {
         0 => Ok(Tensor::new(ty.clone(), Bytes::new())),

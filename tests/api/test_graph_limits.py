@@ -162,3 +162,40 @@ def test_long_programs_fit_in_the_memory_of_a_few_values(launch):
     everything = {"inputs": {"x0": x}, "nodes": nodes, "outputs": [f"y{i}" for i in range(links)]}
     assert_problem(backend.server.client.send_fields("/graph", everything), 413, "--max-memory")
     backend.server.wait_until_idle()
+
+
+def test_a_vast_product_is_refused_before_it_is_cut_into_slabs(launch):
+    server = launch("--gpu", "off", "--max-memory", "100MiB")
+    nodes = [
+        node("wide", "broadcast_to", "x", shape=[10**13, 8, 16, 32]),
+        node("z", "einsum", "wide", "y", subscripts="zikb,kjb->zijb"),
+    ]
+    inputs = {"x": np.ones((1, 8, 16, 32)).tolist(), "y": np.ones((16, 8, 32)).tolist()}
+    assert_problem(server.client.send_fields("/graph", graph(*nodes, **inputs)), 413, "max-memory")
+
+
+def test_a_broadcast_axis_adds_nothing_to_the_memory_of_a_reduction(launch):
+    backend = Backend(launch("--gpu", "off", "--max-memory", "8MiB"))
+    x = np.tile(np.array([1, 3], "int8").repeat(4), (1, 100, 500)).reshape(1, 100, 1_000, 4)
+    nodes = [
+        node("wide", "broadcast_to", "x", shape=[256, 100, 1_000, 4]),
+        node("y", "var", "wide", axis=[0, 2]),
+    ]
+    outputs = run_graph(backend, **graph(*nodes, x=x))
+    np.testing.assert_allclose(outputs["y"], np.ones((100, 4)), rtol=1e-14, equal_nan=False)
+
+
+@pytest.mark.parametrize(
+    ("subscripts", "shapes", "dtype", "memory"),
+    [
+        ("bca,ba->c", [(500, 1_500, 16), (500, 16)], "int8", "13MiB"),
+        ("ijb,jkb->ikb", [(12, 12, 7_000)] * 2, "float32", "19MiB"),
+    ],
+)
+def test_copies_for_speed_leave_room_for_a_product_that_just_fits(
+    launch, subscripts, shapes, dtype, memory
+):
+    backend = Backend(launch("--gpu", "off", "--max-memory", memory))
+    operands = [np.ones(shape, dtype) for shape in shapes]
+    result = backend.compute(subscripts=subscripts, operands=operands)
+    assert np.array_equal(result, np.einsum(subscripts, *operands))

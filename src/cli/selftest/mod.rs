@@ -26,7 +26,7 @@ pub fn run(flags: &Flags, quick: bool) -> Result<(), String> {
         Ok(gpus) => devices.extend(gpus),
         Err(reason) => say(format!("no GPU: {reason}")),
     }
-    let reference = Cpu::new(1, *Simd::available().last().expect("there is a baseline"));
+    let reference = Cpu::new(1, *Simd::available().last().expect("there is a baseline"), 0);
     let cases = if quick { cases::sample() } else { cases::all() };
     let mut failures = 0;
     for device in &devices {

@@ -46,16 +46,24 @@ pub use team::Team;
 const WORTH_SHARING: f64 = 250e-6;
 /// Smaller operands are probably in cache, where prefetching only costs.
 const WORTH_PREFETCHING: f64 = 1e6;
+/// A large request must hold little more than its inputs and result.
+const MOST_COPY_BYTES: usize = 16 << 20;
 
 #[derive(Clone)]
 pub struct Cpu {
     simd: Simd,
     team: Arc<Team>,
+    copy_bytes: usize,
 }
 
 impl Cpu {
-    pub fn new(threads: usize, simd: Simd) -> Self {
-        Self { simd, team: Arc::new(Team::new(threads)) }
+    /// `memory` is the host's budget, of which a little may go to copies that are only for speed.
+    pub fn new(threads: usize, simd: Simd, memory: usize) -> Self {
+        Self {
+            simd,
+            team: Arc::new(Team::new(threads)),
+            copy_bytes: MOST_COPY_BYTES.min(memory / 128),
+        }
     }
 
     pub fn simd(&self) -> Simd {
@@ -78,6 +86,7 @@ impl Cpu {
             simd: self.simd,
             threads: if self.serial_time(step) < WORTH_SHARING { 1 } else { self.team.threads() },
             prefetch: cost.bytes > WORTH_PREFETCHING,
+            copy_bytes: self.copy_bytes,
         };
         match step {
             Step::Map(step) => map::lower(step, tuning, lowering),
@@ -146,6 +155,8 @@ struct Tuning {
     threads: usize,
     /// Follows from the shape alone, since it also changes the order of additions.
     prefetch: bool,
+    /// The most that a tensor may be copied at a time, if that is only for speed.
+    copy_bytes: usize,
 }
 
 /// A step, or a stage of one, cut into tasks that may run in any order and at once.

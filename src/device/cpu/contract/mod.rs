@@ -49,6 +49,8 @@ const AMPLE_DOT: usize = 256;
 const SHORT_SUM: usize = 8;
 /// A run along the result that pays for being taken alone.
 const LONG_RUN: usize = 32;
+/// A program of so many is not given more for the sake of speed. They are outside the memory budget.
+const MANY_KERNELS: usize = 4096;
 /// Enough to fill the lanes with one element of each.
 const MANY_BATCHES: usize = 32;
 
@@ -95,7 +97,10 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     let suits_as_it_lies = oriented.is_some()
         || direct_walk(step)
             .is_some_and(|walk| walk == Walk::AlongDepth || step.depth.count() < SHORT_SUM);
-    if !suits_as_it_lies && let Some((order, slabs)) = Order::wanted(step, tuning) {
+    if !suits_as_it_lies
+        && lowering.kernels() < MANY_KERNELS
+        && let Some((order, slabs)) = Order::wanted(step, tuning)
+    {
         return slabs.iter().for_each(|slab| lower_relaid(slab, order, tuning, lowering));
     }
     let (step, driver) = match &oriented {
@@ -216,7 +221,13 @@ fn outlying_axis(step: &Contract) -> Option<usize> {
     let is_run =
         |axis: &Axis<3>| axis.strides[..OUT] == [1, 1] && (LONG_DOT..AMPLE_DOT).contains(&axis.len);
     let other = 1 - step.depth.iter().position(is_run).filter(|_| step.depth.len() == 2)?;
-    (step.depth[other].strides[matrix].unsigned_abs() > rows.finest_stride(matrix)).then_some(other)
+    // The partial sums have to be small beside the matrix.
+    let run_bytes = step.depth[1 - other].len * step.places[matrix].dtype.size();
+    let are_few = run_bytes >= 16 * step.accumulator().size()
+        && step.outputs().iter().all(|axis| axis.strides[matrix] != 0);
+    let lies_outside =
+        step.depth[other].strides[matrix].unsigned_abs() > rows.finest_stride(matrix);
+    (are_few && lies_outside).then_some(other)
 }
 
 /// An elementwise product of which an operand runs across the result, as in `ij,ji->ij`. A map transposes

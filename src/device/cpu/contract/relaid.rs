@@ -10,8 +10,8 @@ use crate::tensor::{Axes, Axis};
 
 /// A smaller product would gain less than the copies take to start.
 const LEAST_FLOPS: f64 = 1e5;
-/// Of one copy. A large request must hold little more than its inputs and result.
-const MOST_BYTES: usize = 16 << 20;
+/// Each is lowered before the request is known to fit in memory.
+const MOST_SLABS: usize = 256;
 /// Of a slab, along an axis that some tensor is contiguous in.
 const LEAST_RUN: usize = 32;
 
@@ -31,7 +31,7 @@ impl Order {
         if !is_matrix || step.cost().flops < LEAST_FLOPS {
             return None;
         }
-        let in_slabs = |order: Self| Some((order, order.slabs(step)?));
+        let in_slabs = |order: Self| Some((order, order.slabs(step, tuning.copy_bytes)?));
         Self::with_batches_outermost(step)
             .find_map(in_slabs)
             .or_else(|| {
@@ -53,7 +53,7 @@ impl Order {
         let (rows, columns) = (step.rows.count(), step.columns.count());
         let (larger, tensor) = if rows >= columns { (LHS, RHS) } else { (RHS, LHS) };
         let order = Self { tensor, along_depth: true };
-        if rows.max(columns) < 16 * rows.min(columns) || order.bytes(step) > MOST_BYTES {
+        if rows.max(columns) < 16 * rows.min(columns) || order.bytes(step) > tuning.copy_bytes {
             return None;
         }
         let relaid = order.apply(step, 0).0;
@@ -76,9 +76,10 @@ impl Order {
     }
 
     /// Cut along an axis of the result that the tensor has, and for choice a batch or an outer one.
-    fn slabs(self, step: &Contract) -> Option<Vec<Contract>> {
+    fn slabs(self, step: &Contract, most: usize) -> Option<Vec<Contract>> {
         let (bytes, mut whole) = (self.bytes(step), step.clone());
-        if bytes <= MOST_BYTES / 2 {
+        let pieces = bytes.div_ceil((most / 2).max(1));
+        if pieces == 1 {
             return Some(vec![whole]);
         }
         let mut cuts = Vec::new();
@@ -87,8 +88,8 @@ impl Order {
                 axes.iter().enumerate().filter(|own| own.1.strides[self.tensor] != 0)
             {
                 let unit = if axis.strides.contains(&1) { LEAST_RUN } else { 1 };
-                let cut = Cut::into_pieces(axis.len, bytes.div_ceil(MOST_BYTES / 2), unit);
-                if bytes / axis.len * cut.step <= MOST_BYTES {
+                let cut = Cut::into_pieces(axis.len, pieces, unit);
+                if bytes / axis.len * cut.step <= most && cut.count() <= MOST_SLABS {
                     cuts.push((group, index, *axis, cut));
                 }
             }
@@ -121,7 +122,7 @@ impl Order {
     pub fn bytes(self, step: &Contract) -> usize {
         let elements: usize =
             self.groups(&mut step.clone()).iter().map(|own| own.count()).product();
-        elements * step.places[self.tensor].dtype.size()
+        elements.saturating_mul(step.places[self.tensor].dtype.size())
     }
 
     /// The product with its tensor in `buffer`, and the copy to there or, of the result, from there.

@@ -17,8 +17,6 @@ const WIDE: usize = 64;
 const LONG_ROW: usize = 80;
 /// The same, for a row that has to be wrapped into a matrix and merged across.
 const WRAPPED_ROW: usize = 256;
-/// With so many, a state for each column is small beside them.
-const MANY_ROWS: usize = 128;
 /// Fewer bytes than this, with a gap after them, are too few to read along several streams.
 const SHORT_SLAB: usize = 64 << 10;
 /// The bytes of states that stay in the first-level cache while rows go by.
@@ -166,12 +164,14 @@ pub fn with_short_runs_kept(step: &Reduce, fold: &dyn LaneFold) -> (Axes<3>, Axe
         && outside.inner().strides[0] == (len * gap) as isize
         && if gap == 1 { len < LONG_ROW } else { len * gap * size < SHORT_SLAB };
     // Short runs are so slow to gather that states of an eighth their size are worth it.
-    let many = (8 * fold.state_bytes() / size).clamp(16, MANY_ROWS);
+    let many = (8 * fold.state_bytes() / size).max(16);
+    let repeats =
+        step.kept.of(0).around(&step.reduced.of(0)).iter().any(|axis| axis.strides == [0]);
     let pieces = |count: usize| {
         let outside = Axis { len: outside.count(), strides: [(count * gap) as isize] };
         Pieces { count, gap, firsts: Axes::from_iter([outside, Axis { len: gap, strides: [1] }]) }
     };
-    if !is_short || reduced.outer().count() < many || step.method.fold.gives_position() {
+    if !is_short || repeats || reduced.outer().count() < many || step.method.fold.gives_position() {
         return (step.kept.clone(), step.reduced.clone(), pieces(1));
     }
     let run = Axes::from_iter([Axis { len, strides: [stride, 0, mask_stride] }]);
