@@ -15,19 +15,23 @@ pub fn repays_packing(sizes: [usize; 3]) -> bool {
     sizes.iter().all(|&size| size >= 4) && sizes.iter().product::<usize>() >= 2048
 }
 
+fn is_small([rows, columns, _]: [usize; 3]) -> bool {
+    rows.max(columns) <= 24
+}
+
 /// Whether packing for the real panels would be most of a complex product's work.
-pub fn is_thin([rows, columns, depth]: [usize; 3]) -> bool {
-    rows.max(columns) <= 24 || rows.min(columns).max(depth) <= 8
+pub fn is_thin(sizes @ [rows, columns, depth]: [usize; 3]) -> bool {
+    is_small(sizes) || rows.min(columns).max(depth) <= 8
 }
 
 /// `gemm` takes any float without AVX2, for which our kernels have no hand-written vectors. It also takes
-/// thin complex products with AVX2, whose registers are too few for our complex panel.
+/// thin complex products, but for the small ones with AVX-512, where our complex panel is quicker.
 pub fn is_better(dtype: DType, simd: Simd, sizes: [usize; 3]) -> bool {
     repays_packing(sizes)
         && match simd.bytes() {
             16 => dtype.is_inexact(),
             32 => dtype.is_complex() && is_thin(sizes),
-            _ => false,
+            _ => dtype.is_complex() && is_thin(sizes) && !is_small(sizes),
         }
 }
 

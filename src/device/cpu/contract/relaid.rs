@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::super::Tuning;
 use super::super::cut::{Cut, chunks};
+use super::nest::SHORTEST_RUN;
 use super::queries::Queries;
 use crate::program::{BufferId, Contract, LHS, Map, OUT, Place, RHS};
 use crate::tensor::{Axes, Axis};
@@ -69,8 +70,11 @@ impl Order {
         let sides = [(LHS, &step.rows, &step.columns), (RHS, &step.columns, &step.rows)];
         let (tensor, own, others) =
             sides.into_iter().find(|side| side.1.finest_stride(OUT) == 1)?;
-        let crosses =
-            own.finest_stride(tensor) == 1 && own.in_order_of(OUT).inner().strides[tensor] != 1;
+        let [its, results] = [tensor, OUT].map(|finest| own.in_order_of(finest).inner());
+        // Tiny axes are slow to copy, and the product's tiles permute them as quickly.
+        let crosses = its.strides[tensor] == 1
+            && results.strides[tensor] != 1
+            && its.len.min(results.len) >= SHORTEST_RUN;
         (crosses && step.depth.count() < others.count())
             .then_some(Self { tensor, along_depth: false })
     }
