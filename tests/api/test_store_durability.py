@@ -137,6 +137,13 @@ def test_a_full_disk(launch, folder):
     assert_fills_up_and_recovers(folder.serve(launch, wrapper=wrapper).client)
 
 
+def test_a_write_waits_for_the_space_of_failed_ones(launch, folder, tmp_path):
+    slow_removal = ["-e", "trace=/^unlink", "-e", "inject=/^unlink:delay_enter=200ms"]
+    strace = [require("strace"), "-D", "-f", *slow_removal, "-o", tmp_path / "trace"]
+    wrapper = [*with_one_mebibyte(folder.path), *strace]
+    assert_fills_up_and_recovers(folder.serve(launch, wrapper=wrapper).client)
+
+
 def test_a_limit_on_file_size_counts_as_a_full_disk(launch, folder):
     assert_fills_up_and_recovers(folder.serve(launch, wrapper=file_size_limit()).client)
     assert folder.files() == ["other.safetensors", "t.safetensors"]
