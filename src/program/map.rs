@@ -144,25 +144,6 @@ impl Map {
         }
     }
 
-    /// `0 + a * b`, as a contraction with no depth gives it. Each argument is for `a`, `b` and the output.
-    pub fn product([a, b, output]: [Place; 3], axes: &Axes<3>) -> Self {
-        let dtype = Function::Multiply.working_dtype(output.dtype);
-        let operations = [
-            Operation::Load(0),
-            Operation::Load(1),
-            Operation::Apply(Function::Multiply, [0, 1, 1]),
-            Operation::Constant(Scalar::Signed(0)),
-            Operation::Apply(Function::Add, [2, 3, 3]),
-        ];
-        let line = |(operation, register)| Instruction { operation, dtype, register };
-        Self {
-            inputs: [a, b].into(),
-            output,
-            code: operations.into_iter().zip([0, 1, 2, 0, 1]).map(line).collect(),
-            axes: axes.map(|[a, b, output]| [a, b, 0, 0, 0, 0, 0, 0, output]),
-        }
-    }
-
     /// Whether the step only moves bytes.
     pub fn is_plain_copy(&self) -> bool {
         matches!(self.code[..], [Instruction { operation: Operation::Load(0), dtype, .. }]

@@ -54,6 +54,14 @@ KINDS = {
     "an axis summed on one side": ("ijk,kl->il", (67, 13, 71, 37), (17, 5, 19, 13)),
     "Hadamard": ("ij,ij->ij", (331, 337), (67, 71)),
     "Hadamard with a transpose": ("ij,ji->ij", (331, 337), (67, 71)),
+    "Hadamard with short columns": ("ij,ji->ij", (3_011, 5), (211, 5)),
+    "Hadamard with two transposes": ("bac,ab->bca", (331, 67, 4), (37, 19, 4)),
+    "scaled tiny transposes": ("c,adcb->cabd", (37, 26, 19, 5), (5, 7, 9, 5)),
+    "scaled and interleaved": ("bc,cbad->cbda", (2, 7, 3, 1_031), (2, 3, 3, 131)),
+    "a short run repeated": ("da,bac->bcda", (7, 5, 43, 211), (7, 2, 5, 19)),
+    "outer with a tiny last axis": ("b,ca->acb", (13, 3, 2_203), (5, 3, 101)),
+    "short k and long rows": ("adc,cb->dab", (7, 9_001, 11, 3), (7, 101, 11, 3)),
+    "a few rows by large batches": ("dca,cdb->adb", (4, 523, 67, 5), (4, 37, 17, 2)),
     "scaled rows": ("ij,i->ij", (10_007, 7), (503, 7)),
     "scaled long rows": ("ij,i->ij", (3, 40_009), (3, 1_009)),
     "scaled columns of batches": ("bij,bj->bij", (7, 29, 45), (3, 9, 45)),
@@ -252,6 +260,23 @@ def test_elementwise_products_too_large_to_rearrange(backend, subscripts):
     sizes = {"i": 19, "j": 23} if backend.emulated else {"i": 1_031, "j": 1_039}
     dtypes = ["float32", pick(rng, ["float64", "int32", "int64", "complex64"])]
     backend.check(expect_einsum, (contraction(rng, subscripts, sizes, dtype) for dtype in dtypes))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "int64", "complex128"])
+def test_elementwise_products_in_any_order(backend, dtype):
+    """Their tiles share one table of offsets, and the last along an axis has only its start."""
+    rng = seeded("elementwise orders", dtype)
+
+    def product():
+        lengths = [pick(rng, [2, 3, 5, 7]), pick(rng, [2, 4, 9, 17]), pick(rng, [3, 16, 33])]
+        longest = 11 if backend.emulated else pick(rng, [67, 128, 523])
+        sizes = dict(zip("abcd", [*lengths, longest], strict=True))
+        sides = {label: pick(rng, ["l", "r", "lr", "lr"]) for label in sizes}
+        terms = [[a for a in sizes if side in sides[a]] for side in "lr"] + [list(sizes)]
+        subscripts = "{},{}->{}".format(*("".join(rng.permutation(term)) for term in terms))
+        return contraction(rng, subscripts, sizes, dtype)
+
+    backend.check(expect_einsum, (product() for _ in range(2 if backend.emulated else 30)))
 
 
 @pytest.mark.parametrize(

@@ -71,6 +71,11 @@ impl<'a> Line<'a> {
         }
     }
 
+    /// Every offset, or none if the line is strided.
+    pub fn table(&self) -> &'a [isize] {
+        self.table
+    }
+
     /// Whether one stride describes the whole line.
     pub fn is_strided(&self) -> bool {
         self.table.is_empty()

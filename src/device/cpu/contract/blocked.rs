@@ -15,6 +15,8 @@ use crate::tensor::{Axes, Axis};
 pub const FEW_ROWS: usize = 4 * ROWS;
 /// Of a depth over which narrow or ragged panels cost more than copying the result.
 const DEEP_BYTES: usize = 512;
+/// Of the right operand in one tile of a shallower product.
+const SHALLOW_BLOCK_BYTES: usize = 128 << 10;
 const TASK_PRODUCTS: usize = 1 << 20;
 
 /// One block of a product: `out = lhs * rhs`, or `out += lhs * rhs`, for each of several batches.
@@ -24,6 +26,7 @@ pub struct Block<'a> {
     /// How far each batch shifts each grid.
     pub batches: [Line<'a>; 3],
     pub accumulate: bool,
+    pub has_whole_depth: bool,
 }
 
 pub struct Blocked {
@@ -65,6 +68,10 @@ impl Blocked {
         let step = &if wants_transposing(step, &leaves) { step.transposed() } else { step.clone() };
         let (m, n, k) = (step.rows.count(), step.columns.count(), parts.step);
         let size = leaves.dtype.size();
+        if m <= FEW_ROWS / 2 && step.columns.finest_stride(RHS) == 1 {
+            // Too few rows would use what is packed for the real panels.
+            leaves = Leaves::new(leaves.dtype, tuning.simd);
+        }
 
         // Whichever of two operands moves more bytes decides the order of the axes that they share.
         // Gathering the right operand costs several times as much as transposing the result.
@@ -103,6 +110,10 @@ impl Blocked {
             Cut::evenly(k, if streams { 16 } else { (2048 / size).min(384) }, 16).step;
         let (most_rows, most_columns) = match (streams, in_place) {
             (true, _) => (FEW_ROWS, 8192 / size),
+            // Writing the result is then much of the work, and is quickest in long rows.
+            (false, true) if k * size < DEEP_BYTES && n > 256 => {
+                (192, (SHALLOW_BLOCK_BYTES / k).min(16384) / size)
+            }
             (false, true) => (528, 256),
             (false, false) if k > 256 => (264, 1024 / size),
             (false, false) => (96, 2048 / size),
@@ -175,7 +186,11 @@ fn wants_transposing(step: &Contract, leaves: &Leaves) -> bool {
         let multiplying = m.next_multiple_of(ROWS) as f64 * (vectors * 0.5).max(0.7) * k;
         let packing = n as f64 * k * if columns.finest_stride(rhs) == 1 { 0.1 } else { 0.6 };
         let storing = (m * n) as f64 * if columns.finest_stride(OUT) == 1 { 0.0 } else { 0.7 };
-        multiplying + packing + storing
+        // The real panels need complex rows along the depth. Rows that cross the result are turned either way.
+        let lhs = LHS + RHS - rhs;
+        let cross = rows.finest_stride(OUT) == 1 && rows.in_order_of(lhs).inner().strides[OUT] != 1;
+        let turns = leaves.turn_rows.is_some() && step.depth.finest_stride(lhs) != 1 && !cross;
+        multiplying + packing + storing + if turns { m as f64 * k * 0.6 } else { 0.0 }
     };
     cycles(&step.columns, &step.rows, LHS) < cycles(&step.rows, &step.columns, RHS)
 }
@@ -246,6 +261,7 @@ impl Kernel for Blocked {
                 grids: [lhs, rhs, target],
                 batches: shifts,
                 accumulate: block.start > depth.start,
+                has_whole_depth: block.len() == depth.len(),
             };
             // SAFETY: the grids lie in their buffers, and only this task has this tile of the output.
             unsafe {

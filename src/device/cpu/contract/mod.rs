@@ -10,11 +10,12 @@
 //! | Elementwise and outer products, and other sums across memory | [`runs`], after [`nest`] has arranged them |
 //! | Small products with their batches innermost | [`runs`] |
 //! | Other matrix products in awkward orders | Any of those, after [`relaid`] has copied a tensor |
-//! | Elementwise products of large tensors in different orders | A map |
+//! | Elementwise and outer products with no long run | [`elementwise`] |
 //! | Those of several dtypes, or that cannot be arranged | [`direct`], an output to a lane |
 
 mod blocked;
 mod direct;
+mod elementwise;
 mod leaves;
 mod library;
 mod nest;
@@ -35,7 +36,8 @@ use crate::program::{BufferId, Contract, Cost, LHS, Map, OUT, RHS, Reduce};
 use crate::tensor::{Axes, Axis};
 use blocked::Blocked;
 use direct::{Direct, Walk};
-use nest::{Nest, SHORTEST_RUN};
+use elementwise::Elementwise;
+use nest::Nest;
 use queries::Queries;
 use relaid::Order;
 use row::RowProduct;
@@ -84,14 +86,17 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
         if let Some((arranged, moved)) = nest.arranged() {
             return lower_arranged(step, [nest, arranged], moved, tuning, lowering);
         }
-        if let Some(product) = crossed_product(step) {
-            return map::lower(&product, tuning, lowering);
-        }
         // A panel does several short rows of an outer product at once.
         let suits_panels =
             step.rows.count().min(step.columns.count()) > 2 && direct_walk(step).is_none();
-        if let Some(kernel) = Runs::new(&nest, tuning).filter(|_| has_long_runs || !suits_panels) {
-            return lower_runs(kernel, &nest, tuning, lowering);
+        if let Some(kernel) = Runs::new(&nest, tuning) {
+            if has_long_runs || !suits_panels {
+                return lower_runs(kernel, &nest, tuning, lowering);
+            }
+        } else if step.depth.is_empty()
+            && let Some(kernel) = Elementwise::new(&nest, tuning)
+        {
+            return lowering.push(Launch::new(kernel, tuning), &step.places, None);
         }
     }
     let suits_as_it_lies = oriented.is_some()
@@ -228,24 +233,6 @@ fn outlying_axis(step: &Contract) -> Option<usize> {
     let lies_outside =
         step.depth[other].strides[matrix].unsigned_abs() > rows.finest_stride(matrix);
     (are_few && lies_outside).then_some(other)
-}
-
-/// An elementwise product of which an operand runs across the result, as in `ij,ji->ij`. A map transposes
-/// its first input tile by tile.
-fn crossed_product(step: &Contract) -> Option<Map> {
-    if !step.depth.is_empty() {
-        return None;
-    }
-    let axes = step.outputs().in_order_of(OUT);
-    let inner = axes.inner();
-    let crosses = |&operand: &usize| {
-        inner.strides[operand].abs() > 1
-            && axes.iter().any(|axis| axis.strides[operand] == 1 && axis.len >= SHORTEST_RUN)
-    };
-    let first = [LHS, RHS].into_iter().find(crosses)?;
-    let order = [first, LHS + RHS - first, OUT];
-    let axes = axes.map(|strides| order.map(|own| strides[own]));
-    Some(Map::product(order.map(|own| step.places[own]), &axes))
 }
 
 /// How to walk a product in which blocking would find too little to reuse.

@@ -18,6 +18,10 @@ const COMPACT_BYTES: isize = 256;
 const MANY_ROWS: usize = 128;
 /// Of the depth. The kernel for packed operands needs so many to prefetch most of its results.
 const LEAST_PACKED_BYTES: usize = 256;
+/// A panel that is no deeper would end before its own results were fetched, so it asks for the next one's.
+const SHALLOW: usize = 32;
+/// How far to prefetch along the rows of a right operand that has no more of them.
+const ALONG_ROWS: isize = 512;
 
 /// With no more panels than this in a batch, setting them up would take as long as they do.
 const FEW_PANELS: usize = 8;
@@ -109,6 +113,7 @@ pub unsafe fn multiply(
             rhs_step: 0,
             rhs_ahead: 0,
             out: [std::ptr::null_mut(); ROWS],
+            out_ahead: 0,
             rows: 0,
             width: 0,
             depth: parts * depth,
@@ -153,6 +158,13 @@ pub unsafe fn multiply(
                     job.lhs_ahead = if index + 1 == strips.len() { next_rows } else { 0 };
                     let column = out.columns.at(strip.start) * size as isize;
                     job.out = out_rows.map(|row| row.wrapping_offset(column));
+                    if depth <= SHALLOW {
+                        let (next, down) = match strips.get(index + 1) {
+                            Some(next) => (next, 0),
+                            None => (&strips[0], out.rows.stride * ROWS as isize),
+                        };
+                        job.out_ahead = out.bytes(down + out.columns.at(next.start)) - column;
+                    }
                     job.width = parts * strip.width;
                     if rhs_in_place {
                         (job.rhs, job.rhs_step) =
@@ -160,6 +172,7 @@ pub unsafe fn multiply(
                         job.rhs_ahead = match small {
                             true => 2 * next_batch[1],
                             false if job.rhs_step.abs() <= COMPACT_BYTES => 2048,
+                            false if block.has_whole_depth && depth <= 16 => ALONG_ROWS,
                             false => 16 * job.rhs_step,
                         };
                     } else {

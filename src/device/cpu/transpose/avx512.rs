@@ -1,4 +1,4 @@
-//! Patches of 4 and 8-byte elements. Each function takes what it can, and gives what is left.
+//! Patches of 4, 8 and 16-byte elements. Each function takes what it can, and gives what is left.
 
 use std::arch::x86_64::*;
 
@@ -15,6 +15,7 @@ for_level! { Avx512
         // SAFETY: as the caller promises.
         unsafe {
             match (short_columns, short_rows) {
+                _ if size == 16 && patch.height >= BLOCK => in_quarters(patch, ahead),
                 _ if !matches!(size, 4 | 8) => patch,
                 (Some(2), _) => deal_rows::<2>(patch, size, ahead),
                 (Some(3), _) => deal_rows::<3>(patch, size, ahead),
@@ -61,6 +62,39 @@ for_level! { Avx512
             patch.source = patch.source.wrapping_offset(V::LANES as isize * source_pitch);
             patch.target = patch.target.wrapping_add(size_of::<V>());
             patch.width -= V::LANES;
+        }
+        patch
+    }
+
+    /// The same for elements that are a quarter of a register each.
+    unsafe fn in_quarters(mut patch: Patch, ahead: isize) -> Patch {
+        let Patch { source_pitch, target_pitch, height, .. } = patch;
+        while patch.width >= BLOCK {
+            for row in (0..height).step_by(BLOCK) {
+                let row = row.min(height - BLOCK);
+                let columns = four_rows(patch.source.wrapping_add(16 * row), source_pitch as usize, 0);
+                if ahead != 0 {
+                    columns.into_iter().for_each(|start| prefetch_later(start.wrapping_offset(ahead)));
+                }
+                // SAFETY: the block lies in the patch.
+                unsafe {
+                    let [a, b, c, d] = columns.map(|start| start.cast::<__m512i>().read_unaligned());
+                    let evens = [_mm512_shuffle_i64x2::<0x88>(a, b), _mm512_shuffle_i64x2::<0x88>(c, d)];
+                    let odds = [_mm512_shuffle_i64x2::<0xDD>(a, b), _mm512_shuffle_i64x2::<0xDD>(c, d)];
+                    let rows = [
+                        _mm512_shuffle_i64x2::<0x88>(evens[0], evens[1]),
+                        _mm512_shuffle_i64x2::<0x88>(odds[0], odds[1]),
+                        _mm512_shuffle_i64x2::<0xDD>(evens[0], evens[1]),
+                        _mm512_shuffle_i64x2::<0xDD>(odds[0], odds[1]),
+                    ];
+                    for (start, values) in four_rows(patch.target, target_pitch as usize, row).into_iter().zip(rows) {
+                        start.cast::<__m512i>().write_unaligned(values);
+                    }
+                }
+            }
+            patch.source = patch.source.wrapping_offset(BLOCK as isize * source_pitch);
+            patch.target = patch.target.wrapping_add(CACHE_LINE);
+            patch.width -= BLOCK;
         }
         patch
     }

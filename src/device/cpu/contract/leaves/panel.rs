@@ -19,6 +19,7 @@ pub struct Panel {
     pub rhs_step: isize,
     pub rhs_ahead: isize,
     pub out: [*mut u8; ROWS],
+    pub out_ahead: isize,
     pub rows: usize,
     pub width: usize,
     pub depth: usize,
@@ -34,7 +35,7 @@ pub unsafe fn panel<V: Vector, const VECTORS: usize, const PARTIAL: bool>(job: &
     let tail = PARTIAL.then(|| job.width - (VECTORS - 1) * V::LANES);
     let (lhs, mut along, mut rhs) = (job.lhs, 0, job.rhs);
     unsafe {
-        (0..ROWS).for_each(|row| prefetch_lines::<V, VECTORS>(job.out[row], 0));
+        (0..ROWS).for_each(|row| prefetch_lines::<V, VECTORS>(job.out[row], job.out_ahead));
         let mut sums = [[V::splat(Default::default()); VECTORS]; ROWS];
         let mut left = job.depth;
         while left > 0 {
