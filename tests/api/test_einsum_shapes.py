@@ -49,6 +49,7 @@ KINDS = {
     "attention": ("bqhd,bkhd->bhqk", (2, 24, 3, 53, 47), (2, 8, 3, 13, 11)),
     "two summed axes apart": ("aibj,jcia->cb", (7, 37, 41, 11, 5), (3, 13, 17, 7, 5)),
     "two summed axes in opposite orders": ("dac,bcd->ba", (37, 43, 48, 40), (7, 9, 8, 16)),
+    "the same, of prime lengths": ("dac,bcd->ba", (37, 43, 67, 41), (7, 9, 5, 37)),
     "permuted output": ("abk,kcd->cadb", (11, 13, 17, 19, 37), (5, 7, 3, 9, 11)),
     "tensor times matrix": ("aebd,ce->dcba", (28, 5, 7, 45, 19), (5, 3, 7, 9, 11)),
     "an axis summed on one side": ("ijk,kl->il", (67, 13, 71, 37), (17, 5, 19, 13)),

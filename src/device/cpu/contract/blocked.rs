@@ -183,14 +183,20 @@ fn wants_transposing(step: &Contract, leaves: &Leaves) -> bool {
     let cycles = |rows: &Axes<3>, columns: &Axes<3>, rhs: usize| {
         let (m, n, k) = (rows.count(), columns.count(), step.depth.count() as f64);
         let vectors = n.div_ceil(leaves.lanes) as f64;
-        let multiplying = m.next_multiple_of(ROWS) as f64 * (vectors * 0.5).max(0.7) * k;
+        let multiplying = m.next_multiple_of(2) as f64 * (vectors * 0.5).max(0.7) * k;
         let packing = n as f64 * k * if columns.finest_stride(rhs) == 1 { 0.1 } else { 0.6 };
         let storing = (m * n) as f64 * if columns.finest_stride(OUT) == 1 { 0.0 } else { 0.7 };
-        // The real panels need complex rows along the depth. Rows that cross the result are turned either way.
         let lhs = LHS + RHS - rhs;
+        let step_bytes = step.depth.finest_stride(lhs).saturating_mul(leaves.dtype.size());
         let cross = rows.finest_stride(OUT) == 1 && rows.in_order_of(lhs).inner().strides[OUT] != 1;
-        let turns = leaves.turn_rows.is_some() && step.depth.finest_stride(lhs) != 1 && !cross;
-        multiplying + packing + storing + if turns { m as f64 * k * 0.6 } else { 0.0 }
+        // Packing rows that do not lie along the depth. Those that cross the result are turned either way.
+        let turning = match leaves.turn_rows {
+            _ if cross => 0.0,
+            Some(_) if step_bytes > leaves.dtype.size() => 0.6,
+            None if step_bytes > panels::COMPACT_BYTES as usize => 0.3,
+            _ => 0.0,
+        };
+        multiplying + packing + storing + m as f64 * k * turning
     };
     cycles(&step.columns, &step.rows, LHS) < cycles(&step.rows, &step.columns, RHS)
 }

@@ -53,6 +53,8 @@ const SHORT_SUM: usize = 8;
 const LONG_RUN: usize = 32;
 /// A program of so many is not given more for the sake of speed. They are outside the memory budget.
 const MANY_KERNELS: usize = 4096;
+/// The longest run of an axis that is interleaved with another, if its length divides well.
+const WOVEN_RUN: usize = 32;
 /// Enough to fill the lanes with one element of each.
 const MANY_BATCHES: usize = 32;
 
@@ -261,7 +263,7 @@ fn direct_walk(step: &Contract) -> Option<Walk> {
 /// `axes` in `first`'s order, but cut and interleaved so that a few hundred consecutive turns use
 /// whole cache lines of `second` too, if that runs another way.
 fn woven(axes: &Axes<3>, first: usize, second: usize) -> Axes<3> {
-    woven_in_runs(axes, first, second, 32)
+    woven_in_runs(axes, first, second, WOVEN_RUN)
 }
 
 fn woven_in_runs(axes: &Axes<3>, first: usize, second: usize, longest_run: usize) -> Axes<3> {

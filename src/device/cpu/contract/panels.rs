@@ -7,13 +7,13 @@ use super::super::grid::Grid;
 use super::super::scratch::Tile;
 use super::super::transfer::Transfer;
 use super::blocked::{Block, FEW_ROWS};
-use super::leaves::{Leaves, Panel, ROWS};
+use super::leaves::{LOW_ROWS, Leaves, Panel, ROWS};
 use crate::program::{LHS, OUT, RHS};
 
 /// How much of the right operand stays in the second-level cache while the rows go by.
 const RESIDENT_BYTES: usize = 400 << 10;
 /// Rows no further apart than this stream through the cache as well as packed ones would.
-const COMPACT_BYTES: isize = 256;
+pub const COMPACT_BYTES: isize = 256;
 /// With so many rows, even a compact right operand is packed, to suit the quicker kernel.
 const MANY_ROWS: usize = 128;
 /// Of the depth. The kernel for packed operands needs so many to prefetch most of its results.
@@ -30,7 +30,8 @@ const FEW_PANELS: usize = 8;
 struct Strip {
     start: usize,
     width: usize,
-    kernel: unsafe fn(&Panel),
+    /// For up to [`LOW_ROWS`] rows, and for more.
+    kernels: [unsafe fn(&Panel); 2],
     /// Where it is packed, in elements from the start of the tile.
     packed_at: usize,
 }
@@ -68,8 +69,8 @@ pub unsafe fn multiply(
     for run in out.columns.common_runs(if rhs_in_place { rhs.columns } else { out.columns }) {
         for start in run.clone().step_by(leaves.panel_width()) {
             let width = leaves.panel_width().min(run.end - start);
-            let kernel = leaves.panel(width, is_packed);
-            strips.push(Strip { start, width, kernel, packed_at: packed_len });
+            let kernels = [leaves.panel(width, false), leaves.panel(width, is_packed)];
+            strips.push(Strip { start, width, kernels, packed_at: packed_len });
             packed_len += parts * depth * width.next_multiple_of(leaves.lanes);
         }
     }
@@ -180,10 +181,11 @@ pub unsafe fn multiply(
                         (job.rhs, job.rhs_step, job.rhs_ahead) =
                             (strip.base, strip.bytes(strip.rows.stride) / parts as isize, 512);
                     }
+                    let kernel = strip.kernels[usize::from(job.rows > LOW_ROWS)];
                     // SAFETY: the strip is contiguous in the output and in what `job.rhs` names.
-                    unsafe { (strip.kernel)(&job) };
+                    unsafe { kernel(&job) };
                     if replays {
-                        recorded.push((strip.kernel, job));
+                        recorded.push((kernel, job));
                     }
                 }
             }

@@ -6,6 +6,7 @@ use super::super::Tuning;
 use super::super::cut::{Cut, chunks};
 use super::nest::SHORTEST_RUN;
 use super::queries::Queries;
+use super::{WOVEN_RUN, woven};
 use crate::program::{BufferId, Contract, LHS, Map, OUT, Place, RHS};
 use crate::tensor::{Axes, Axis};
 
@@ -38,6 +39,7 @@ impl Order {
             .or_else(|| {
                 Self::of_much_smaller(step, tuning).map(|order| (order, vec![step.clone()]))
             })
+            .or_else(|| Self::with_crossed_depth(step).and_then(in_slabs))
             .or_else(|| Self::as_result(step).and_then(in_slabs))
     }
 
@@ -62,6 +64,16 @@ impl Order {
         let gives_queries = rows.max(columns) >= 256 && Queries::new(&relaid, tuning).is_some();
         let joins_depth = step.depth.in_order_of(larger).len() > relaid.depth.len();
         (gives_queries || joins_depth).then_some(order)
+    }
+
+    /// For the smaller operand, where the two run along different summed axes that cannot be interleaved.
+    fn with_crossed_depth(step: &Contract) -> Option<Self> {
+        let [lhs, rhs] = [LHS, RHS].map(|own| step.depth.in_order_of(own).inner());
+        let cross = lhs.strides[LHS] == 1 && rhs.strides[RHS] == 1 && lhs.strides[RHS] != 1;
+        let runs = woven(&step.depth, LHS, RHS);
+        let is_uncut = runs.inner().len.max(runs.outer().inner().len) > WOVEN_RUN;
+        let tensor = if step.rows.count() < step.columns.count() { LHS } else { RHS };
+        (cross && is_uncut).then_some(Self { tensor, along_depth: true })
     }
 
     /// Where the result's innermost axis is not the innermost of the operand that has it, one of the two

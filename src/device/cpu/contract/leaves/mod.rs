@@ -19,7 +19,7 @@ pub use across::{Lanewise, Stretches};
 use across::{lanewise, stretches};
 pub use dots::{CrossedDots, DOTS, Dots};
 use dots::{crossed_dots, dots};
-pub use panel::{Panel, ROWS};
+pub use panel::{LOW_ROWS, Panel, ROWS};
 use panel::{TurnRows, packed_panel, panel, turn_rows};
 pub use row::{DEEPEST_ROWS, FEW_VECTORS, Row};
 use row::{row, rows};

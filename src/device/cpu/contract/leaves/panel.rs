@@ -7,6 +7,8 @@ use super::{put, take};
 
 /// Rows of the left operand that one panel product takes.
 pub const ROWS: usize = 6;
+/// With no more rows than this, [`panel`] leaves the others out of its work.
+pub const LOW_ROWS: usize = 4;
 
 /// `out[row][..width] = lhs[row][..depth] * rhs[..depth][..width]`. Steps and distances are in bytes.
 #[derive(Clone, Copy)]
@@ -26,17 +28,30 @@ pub struct Panel {
     pub accumulate: bool,
 }
 
-type Sums<V, const VECTORS: usize> = [[V; VECTORS]; ROWS];
+type Sums<V, const VECTORS: usize, const HEIGHT: usize> = [[V; VECTORS]; HEIGHT];
 
 // SAFETY, of every block below: the job describes live memory, and no lane past it is touched.
 
 #[inline(always)]
 pub unsafe fn panel<V: Vector, const VECTORS: usize, const PARTIAL: bool>(job: &Panel) {
+    unsafe {
+        match job.rows {
+            1..=2 => of_height::<V, VECTORS, PARTIAL, 2>(job),
+            3..=LOW_ROWS => of_height::<V, VECTORS, PARTIAL, LOW_ROWS>(job),
+            _ => of_height::<V, VECTORS, PARTIAL, ROWS>(job),
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn of_height<V: Vector, const VECTORS: usize, const PARTIAL: bool, const HEIGHT: usize>(
+    job: &Panel,
+) {
     let tail = PARTIAL.then(|| job.width - (VECTORS - 1) * V::LANES);
     let (lhs, mut along, mut rhs) = (job.lhs, 0, job.rhs);
     unsafe {
         (0..ROWS).for_each(|row| prefetch_lines::<V, VECTORS>(job.out[row], job.out_ahead));
-        let mut sums = [[V::splat(Default::default()); VECTORS]; ROWS];
+        let mut sums = [[V::splat(Default::default()); VECTORS]; HEIGHT];
         let mut left = job.depth;
         while left > 0 {
             let stretch = left.min(CACHE_LINE / size_of::<V::Number>());
@@ -101,8 +116,8 @@ fn prefetch_lines<V, const VECTORS: usize>(first: *const u8, ahead: isize) {
 
 /// One turn of the depth. The last vector has only the lanes of its `tail`, if it has one.
 #[inline(always)]
-unsafe fn step<V: Vector, const VECTORS: usize>(
-    sums: &mut Sums<V, VECTORS>,
+unsafe fn step<V: Vector, const VECTORS: usize, const HEIGHT: usize>(
+    sums: &mut Sums<V, VECTORS, HEIGHT>,
     (lhs, along): (&[*const u8; ROWS], isize),
     rhs: *const u8,
     tail: Option<usize>,
@@ -113,7 +128,7 @@ unsafe fn step<V: Vector, const VECTORS: usize>(
             columns[v] =
                 take(rhs.add(v * size_of::<V>()).cast(), tail.filter(|_| v == VECTORS - 1));
         }
-        for row in 0..ROWS {
+        for row in 0..HEIGHT {
             let factor = V::splat(*lhs[row].offset(along).cast());
             for v in 0..VECTORS {
                 sums[row][v] = sums[row][v].add_product(factor, columns[v]);
@@ -123,12 +138,12 @@ unsafe fn step<V: Vector, const VECTORS: usize>(
 }
 
 #[inline(always)]
-unsafe fn store<V: Vector, const VECTORS: usize>(
-    sums: Sums<V, VECTORS>,
+unsafe fn store<V: Vector, const VECTORS: usize, const HEIGHT: usize>(
+    sums: Sums<V, VECTORS, HEIGHT>,
     job: &Panel,
     tail: Option<usize>,
 ) {
-    for row in 0..ROWS {
+    for row in 0..HEIGHT {
         if row < job.rows {
             for v in 0..VECTORS {
                 let to = job.out[row].cast::<V::Number>().wrapping_add(v * V::LANES);
