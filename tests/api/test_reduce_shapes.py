@@ -177,6 +177,23 @@ def test_a_complex_product_leaves_the_range_and_returns(backend, axis, dtype):
     assert np.array_equal(result, units[turns.sum(1) % 4] * marks)
 
 
+@pytest.mark.parametrize("axis", [1, 0], ids=["rows", "columns"])
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+@pytest.mark.parametrize("op", ["var", "std"])
+def test_a_complex_variance_joins_those_of_its_parts(backend, op, dtype, axis):
+    swing = np.resize([1.0, -1.0], 64)
+    x = np.stack([swing * (3 + 4j) + 1e6, swing * 2 + 7j, swing * 2j, swing, swing]).astype(dtype)
+    x[3, 5], x[4, 9] = complex(1, np.nan), complex(np.inf, 1)
+    x = x if axis else x.T.copy()
+    variances = np.array([25, 4, 4, np.nan, np.nan], x.real.dtype)
+    # With no degree of freedom NumPy divides by zero, also where one part is constant.
+    for ddof, scale in [(0, 1), (48, 4), (64, np.inf)]:
+        expected = variances * scale if op == "var" else np.sqrt(variances * scale)
+        result = backend.compute(op=op, input=x, axis=axis, ddof=ddof)
+        assert result.dtype == expected.dtype
+        assert np.array_equal(result, expected, equal_nan=True), (ddof, result)
+
+
 def test_float64_norms_of_long_rows_at_every_scale(backend):
     """Squares are first added as they are, and scaled only if that sum is near the range's end."""
     powers = [-1074, -1000, -540, -511, -406, -405, -400, -399, 0, 394, 395, 400, 512, 1015]

@@ -8,6 +8,7 @@ mod folds;
 mod geometry;
 mod group;
 mod lanes;
+mod parts;
 mod phases;
 pub mod prefix;
 mod runs;
@@ -26,7 +27,7 @@ use super::simd::prefetch_span;
 use super::transfer::Transfer;
 use super::{Frame, Kernel, Launch, Tuning};
 use crate::device::schedule::Lowering;
-use crate::program::{BufferId, Fold, Method, Place, Reduce};
+use crate::program::{BufferId, Reduce};
 use crate::tensor::{Axes, Axis};
 use folds::Needs;
 use geometry::{Geometry, Pieces};
@@ -37,8 +38,12 @@ use widening::RowSums;
 
 pub fn lower(step: &Reduce, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     let row_sums = RowSums::of(step, tuning.simd);
-    if let Some(real) = part_by_part(step).filter(|_| row_sums.is_none()) {
+    if let Some(real) = parts::sum(step).filter(|_| row_sums.is_none()) {
         return lower(&real, tuning, lowering);
+    }
+    if let Some([real, joined]) = parts::variance(step, tuning, lowering) {
+        lower(&real, tuning, lowering);
+        return lower(&joined, Tuning { threads: 1, prefetch: false, ..tuning }, lowering);
     }
     if let Some(kernel) = whole::Whole::new(step, tuning) {
         return lowering.push(Launch::new(kernel, tuning), &[step.input, step.output], None);
@@ -74,24 +79,6 @@ pub fn lower(step: &Reduce, tuning: Tuning, lowering: &mut Lowering<Launch>) {
         };
         lowering.push(Launch::new(Merging(reduction), tuning), &places[2..], partials);
     }
-}
-
-/// A plain complex sum as the sums of real numbers, which need no shuffling apart.
-fn part_by_part(step: &Reduce) -> Option<Reduce> {
-    let Method { fold, input, output, skip_nan, magnitude } = step.method;
-    let is_plain = !(skip_nan || magnitude || step.gives_states || step.mask.is_some());
-    let is_sum =
-        matches!(fold, Fold::Sum | Fold::Mean) && input.is_complex() && output.is_complex();
-    let parts = |own: Place| Place { dtype: own.dtype.real(), offset: 2 * own.offset, ..own };
-    let pair = Axes::from_iter([Axis { len: 2, strides: [1; 3] }]);
-    (is_plain && is_sum).then(|| Reduce {
-        method: Method::new(fold, input.real(), output.real()),
-        input: parts(step.input),
-        output: parts(step.output),
-        kept: step.kept.map(|strides| strides.map(|stride| 2 * stride)).around(&pair),
-        reduced: step.reduced.map(|strides| strides.map(|stride| 2 * stride)),
-        ..*step
-    })
 }
 
 struct Reduction {
