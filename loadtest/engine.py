@@ -11,6 +11,7 @@ run meet every goal.
 import importlib
 import statistics
 import sys
+import time
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -21,7 +22,7 @@ from bench.chart import bar_chart
 from bench.goals import GROUPS, Group, Outcome, ratios_of, report_verdicts
 from bench.limits import limit_of, probe
 from bench.peers import Peer
-from bench.race import OURS, Race, contenders_for, load_peers, quiet, race
+from bench.race import OURS, Contender, Race, contenders_for, load_peers, quiet, race
 from bench.report import ABSENT, Report, milliseconds, percent, times
 from bench.server import Launcher, Server, argument_parser, positive
 from bench.shapes import SETS
@@ -37,7 +38,17 @@ def race_one(server: Server, peers: Sequence[Peer], workload: Workload, options:
             quiet(server)
             # It runs just before tensord in each round, so that little drift comes between them.
             contenders = {PROBE: probe(workload, server.info()["threads"])} | contenders
+        if options.pause:
+            contenders = {name: after(options.pause, own) for name, own in contenders.items()}
         return race(server, contenders, options.rounds)
+
+
+def after(pause_ms: int, contender: Contender) -> Contender:
+    def paused() -> float:
+        time.sleep(pause_ms / 1e3)
+        return contender()
+
+    return paused
 
 
 def race_all(
@@ -82,6 +93,9 @@ def main() -> int:
     parser.add_argument("--rounds", type=positive, default=5, help="default: 5")
     parser.add_argument(
         "--stored", action="store_true", help="store operands once, as the peers keep theirs"
+    )
+    parser.add_argument(
+        "--pause", type=positive, metavar="MS", help="idle before every call, the peers' too"
     )
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the core shapes here")
     options = parser.parse_args()
