@@ -14,8 +14,8 @@ use object_store::prefix::PrefixStore;
 use object_store::{
     ClientConfigKey, GetOptions, GetRange, GetResult, ObjectStore, ObjectStoreExt, RetryConfig,
 };
-use tokio::sync::watch;
 
+use super::clearing::Clearing;
 use super::file::{EXTENSION, KEY_BYTES};
 use super::{Name, corrupt, not_found, staging};
 use crate::error::{Error, Result, error};
@@ -27,8 +27,7 @@ pub struct Backend {
     pub(super) objects: Arc<dyn ObjectStore>,
     /// None for a bucket.
     pub(super) folder: Option<PathBuf>,
-    /// Has a receiver for each failed write whose space in the folder is still being freed.
-    pub(super) clearing: watch::Sender<()>,
+    pub(super) clearing: Clearing,
 }
 
 impl Backend {
@@ -55,11 +54,7 @@ impl Backend {
             Path::from_absolute_path(&folder)?,
         );
         staging::sweep(&folder);
-        Ok(Self {
-            objects: Arc::new(objects),
-            folder: Some(folder),
-            clearing: watch::Sender::new(()),
-        })
+        Ok(Self { objects: Arc::new(objects), folder: Some(folder), clearing: Clearing::default() })
     }
 
     fn bucket(address: &str) -> Result<Self, Box<dyn std::error::Error>> {
@@ -82,7 +77,7 @@ impl Backend {
         Ok(Self {
             objects: Arc::new(PrefixStore::new(s3.build()?, Path::parse(prefix)?)),
             folder: None,
-            clearing: watch::Sender::new(()),
+            clearing: Clearing::default(),
         })
     }
 

@@ -3,6 +3,7 @@
 
 mod backend;
 mod cache;
+mod clearing;
 mod file;
 mod name;
 mod reader;

@@ -38,7 +38,7 @@ impl Writer {
     pub(super) async fn begin(backend: &Backend, name: &Name, ty: TensorType) -> Result<Self> {
         assert_eq!(ty.order, Order::RowMajor);
         // On a disk that is nearly full, this write may need the space of one that has just failed.
-        backend.clearing.closed().await;
+        backend.clearing.wait().await;
         let staging = match backend.folder.clone() {
             Some(folder) => Some(
                 offload(usize::MAX, move || {
@@ -133,7 +133,7 @@ impl Drop for Writer {
         let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
         let (sink, staging) =
             (std::mem::replace(&mut self.sink, Sink::Whole(vec![])), self.staging.take());
-        let clearing = staging.is_some().then(|| self.backend.clearing.subscribe());
+        let clearing = staging.is_some().then(|| self.backend.clearing.begin());
         runtime.spawn(async move {
             if let Sink::Parts(mut upload) = sink {
                 // Aborting does not stop a part on its way to a file, whose space is held while it is open.
