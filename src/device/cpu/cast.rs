@@ -9,7 +9,9 @@ use half::{bf16, f16};
 use super::Simd;
 use super::simd::{multiversion, prefetch_span};
 use crate::memory::copy_bytes;
-use crate::tensor::{C64, C128, DType, Element, Truth, round_to_odd, with_element};
+#[cfg(target_arch = "x86_64")]
+use crate::tensor::round_to_odd;
+use crate::tensor::{C64, C128, DType, Element, Truth, with_element};
 
 /// Elements between the two halves of an indirect cast.
 const CHUNK: usize = 512;

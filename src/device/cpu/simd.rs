@@ -17,6 +17,7 @@ pub struct Simd(Level);
 impl Simd {
     /// Widest first.
     pub fn available() -> Vec<Self> {
+        #[cfg_attr(not(target_arch = "x86_64"), expect(unused_mut, reason = "there is one level"))]
         let mut levels = vec![Self(Level::Baseline)];
         #[cfg(target_arch = "x86_64")]
         {
