@@ -21,6 +21,8 @@ REDUCTIONS = [
 CONTRACTIONS = [
     ("ij,jk->ik", {"i": 301, "j": 523, "k": 277}),
     ("ij,jk->ik", {"i": 5, "j": 200_003, "k": 3}),
+    ("ij,jk->ik", {"i": 404, "j": 11, "k": 3_001}),
+    ("adc,bcd->ba", {"a": 21, "b": 45, "c": 67, "d": 211}),
     ("i,i->", {"i": 1_500_007}),
     ("i,ij->j", {"i": 3_001, "j": 401}),
     ("ij,j->i", {"i": 3, "j": 400_009}),
@@ -49,6 +51,14 @@ def test_reductions(assert_repeatable, shape, axis):
     for op in ("sum", "var", "norm", "logsumexp"):
         assert_repeatable({"op": op, "input": x, "axis": axis})
     assert_repeatable(reduction(rng, "nanprod", "float64", shape, axis))
+
+
+@pytest.mark.parametrize("rows", [40_000, 140_000])
+def test_a_complex_variance_is_the_same_under_a_small_budget(server, launch, rows):
+    x = tensor(seeded(rows), (rows, 16), "complex128")
+    small = launch("--gpu", "off", "--max-memory", "64MiB")
+    case = {"op": "var", "input": x, "axis": 1}
+    assert_identical(Backend(small).compute(**case), Backend(server).compute(**case))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

@@ -69,7 +69,7 @@ impl Blocked {
         let (m, n, k) = (step.rows.count(), step.columns.count(), parts.step);
         let size = leaves.dtype.size();
         if m <= FEW_ROWS / 2 && step.columns.finest_stride(RHS) == 1 {
-            // Too few rows would use what is packed for the real panels.
+            // So few rows do not repay packing for the real panels.
             leaves = Leaves::new(leaves.dtype, tuning.simd);
         }
 
@@ -111,7 +111,7 @@ impl Blocked {
         let (most_rows, most_columns) = match (streams, in_place) {
             (true, _) => (FEW_ROWS, 8192 / size),
             // Writing the result is then much of the work, and is quickest in long rows.
-            (false, true) if k * size < DEEP_BYTES && n > 256 => {
+            (false, true) if !is_deep && n > 256 && !use_library => {
                 (192, (SHALLOW_BLOCK_BYTES / k).min(16384) / size)
             }
             (false, true) => (528, 256),

@@ -15,9 +15,9 @@ use super::woven;
 use crate::program::{LHS, OUT, Place, RHS};
 use crate::tensor::{Axes, Axis, C128};
 
-/// Of a tile that is one stretch of the result.
+/// The elements of a tile that is one stretch of the result.
 const STRETCH: usize = 1024;
-/// Of a tile that an operand crosses, which is transposed.
+/// The bytes and the columns of a tile that an operand crosses, which is transposed.
 const SQUARE_BYTES: usize = 16 << 10;
 const SQUARE_WIDTH: usize = 64;
 /// Of the largest square that is transposed in registers.
@@ -100,7 +100,7 @@ struct Split {
     rows: Axes<3>,
     columns: Axes<3>,
     outermost: Axis<3>,
-    /// Those of the outermost axis that the columns have.
+    /// How many turns of the outermost axis the columns have.
     turns: usize,
 }
 

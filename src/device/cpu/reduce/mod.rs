@@ -41,7 +41,7 @@ pub fn lower(step: &Reduce, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     if let Some(real) = parts::sum(step).filter(|_| row_sums.is_none()) {
         return lower(&real, tuning, lowering);
     }
-    if let Some([real, joined]) = parts::variance(step, tuning, lowering) {
+    if let Some([real, joined]) = parts::variance(step, lowering) {
         lower(&real, tuning, lowering);
         return lower(&joined, Tuning { threads: 1, prefetch: false, ..tuning }, lowering);
     }

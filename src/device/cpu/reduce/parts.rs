@@ -1,12 +1,14 @@
 //! Complex reductions as real ones over each part, whose numbers need no shuffling apart.
 
-use super::super::{Launch, Tuning};
+use super::super::Launch;
 use crate::device::schedule::Lowering;
 use crate::program::{Fold, Method, Place, Reduce};
 use crate::tensor::{Axes, Axis, DType};
 
 /// With fewer terms to a result, joining the parts would cost too much of what they save.
 const MANY_TERMS: usize = 16;
+/// Of the parts' variances. It does not follow the budget, since a reduction's bits must not.
+const MOST_HALFWAY_BYTES: usize = 1 << 20;
 
 /// For a plain sum or mean.
 pub fn sum(step: &Reduce) -> Option<Reduce> {
@@ -16,16 +18,12 @@ pub fn sum(step: &Reduce) -> Option<Reduce> {
 }
 
 /// For a variance or a deviation: those of the parts, and then their sum or their norm.
-pub fn variance(
-    step: &Reduce,
-    tuning: Tuning,
-    lowering: &mut Lowering<Launch>,
-) -> Option<[Reduce; 2]> {
+pub fn variance(step: &Reduce, lowering: &mut Lowering<Launch>) -> Option<[Reduce; 2]> {
     let Fold::Variance { ddof, root } = step.method.fold else { return None };
     let (terms, bytes) =
         (step.reduced.count(), step.kept.count().saturating_mul(DType::C128.size()));
     // With no degree of freedom, a constant part's NaN would hide the other's infinity.
-    if !is_plain(step) || terms < MANY_TERMS || terms as f64 <= ddof || bytes > tuning.copy_bytes {
+    if !is_plain(step) || terms < MANY_TERMS || terms as f64 <= ddof || bytes > MOST_HALFWAY_BYTES {
         return None;
     }
     let halfway = Place { buffer: lowering.scratch(bytes), offset: 0, dtype: DType::F64 };
