@@ -7,7 +7,8 @@ use bytemuck::Pod;
 use half::{bf16, f16};
 
 use super::Simd;
-use super::simd::{multiversion, prefetch_span};
+use super::prefetch::prefetch_span;
+use super::simd::multiversion;
 use crate::memory::copy_bytes;
 #[cfg(target_arch = "x86_64")]
 use crate::tensor::round_to_odd;

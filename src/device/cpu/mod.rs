@@ -13,6 +13,7 @@ mod floats;
 mod gather;
 mod grid;
 mod map;
+mod prefetch;
 mod real;
 mod reduce;
 mod scratch;
@@ -59,6 +60,7 @@ pub struct Cpu {
 impl Cpu {
     /// `memory` is the host's budget, of which a little may go to copies that are only for speed.
     pub fn new(threads: usize, simd: Simd, memory: usize) -> Self {
+        prefetch::adapt_to_cpu();
         Self {
             simd,
             team: Arc::new(Team::new(threads)),

@@ -5,8 +5,8 @@ use super::Simd;
 use super::cast::{cast, copy, same_bits, splat};
 use super::cut::chunks;
 use super::grid::{Grid, Line};
+use super::prefetch::prefetch_span;
 use super::scratch::Tile;
-use super::simd::prefetch_span;
 use super::transpose::transpose;
 
 /// Shorter contiguous stretches are not worth a call each.

@@ -7,7 +7,8 @@ pub mod avx512;
 pub mod baseline;
 
 use super::floats::Floats;
-use super::simd::{CACHE_LINE, Simd, opaque_address, prefetch_far};
+use super::prefetch::prefetch_far;
+use super::simd::{CACHE_LINE, Simd, opaque_address};
 use crate::tensor::DType;
 
 /// Of any bundle.

@@ -5,8 +5,9 @@ use std::ops::Range;
 
 use super::super::cut::{Cut, chunks, pieces_of};
 use super::super::grid::{Grid, Line};
+use super::super::prefetch::prefetch;
 use super::super::scratch::Scratch;
-use super::super::simd::{CACHE_LINE, prefetch};
+use super::super::simd::CACHE_LINE;
 use super::super::transfer::Transfer;
 use super::super::{Frame, Kernel, Tuning};
 use super::leaves::{Leaves, Stretches};

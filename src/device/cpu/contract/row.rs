@@ -6,8 +6,9 @@ use std::ops::Range;
 
 use super::super::cast::copy;
 use super::super::cut::{Cut, chunks, pieces_of};
+use super::super::prefetch::{FAR, STREAM_AHEAD};
 use super::super::scratch::Scratch;
-use super::super::simd::{CACHE_LINE, FAR, STREAM_AHEAD};
+use super::super::simd::CACHE_LINE;
 use super::super::{Frame, Kernel, Tuning};
 use super::leaves::{DEEPEST_ROWS, FEW_VECTORS, Leaves, Row};
 use super::parts_for;

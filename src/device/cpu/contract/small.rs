@@ -4,8 +4,9 @@
 use super::super::bundle::{self, BLOCK, Bundle, MOST_LANES, for_bundles, prefetch_block};
 use super::super::cast::copy;
 use super::super::cut::Cut;
+use super::super::prefetch::FAR;
 use super::super::scratch::Scratch;
-use super::super::simd::{FAR, Simd, opaque};
+use super::super::simd::{Simd, opaque};
 use super::super::{Frame, Kernel, Tuning};
 use super::{LONG_DOT, MANY_BATCHES};
 use crate::program::{Contract, LHS, OUT, Place, RHS};

@@ -4,8 +4,9 @@
 use std::arch::x86_64::*;
 
 use super::super::cut::Cut;
+use super::super::prefetch::{STREAM_AHEAD, prefetch};
 use super::super::scratch::Scratch;
-use super::super::simd::{STREAM_AHEAD, for_level, prefetch};
+use super::super::simd::for_level;
 use super::super::{Frame, Kernel, Tuning};
 use super::MANY_BATCHES;
 use crate::program::{Contract, LHS, OUT, Place, RHS};

@@ -117,7 +117,7 @@ unsafe fn store_run(target: *mut u8, source: *const u8, bytes: usize, later: *co
 
     for end in [later, later.wrapping_add(bytes)] {
         if !end.addr().is_multiple_of(CACHE_LINE) {
-            super::super::simd::prefetch(end, 0);
+            super::super::prefetch::prefetch(end, 0);
         }
     }
     let start = (target.addr().wrapping_neg() % CACHE_LINE).min(bytes);

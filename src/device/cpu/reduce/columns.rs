@@ -4,7 +4,8 @@ use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::ops::Add;
 
-use super::super::simd::{CACHE_LINE, opaque, prefetch, prefetch_far};
+use super::super::prefetch::{prefetch, prefetch_far};
+use super::super::simd::{CACHE_LINE, opaque};
 use super::block::{Ahead, Block, Filter, Rows, lanes_of, turn};
 use super::fold::{FIELD_BYTES, Fields, Fold};
 use super::folds::pick;

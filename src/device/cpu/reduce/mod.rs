@@ -22,8 +22,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::grid::{Grid, Line};
+use super::prefetch::prefetch_span;
 use super::scratch::Scratch;
-use super::simd::prefetch_span;
 use super::transfer::Transfer;
 use super::{Frame, Kernel, Launch, Tuning};
 use crate::device::schedule::Lowering;

@@ -3,7 +3,8 @@
 use std::hint::black_box;
 use std::marker::PhantomData;
 
-use super::super::simd::{CACHE_LINE, prefetch, prefetch_far};
+use super::super::prefetch::{prefetch, prefetch_far};
+use super::super::simd::CACHE_LINE;
 use super::block::{Ahead, Block, Filter, Rows, lanes_of, turn};
 use super::fold::{Fields, Fold};
 use super::folds::pick;

@@ -2,7 +2,8 @@
 
 use std::arch::x86_64::*;
 
-use super::super::simd::{for_level, prefetch_span, store_bytes};
+use super::super::prefetch::prefetch_span;
+use super::super::simd::{for_level, store_bytes};
 use super::Patch;
 
 /// Takes up to 16 bytes from each of up to `2 * ROWS` columns. Loading them into register

@@ -4,7 +4,8 @@ use std::arch::x86_64::*;
 
 use super::super::bundle::avx512::{F32x16, F64x8};
 use super::super::bundle::{BLOCK, Bundle, four_rows};
-use super::super::simd::{CACHE_LINE, for_level, prefetch, prefetch_later, prefetch_span};
+use super::super::prefetch::{prefetch, prefetch_later, prefetch_span};
+use super::super::simd::{CACHE_LINE, for_level};
 use super::Patch;
 
 for_level! { Avx512

@@ -1,7 +1,8 @@
 //! Sums across memory, in which each lane has an output of its own.
 
 use super::super::super::grid::Line;
-use super::super::super::simd::{CACHE_LINE, prefetch};
+use super::super::super::prefetch::prefetch;
+use super::super::super::simd::CACHE_LINE;
 use super::super::vector::Vector;
 use super::{put, take};
 

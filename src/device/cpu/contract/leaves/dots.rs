@@ -1,7 +1,8 @@
 //! Dot products along memory, a few at a time.
 
 use super::super::super::grid::Line;
-use super::super::super::simd::{CACHE_LINE, opaque, prefetch, prefetch_stream};
+use super::super::super::prefetch::{prefetch, prefetch_stream};
+use super::super::super::simd::{CACHE_LINE, opaque};
 use super::super::vector::{Number, Vector};
 use super::take;
 

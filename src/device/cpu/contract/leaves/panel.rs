@@ -1,7 +1,8 @@
 //! The kernel of a blocked matrix product.
 
+use super::super::super::prefetch::prefetch;
 use super::super::super::real::Real;
-use super::super::super::simd::{CACHE_LINE, Simd, multiversion, opaque, prefetch};
+use super::super::super::simd::{CACHE_LINE, Simd, multiversion, opaque};
 use super::super::vector::Vector;
 use super::{put, take};
 

@@ -2,7 +2,7 @@
 
 use std::mem::MaybeUninit;
 
-use super::super::super::simd::{prefetch_span, prefetch_stream};
+use super::super::super::prefetch::{prefetch_span, prefetch_stream};
 use super::super::vector::Vector;
 use super::{put, take};
 

@@ -2,8 +2,9 @@
 
 use super::super::super::bundle::{BLOCK, Bundle, four_rows, prefetch_block};
 use super::super::super::floats::Floats;
+use super::super::super::prefetch::{prefetch, prefetch_span};
 use super::super::super::real::ROUNDER;
-use super::super::super::simd::{CACHE_LINE, prefetch, prefetch_span};
+use super::super::super::simd::CACHE_LINE;
 use super::formulas::Formula;
 use crate::tensor::{DType, Element};
 

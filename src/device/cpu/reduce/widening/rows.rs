@@ -3,7 +3,8 @@
 
 use half::{bf16, f16};
 
-use super::super::super::simd::{CACHE_LINE, Simd, opaque, prefetch, prefetch_later};
+use super::super::super::prefetch::{prefetch, prefetch_later};
+use super::super::super::simd::{CACHE_LINE, Simd, opaque};
 use super::super::block::Block;
 use super::super::lanes::States;
 use super::{

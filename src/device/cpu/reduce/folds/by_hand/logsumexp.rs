@@ -3,7 +3,7 @@
 use super::super::super::super::Simd;
 use super::super::super::super::bundle::{BLOCK, Bundle, each, for_bundles, sum_of};
 use super::super::super::super::floats::{Floats, Several};
-use super::super::super::super::simd::{STREAM_AHEAD, prefetch_later};
+use super::super::super::super::prefetch::{STREAM_AHEAD, prefetch_later};
 use super::super::super::block::Block;
 use super::super::super::fold::HandLoop;
 use super::super::super::lanes::States;

@@ -7,7 +7,7 @@ pub mod squares;
 pub mod total;
 
 use super::super::super::bundle::{BLOCK, Bundle, each, prefetch_block};
-use super::super::super::simd::prefetch;
+use super::super::super::prefetch::prefetch;
 use super::super::block::Rows;
 use crate::tensor::Element;
 

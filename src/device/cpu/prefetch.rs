@@ -1,0 +1,89 @@
+//! Asks for memory before it is read. None of this changes a result.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::simd::{CACHE_LINE, opaque_address};
+
+/// How far ahead of a sequential read to prefetch.
+pub(super) const STREAM_AHEAD: isize = 4096;
+
+/// Asks for the cache line `ahead` bytes past `address`, which need not be mapped.
+#[inline(always)]
+pub(super) fn prefetch<T>(address: *const T, ahead: isize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, and every x86-64 has the instruction.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(address.wrapping_byte_offset(ahead).cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = (address, ahead);
+}
+
+/// [`prefetch`] into the second-level cache, for a line that the first could not hold for long enough.
+#[inline(always)]
+pub(super) fn prefetch_later(line: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: as for `prefetch`.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(line.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = line;
+}
+
+/// The distance for memory that will all be read in order, which [`prefetch_far`] then asks for. It is
+/// odd, so that a pitch is seldom taken for it, which would only misdirect the prefetching.
+pub(super) const FAR: isize = FAR_BLOCK as isize + 1;
+const FAR_BLOCK: usize = 32 << 10;
+
+/// Intel's cores follow each of several streams of requests, and so have up to half as much again in
+/// flight. AMD's then read at as little as half of their speed.
+static TAKES_STREAMS: AtomicBool = AtomicBool::new(false);
+
+/// Chooses how [`prefetch_far`] asks, for the whole process.
+pub(super) fn adapt_to_cpu() {
+    // Only AMD's cores have this extension.
+    #[cfg(target_arch = "x86_64")]
+    TAKES_STREAMS.store(!std::arch::is_x86_feature_detected!("sse4a"), Relaxed);
+}
+
+/// Asks for `LINES` lines, of at most eight, from the block that `address` is in. A reader that passes
+/// every address of a block has then asked for all of it, in order or along eight streams at once.
+#[inline(always)]
+pub(super) fn prefetch_far<const LINES: usize>(address: *const u8) {
+    const STREAMS: usize = 8;
+    if !TAKES_STREAMS.load(Relaxed) {
+        return (0..LINES).for_each(|line| prefetch_later(address.wrapping_add(line * CACHE_LINE)));
+    }
+    let address = opaque_address(address);
+    let within = address.addr() % FAR_BLOCK;
+    let first = within / CACHE_LINE % STREAMS / LINES * LINES;
+    let start = address.wrapping_sub(within).wrapping_add(within / STREAMS);
+    for stream in first..first + LINES {
+        prefetch_later(start.wrapping_add(stream * (FAR_BLOCK / STREAMS)));
+    }
+}
+
+/// [`prefetch`] for `bytes` bytes. An `ahead` of zero asks for nothing.
+#[inline(always)]
+pub(super) fn prefetch_span<T>(address: *const T, bytes: usize, ahead: isize) {
+    if ahead != 0 {
+        let mut at = 0;
+        while at < bytes {
+            prefetch(address, ahead + at as isize);
+            at += CACHE_LINE;
+        }
+    }
+}
+
+/// [`prefetch_span`], for a distance that may be [`FAR`].
+#[inline(always)]
+pub(super) fn prefetch_stream<T>(address: *const T, bytes: usize, ahead: isize) {
+    if ahead != FAR {
+        return prefetch_span(address, bytes, ahead);
+    }
+    for line in 0..bytes.div_ceil(CACHE_LINE) {
+        prefetch_far::<1>(address.cast::<u8>().wrapping_add(FAR_BLOCK + line * CACHE_LINE));
+    }
+}
