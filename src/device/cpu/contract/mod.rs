@@ -47,6 +47,8 @@ use runs::Runs;
 const LONG_DOT: usize = 16;
 /// A run of a sum that is worth a visit to memory.
 const AMPLE_DOT: usize = 256;
+/// A shorter sum across two orders is quicker to gather than to take in two passes.
+const CROSSED_DOT: usize = 1024;
 /// The operands of a shorter sum are gathered as quickly as they are copied.
 const SHORT_SUM: usize = 8;
 /// A run along the result that pays for being taken alone.
@@ -207,14 +209,15 @@ fn add_up(total: &Reduce, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     reduce::lower(total, for_side_step(total.cost(), tuning), lowering);
 }
 
-/// Of a dot product whose operands run along different summed axes, as in `ij,ji->`, the right
-/// operand's. Summing that one last lets the left operand be transposed tile by tile.
+/// Of a dot product whose operands run along different summed axes, as in `ij,ji->`, one of those.
+/// Summing it last lets an operand be transposed tile by tile.
 fn crossing_axis(step: &Contract) -> Option<usize> {
-    let along = |operand: usize| {
-        step.depth.iter().position(|axis| axis.strides[operand] == 1 && axis.len >= 64)
-    };
+    let along = |operand: usize| step.depth.iter().position(|axis| axis.strides[operand] == 1);
+    let (left, right) = (along(LHS)?, along(RHS)?);
     let is_dot = step.rows.is_empty() && step.columns.is_empty();
-    along(RHS).filter(|&axis| is_dot && along(LHS).is_some_and(|other| other != axis))
+    // The right operand's is the quicker, unless it leaves many partial sums.
+    let last = if step.depth[left].len < step.depth[right].len.min(64) { left } else { right };
+    (is_dot && left != right && step.depth.count() >= CROSSED_DOT).then_some(last)
 }
 
 /// Of a matrix times a vector whose sum is in short runs, as in `bca,ba->c`, the summed axis that lies
