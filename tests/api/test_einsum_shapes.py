@@ -205,6 +205,28 @@ def test_copies_that_are_cut_along_rows_or_columns(server, subscripts, lengths):
     assert np.array_equal(result, np.einsum(subscripts, *operands, optimize=True))
 
 
+@pytest.mark.parametrize(
+    ("subscripts", "lengths"),
+    [
+        ("acb,bc->a", (3, 521, 523)),
+        ("bc,acb->a", (2, 67, 4_099)),
+        ("acb,bcd->da", (5, 263, 257, 2)),
+        ("acb,abc->a", (37, 67, 131)),
+        ("cab,cba->ab", (263, 257, 5)),
+        ("cdab,dba->cab", (131, 67, 3, 19)),
+        ("adbc,dba->ca", (67, 71, 37, 3)),
+        ("cba,bac->bc", (67, 71, 73)),
+        ("bac,cba->cb", (67, 71, 73)),
+    ],
+)
+def test_vectors_that_run_across_the_other_operand(shared, subscripts, lengths):
+    """A small budget has them copied in slabs, which may be parts of the sum."""
+    rng, sizes = seeded("crossed vectors", subscripts), dict(zip("abcd", lengths, strict=False))
+    backend = Backend(shared("--gpu", "off", "--max-memory", "64MiB"))
+    dtypes = ["float32", "float64", "float16", "complex64", "int16", "int64", "bool"]
+    backend.check(expect_einsum, (contraction(rng, subscripts, sizes, own) for own in dtypes))
+
+
 def test_the_error_of_queries_does_not_grow_with_their_length(server):
     """NumPy's `@` is 17 epsilons off here, and one chain of additions would be 323."""
     rows, queries = np.full((16, 32_767), 0.1, "float32"), np.ones((2, 32_767), "float32")

@@ -55,6 +55,14 @@ impl Direct {
 
     pub fn new(step: &Contract, walk: Walk, parts: Cut, tuning: Tuning) -> Self {
         let larger = if step.rows.count() >= step.columns.count() { LHS } else { RHS };
+        // Where one operand of many dots runs across them, the other is transposed a tile at a time.
+        let across = [LHS, RHS].map(|operand| step.batch.finest_stride(operand) == 1);
+        let is_dots = step.rows.is_empty() && step.columns.is_empty();
+        let (by_outputs, by_depth) = match across {
+            [true, false] if is_dots => (LHS, Some(RHS)),
+            [false, true] if is_dots => (RHS, Some(LHS)),
+            _ => (larger, None),
+        };
         // Small matrices that each lie together are taken an element of many batches at a time.
         let matrix = step.rows.around(&step.columns);
         let by_element = walk == Walk::AcrossOutputs
@@ -71,10 +79,13 @@ impl Direct {
             Walk::AlongDepth => {
                 step.batch.around(&step.columns).in_order_of(RHS).around(&step.rows)
             }
-            Walk::AcrossOutputs if step.depth.count() > 2 => step.outputs().in_order_of(larger),
+            Walk::AcrossOutputs if step.depth.count() > 2 => step.outputs().in_order_of(by_outputs),
             Walk::AcrossOutputs => step.outputs().in_order_of(OUT),
         };
-        let depth = woven(&step.depth, larger, LHS + RHS - larger);
+        let depth = match by_depth.filter(|_| walk == Walk::AcrossOutputs) {
+            Some(operand) => step.depth.in_order_of(operand),
+            None => woven(&step.depth, larger, LHS + RHS - larger),
+        };
         let unit = if walk == Walk::AlongDepth { DOTS } else { TILE };
         let per_task =
             (TASK_PRODUCTS / (parts.step * repeats.count())).max(1).next_multiple_of(unit);

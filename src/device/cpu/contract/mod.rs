@@ -9,7 +9,7 @@
 //! | Many tiny products | [`tiny`] for the least with AVX-512, and otherwise [`small`] |
 //! | Elementwise and outer products, and other sums across memory | [`runs`], after [`nest`] has arranged them |
 //! | Small products with their batches innermost | [`runs`] |
-//! | Other matrix products in awkward orders | Any of those, after [`relaid`] has copied a tensor |
+//! | Other products in awkward orders | Any of those, after [`relaid`] has copied a tensor in [`slabs`] |
 //! | Elementwise and outer products with no long run | [`elementwise`] |
 //! | Those of several dtypes, or that cannot be arranged | [`direct`], an output to a lane |
 
@@ -24,6 +24,7 @@ mod queries;
 mod relaid;
 mod row;
 mod runs;
+mod slabs;
 mod small;
 #[cfg(target_arch = "x86_64")]
 mod tiny;
@@ -42,6 +43,7 @@ use queries::Queries;
 use relaid::Order;
 use row::RowProduct;
 use runs::Runs;
+use slabs::Slabs;
 
 /// A shorter sum does not pay for adding across a vector.
 const LONG_DOT: usize = 16;
@@ -103,6 +105,12 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
             return lowering.push(Launch::new(kernel, tuning), &step.places, None);
         }
     }
+    if oriented.is_none()
+        && lowering.kernels() < MANY_KERNELS
+        && let Some((order, slabs)) = Order::of_crossed_vectors(step, tuning)
+    {
+        return lower_in_slabs(step, order, slabs, tuning, lowering);
+    }
     let suits_as_it_lies = oriented.is_some()
         || direct_walk(step)
             .is_some_and(|walk| walk == Walk::AlongDepth || step.depth.count() < SHORT_SUM);
@@ -110,7 +118,7 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
         && lowering.kernels() < MANY_KERNELS
         && let Some((order, slabs)) = Order::wanted(step, tuning)
     {
-        return slabs.iter().for_each(|slab| lower_relaid(slab, order, tuning, lowering));
+        return lower_in_slabs(step, order, slabs, tuning, lowering);
     }
     let (step, driver) = match &oriented {
         Some(step) => (step, Driver::Row),
@@ -166,6 +174,22 @@ fn lower_arranged(
         }
         true => add_up(&nest.total(&given, 1), tuning, lowering),
         false => {}
+    }
+}
+
+fn lower_in_slabs(
+    step: &Contract,
+    order: Order,
+    slabs: Slabs,
+    tuning: Tuning,
+    lowering: &mut Lowering<Launch>,
+) {
+    let in_parts = slabs.parts().map(|parts| step.in_parts(parts, room_for(parts, step, lowering)));
+    for slab in slabs.cut(in_parts.as_ref().map_or(step, |(partial, _)| partial)) {
+        lower_relaid(&slab, order, tuning, lowering);
+    }
+    if let Some((_, total)) = in_parts {
+        add_up(&total, tuning, lowering);
     }
 }
 

@@ -1,61 +1,64 @@
 //! Products that are quicker once a tensor has been copied into another order.
 
-use std::ops::Range;
-
 use super::super::Tuning;
-use super::super::cut::{Cut, chunks};
 use super::nest::SHORTEST_RUN;
 use super::queries::Queries;
+use super::slabs::Slabs;
 use super::{WOVEN_RUN, woven};
 use crate::program::{BufferId, Contract, LHS, Map, OUT, Place, RHS};
-use crate::tensor::{Axes, Axis};
+use crate::tensor::Axes;
 
 /// A smaller product would gain less than the copies take to start.
 const LEAST_FLOPS: f64 = 1e5;
-/// Each is lowered before the request is known to fit in memory.
-const MOST_SLABS: usize = 256;
-/// Of a slab, along an axis that some tensor is contiguous in.
-const LEAST_RUN: usize = 32;
+/// A copy that is read only once has to be still in cache by then.
+const CACHED_COPY_BYTES: usize = 4 << 20;
 
-/// A dense order for one tensor: its batches, and then its two other groups of axes.
+/// A dense order for one tensor, which has three groups of axes.
 #[derive(Clone, Copy)]
 pub struct Order {
     pub tensor: usize,
-    /// Whether an operand has the depth innermost.
-    along_depth: bool,
+    innermost: Group,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Group {
+    Batch,
+    Depth,
+    /// Rows or columns.
+    Free,
 }
 
 impl Order {
     /// An order that one of the tensors lacks and the kernels want, and the product in slabs whose copies
     /// are small.
-    pub fn wanted(step: &Contract, tuning: Tuning) -> Option<(Self, Vec<Contract>)> {
+    pub fn wanted(step: &Contract, tuning: Tuning) -> Option<(Self, Slabs)> {
         let is_matrix = !step.rows.is_empty() && !step.columns.is_empty() && !step.depth.is_empty();
         if !is_matrix || step.cost().flops < LEAST_FLOPS {
             return None;
         }
-        let in_slabs = |order: Self| Some((order, order.slabs(step, tuning.copy_bytes)?));
+        let in_slabs = |order: Self| order.in_slabs(step, tuning.copy_bytes);
         Self::with_batches_outermost(step)
             .find_map(in_slabs)
-            .or_else(|| {
-                Self::of_much_smaller(step, tuning).map(|order| (order, vec![step.clone()]))
-            })
+            .or_else(|| Self::of_much_smaller(step, tuning).map(|order| (order, Slabs::WHOLE)))
             .or_else(|| Self::with_crossed_depth(step).and_then(in_slabs))
             .or_else(|| Self::as_result(step).and_then(in_slabs))
     }
 
     /// With its batches innermost, each matrix would be gathered an element at a time.
     fn with_batches_outermost(step: &Contract) -> impl Iterator<Item = Self> {
-        [LHS, RHS, OUT]
-            .into_iter()
-            .filter(|&tensor| step.batch.finest_stride(tensor) == 1)
-            .map(|tensor| Self { tensor, along_depth: tensor == LHS })
+        [LHS, RHS, OUT].into_iter().filter(|&tensor| step.batch.finest_stride(tensor) == 1).map(
+            |tensor| Self {
+                tensor,
+                innermost: if tensor == LHS { Group::Depth } else { Group::Free },
+            },
+        )
     }
 
     /// For an operand that is much the smaller, an order in which the other can be read as it lies.
     fn of_much_smaller(step: &Contract, tuning: Tuning) -> Option<Self> {
         let (rows, columns) = (step.rows.count(), step.columns.count());
         let (larger, tensor) = if rows >= columns { (LHS, RHS) } else { (RHS, LHS) };
-        let order = Self { tensor, along_depth: true };
+        let order = Self { tensor, innermost: Group::Depth };
         if rows.max(columns) < 16 * rows.min(columns) || order.bytes(step) > tuning.copy_bytes {
             return None;
         }
@@ -73,7 +76,7 @@ impl Order {
         let runs = woven(&step.depth, LHS, RHS);
         let is_uncut = runs.inner().len.max(runs.outer().inner().len) > WOVEN_RUN;
         let tensor = if step.rows.count() < step.columns.count() { LHS } else { RHS };
-        (cross && is_uncut).then_some(Self { tensor, along_depth: true })
+        (cross && is_uncut).then_some(Self { tensor, innermost: Group::Depth })
     }
 
     /// Where the result's innermost axis is not the innermost of the operand that has it, one of the two
@@ -88,50 +91,48 @@ impl Order {
             && results.strides[tensor] != 1
             && its.len.min(results.len) >= SHORTEST_RUN;
         (crosses && step.depth.count() < others.count())
-            .then_some(Self { tensor, along_depth: false })
+            .then_some(Self { tensor, innermost: Group::Free })
     }
 
-    /// Cut along an axis of the result that the tensor has, and for choice a batch or an outer one.
-    fn slabs(self, step: &Contract, most: usize) -> Option<Vec<Contract>> {
-        let (bytes, mut whole) = (self.bytes(step), step.clone());
-        let pieces = bytes.div_ceil((most / 2).max(1));
-        if pieces == 1 {
-            return Some(vec![whole]);
+    /// For a product with little to reuse, the larger operand's order, if the smaller one runs across it.
+    pub fn of_crossed_vectors(step: &Contract, tuning: Tuning) -> Option<(Self, Slabs)> {
+        let (rows, columns) = (step.rows.count(), step.columns.count());
+        let (larger, tensor) = if rows >= columns { (LHS, RHS) } else { (RHS, LHS) };
+        let runs_along_batch = |own| step.batch.finest_stride(own) < step.depth.finest_stride(own);
+        // An operand that runs along the depth is then transposed by the kernel, as quickly.
+        if runs_along_batch(LHS) != runs_along_batch(RHS)
+            && (rows == columns || runs_along_batch(larger))
+        {
+            return None;
         }
-        let mut cuts = Vec::new();
-        for (group, axes) in outputs(&mut whole).into_iter().enumerate() {
-            for (index, axis) in
-                axes.iter().enumerate().filter(|own| own.1.strides[self.tensor] != 0)
-            {
-                let unit = if axis.strides.contains(&1) { LEAST_RUN } else { 1 };
-                let cut = Cut::into_pieces(axis.len, pieces, unit);
-                if bytes / axis.len * cut.step <= most && cut.count() <= MOST_SLABS {
-                    cuts.push((group, index, *axis, cut));
-                }
-            }
-        }
-        let appeal = |own: &(usize, _, Axis<3>, _)| (own.0 == 0, own.2.strides[OUT].abs());
-        let (group, index, Axis { len, strides }, cut) = cuts.into_iter().max_by_key(appeal)?;
-        let slab = |turns: Range<usize>| {
-            let mut slab = step.clone();
-            (0..3).for_each(|own| slab.places[own].offset += turns.start as isize * strides[own]);
-            let group = &mut outputs(&mut slab)[group];
-            let mut axes = group.to_vec();
-            axes[index].len = turns.len();
-            **group = axes.into_iter().collect();
-            slab
+        let (innermost, shared) = match runs_along_batch(larger) {
+            true => (Group::Batch, &step.batch),
+            false => (Group::Depth, &step.depth),
         };
-        Some(chunks(0..len, cut.step).map(slab).collect())
+        let (strides, vectors) = (shared.in_order_of(larger).inner().strides, rows.min(columns));
+        let crosses = strides[larger] != 0 && strides[tensor].unsigned_abs() > vectors;
+        if !crosses || vectors > 2 || step.depth.is_empty() || step.cost().flops < LEAST_FLOPS {
+            return None;
+        }
+        Self { tensor, innermost }.in_slabs(step, tuning.copy_bytes.min(CACHED_COPY_BYTES))
     }
 
+    fn in_slabs(self, step: &Contract, most: usize) -> Option<(Self, Slabs)> {
+        Some((self, Slabs::of(step, self.tensor, self.bytes(step), most)?))
+    }
+
+    /// Outermost first.
     fn groups(self, step: &mut Contract) -> [&mut Axes<3>; 3] {
         let Contract { batch, rows, columns, depth, .. } = step;
-        match (self.tensor, self.along_depth) {
-            (LHS, true) => [batch, rows, depth],
-            (LHS, false) => [batch, depth, rows],
-            (RHS, true) => [batch, columns, depth],
-            (RHS, false) => [batch, depth, columns],
-            _ => [batch, rows, columns],
+        let free = match self.tensor {
+            LHS => rows,
+            RHS => columns,
+            _ => return [batch, rows, columns],
+        };
+        match self.innermost {
+            Group::Batch => [free, depth, batch],
+            Group::Depth => [batch, free, depth],
+            Group::Free => [batch, depth, free],
         }
     }
 
@@ -148,6 +149,9 @@ impl Order {
         relaid.rows = step.rows.in_order_of(if own == LHS { OUT } else { LHS });
         relaid.columns = step.columns.in_order_of(if own == RHS { OUT } else { RHS });
         relaid.depth = step.depth.in_order_of(if own == LHS { RHS } else { LHS });
+        if self.innermost == Group::Batch {
+            relaid.batch = step.batch.in_order_of(LHS + RHS - own);
+        }
         let (mut axes, mut unit) = (Axes::<2>::default(), 1);
         for group in self.groups(&mut relaid).into_iter().rev() {
             axes = group.map(|strides| [strides[own], 0]).with_dense(1, unit).around(&axes);
@@ -162,8 +166,4 @@ impl Order {
         };
         (relaid, copy)
     }
-}
-
-fn outputs(step: &mut Contract) -> [&mut Axes<3>; 3] {
-    [&mut step.batch, &mut step.rows, &mut step.columns]
 }
