@@ -12,6 +12,8 @@ use crate::tensor::Axes;
 const LEAST_FLOPS: f64 = 1e5;
 /// A copy that is read only once has to be still in cache by then.
 const CACHED_COPY_BYTES: usize = 4 << 20;
+/// An operand in shorter runs is gathered an element at a time, copy or no copy.
+const LEAST_CROSSED_RUN: usize = 4;
 
 /// A dense order for one tensor, which has three groups of axes.
 #[derive(Clone, Copy)]
@@ -112,6 +114,12 @@ impl Order {
         let (strides, vectors) = (shared.in_order_of(larger).inner().strides, rows.min(columns));
         let crosses = strides[larger] != 0 && strides[tensor].unsigned_abs() > vectors;
         if !crosses || vectors > 2 || step.depth.is_empty() || step.cost().flops < LEAST_FLOPS {
+            return None;
+        }
+        let has_tiny_runs = |own: usize| {
+            step.outputs().iter().any(|axis| axis.strides[own] == 1 && axis.len < LEAST_CROSSED_RUN)
+        };
+        if has_tiny_runs(larger) || (vectors == 1 && has_tiny_runs(tensor)) {
             return None;
         }
         Self { tensor, innermost }.in_slabs(step, tuning.copy_bytes.min(CACHED_COPY_BYTES))
