@@ -10,7 +10,7 @@ use super::super::scratch::Scratch;
 use super::super::transfer::Transfer;
 use super::super::{Frame, Kernel, Tuning};
 use super::leaves::{DOTS, Dots, Lanewise, Leaves};
-use super::{MANY_BATCHES, parts_for, woven};
+use super::{MANY_BATCHES, has_tiny_runs, parts_for, woven};
 use crate::program::{Contract, LHS, OUT, Place, RHS};
 use crate::tensor::{Axes, DType};
 
@@ -59,8 +59,8 @@ impl Direct {
         let across = [LHS, RHS].map(|operand| step.batch.finest_stride(operand) == 1);
         let is_dots = step.rows.is_empty() && step.columns.is_empty();
         let (by_outputs, by_depth) = match across {
-            [true, false] if is_dots => (LHS, Some(RHS)),
-            [false, true] if is_dots => (RHS, Some(LHS)),
+            [true, false] if is_dots && !has_tiny_runs(step, LHS) => (LHS, Some(RHS)),
+            [false, true] if is_dots && !has_tiny_runs(step, RHS) => (RHS, Some(LHS)),
             _ => (larger, None),
         };
         // Small matrices that each lie together are taken an element of many batches at a time.

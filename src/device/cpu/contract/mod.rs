@@ -287,6 +287,11 @@ fn direct_walk(step: &Contract) -> Option<Walk> {
     nothing_to_reuse.then_some(Walk::AcrossOutputs)
 }
 
+/// Whether `operand` lies along outputs too few to transpose, and is gathered an element at a time.
+fn has_tiny_runs(step: &Contract, operand: usize) -> bool {
+    step.outputs().iter().any(|axis| axis.strides[operand] == 1 && axis.len < 4)
+}
+
 /// `axes` in `first`'s order, but cut and interleaved so that a few hundred consecutive turns use
 /// whole cache lines of `second` too, if that runs another way.
 fn woven(axes: &Axes<3>, first: usize, second: usize) -> Axes<3> {

@@ -4,7 +4,7 @@ use super::super::Tuning;
 use super::nest::SHORTEST_RUN;
 use super::queries::Queries;
 use super::slabs::Slabs;
-use super::{WOVEN_RUN, woven};
+use super::{WOVEN_RUN, has_tiny_runs, woven};
 use crate::program::{BufferId, Contract, LHS, Map, OUT, Place, RHS};
 use crate::tensor::Axes;
 
@@ -12,8 +12,6 @@ use crate::tensor::Axes;
 const LEAST_FLOPS: f64 = 1e5;
 /// A copy that is read only once has to be still in cache by then.
 const CACHED_COPY_BYTES: usize = 4 << 20;
-/// An operand in shorter runs is gathered an element at a time, copy or no copy.
-const LEAST_CROSSED_RUN: usize = 4;
 
 /// A dense order for one tensor, which has three groups of axes.
 #[derive(Clone, Copy)]
@@ -116,10 +114,7 @@ impl Order {
         if !crosses || vectors > 2 || step.depth.is_empty() || step.cost().flops < LEAST_FLOPS {
             return None;
         }
-        let has_tiny_runs = |own: usize| {
-            step.outputs().iter().any(|axis| axis.strides[own] == 1 && axis.len < LEAST_CROSSED_RUN)
-        };
-        if has_tiny_runs(larger) || (vectors == 1 && has_tiny_runs(tensor)) {
+        if has_tiny_runs(step, larger) || (vectors == 1 && has_tiny_runs(step, tensor)) {
             return None;
         }
         Self { tensor, innermost }.in_slabs(step, tuning.copy_bytes.min(CACHED_COPY_BYTES))
