@@ -10,7 +10,7 @@ use super::super::scratch::Scratch;
 use super::super::transfer::Transfer;
 use super::super::{Frame, Kernel, Tuning};
 use super::leaves::{DOTS, Dots, Lanewise, Leaves};
-use super::{MANY_BATCHES, has_tiny_runs, parts_for, woven};
+use super::{MANY_BATCHES, by_size, has_tiny_runs, parts_for, woven};
 use crate::program::{Contract, LHS, OUT, Place, RHS};
 use crate::tensor::{Axes, DType};
 
@@ -54,7 +54,7 @@ impl Direct {
     }
 
     pub fn new(step: &Contract, walk: Walk, parts: Cut, tuning: Tuning) -> Self {
-        let larger = if step.rows.count() >= step.columns.count() { LHS } else { RHS };
+        let [larger, smaller] = by_size(step);
         // Where one operand of many dots runs across them, the other is transposed a tile at a time.
         let across = [LHS, RHS].map(|operand| step.batch.finest_stride(operand) == 1);
         let is_dots = step.rows.is_empty() && step.columns.is_empty();
@@ -84,7 +84,7 @@ impl Direct {
         };
         let depth = match by_depth.filter(|_| walk == Walk::AcrossOutputs) {
             Some(operand) => step.depth.in_order_of(operand),
-            None => woven(&step.depth, larger, LHS + RHS - larger),
+            None => woven(&step.depth, larger, smaller),
         };
         let unit = if walk == Walk::AlongDepth { DOTS } else { TILE };
         let per_task =

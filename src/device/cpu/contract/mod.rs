@@ -271,9 +271,9 @@ fn direct_walk(step: &Contract) -> Option<Walk> {
     let along_memory = |operand: usize| {
         step.depth.iter().any(|axis| axis.strides[operand] == 1 && axis.len >= LONG_DOT)
     };
-    let larger = if rows >= columns { LHS } else { RHS };
+    let [larger, smaller] = by_size(step);
     let few = rows.min(columns) <= 2 || rows * columns <= 9;
-    if few && along_memory(larger) && (along_memory(LHS + RHS - larger) || rows.max(columns) >= 8) {
+    if few && along_memory(larger) && (along_memory(smaller) || rows.max(columns) >= 8) {
         return Some(Walk::AlongDepth);
     }
     if outputs < 8 && depth >= LONG_DOT {
@@ -285,6 +285,11 @@ fn direct_walk(step: &Contract) -> Option<Walk> {
     let tiny = rows * columns * depth <= 48 && step.batch.count() >= MANY_BATCHES;
     let nothing_to_reuse = rows * columns <= 3 || tiny || (batch_is_finest && (few || depth == 1));
     nothing_to_reuse.then_some(Walk::AcrossOutputs)
+}
+
+/// The operands, with the larger first.
+fn by_size(step: &Contract) -> [usize; 2] {
+    if step.rows.count() >= step.columns.count() { [LHS, RHS] } else { [RHS, LHS] }
 }
 
 /// Whether `operand` lies along outputs too few to transpose, and is gathered an element at a time.

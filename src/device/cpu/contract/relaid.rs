@@ -4,7 +4,7 @@ use super::super::Tuning;
 use super::nest::SHORTEST_RUN;
 use super::queries::Queries;
 use super::slabs::Slabs;
-use super::{WOVEN_RUN, has_tiny_runs, woven};
+use super::{WOVEN_RUN, by_size, has_tiny_runs, woven};
 use crate::program::{BufferId, Contract, LHS, Map, OUT, Place, RHS};
 use crate::tensor::Axes;
 
@@ -57,7 +57,7 @@ impl Order {
     /// For an operand that is much the smaller, an order in which the other can be read as it lies.
     fn of_much_smaller(step: &Contract, tuning: Tuning) -> Option<Self> {
         let (rows, columns) = (step.rows.count(), step.columns.count());
-        let (larger, tensor) = if rows >= columns { (LHS, RHS) } else { (RHS, LHS) };
+        let [larger, tensor] = by_size(step);
         let order = Self { tensor, innermost: Group::Depth };
         if rows.max(columns) < 16 * rows.min(columns) || order.bytes(step) > tuning.copy_bytes {
             return None;
@@ -75,7 +75,7 @@ impl Order {
         let cross = lhs.strides[LHS] == 1 && rhs.strides[RHS] == 1 && lhs.strides[RHS] != 1;
         let runs = woven(&step.depth, LHS, RHS);
         let is_uncut = runs.inner().len.max(runs.outer().inner().len) > WOVEN_RUN;
-        let tensor = if step.rows.count() < step.columns.count() { LHS } else { RHS };
+        let [_, tensor] = by_size(step);
         (cross && is_uncut).then_some(Self { tensor, innermost: Group::Depth })
     }
 
@@ -97,7 +97,7 @@ impl Order {
     /// For a product with little to reuse, the larger operand's order, if the smaller one runs across it.
     pub fn of_crossed_vectors(step: &Contract, tuning: Tuning) -> Option<(Self, Slabs)> {
         let (rows, columns) = (step.rows.count(), step.columns.count());
-        let (larger, tensor) = if rows >= columns { (LHS, RHS) } else { (RHS, LHS) };
+        let [larger, tensor] = by_size(step);
         let runs_along_batch = |own| step.batch.finest_stride(own) < step.depth.finest_stride(own);
         // An operand that runs along the depth is then transposed by the kernel, as quickly.
         if runs_along_batch(LHS) != runs_along_batch(RHS)
