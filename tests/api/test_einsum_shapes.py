@@ -37,6 +37,8 @@ KINDS = {
     "batched matrix by vector": ("bij,bj->bi", (1_009, 9, 11), (101, 9, 11)),
     "batched vector by matrix": ("bi,bij->bj", (41, 67, 101), (5, 17, 37)),
     "small batched, in a few panels": ("bij,bjk->bik", (211, 11, 13, 19), (9, 11, 13, 19)),
+    "traces": ("bii->b", (1_009, 13), (101, 5)),
+    "diagonals, with their batch innermost in the result": ("bii->ib", (503, 21), (53, 9)),
     "row dots past the cache": ("ij,ij->i", (4_003, 67), (103, 67)),
     "batch axis last": ("ijb,jkb->ikb", (257, 7, 9, 5), (37, 7, 9, 5)),
     "batch axis last, of larger matrices": ("ijb,jkb->ikb", (67, 13, 11, 17), (9, 5, 11, 7)),

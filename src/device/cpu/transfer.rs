@@ -5,8 +5,9 @@ use super::Simd;
 use super::cast::{cast, copy, same_bits, splat};
 use super::cut::chunks;
 use super::grid::{Grid, Line};
-use super::prefetch::prefetch_span;
+use super::prefetch::{prefetch, prefetch_span};
 use super::scratch::Tile;
+use super::simd::CACHE_LINE;
 use super::transpose::transpose;
 
 /// Shorter contiguous stretches are not worth a call each.
@@ -15,6 +16,8 @@ const WORTHWHILE_RUN: usize = 8;
 const WORTHWHILE_CAST: usize = 48;
 /// Elements cast at a time when they must be gathered first.
 const CAST_TILE: usize = 2048;
+/// How many elements ahead to prefetch, where each has a line of its own.
+const SCATTERED_AHEAD: usize = 96;
 
 pub struct Transfer<'a> {
     pub simd: Simd,
@@ -52,10 +55,14 @@ impl Transfer<'_> {
             } else if from.rows.crosses_runs() && to.rows.is_strided() && to.columns.is_contiguous()
             {
                 self.transpose_across_runs(to, from);
+            } else if is_scattered(to, from) {
+                copy_scattered(to, from);
+            } else if is_scattered(to.transposed(), from.transposed()) {
+                copy_scattered(to.transposed(), from.transposed());
             } else if to.columns.len >= to.rows.len.min(16) {
-                copy_elements(to, from);
+                copy_elements(to, from, 0);
             } else {
-                copy_elements(to.transposed(), from.transposed());
+                copy_elements(to.transposed(), from.transposed(), 0);
             }
         }
     }
@@ -207,12 +214,33 @@ fn can_transpose(to: Grid, from: Grid) -> bool {
     }
 }
 
+/// Whether the source's rows follow its memory, and have only an element or two in a line, as diagonals do.
+fn is_scattered(to: Grid, from: Grid) -> bool {
+    let [down, along] =
+        [from.rows, from.columns].map(|line| from.bytes(line.stride).unsigned_abs());
+    (CACHE_LINE / 2..down).contains(&along)
+        && to.rows.len >= 4
+        && to.columns.len >= 4
+        && from.columns.is_strided()
+}
+
+/// The hardware does not see these reads coming.
+///
+/// # Safety
+/// As [`copy_elements`].
+unsafe fn copy_scattered(to: Grid, from: Grid) {
+    let width = from.columns.len;
+    let ahead = from.bytes(from.rows.stride) * SCATTERED_AHEAD.div_ceil(width) as isize;
+    // SAFETY: as the caller promises.
+    unsafe { copy_elements(to, from, ahead) }
+}
+
 /// Row by row, one element at a time.
 ///
 /// # Safety
 /// As [`Transfer::copy`], and the dtypes have one size.
-pub unsafe fn copy_elements(to: Grid, from: Grid) {
-    unsafe fn rows<T: Copy>(to: Grid, from: Grid) {
+pub unsafe fn copy_elements(to: Grid, from: Grid, ahead: isize) {
+    unsafe fn rows<T: Copy>(to: Grid, from: Grid, ahead: isize) {
         let starts = |row| {
             (
                 to.base.cast::<T>().wrapping_offset(to.rows.at(row)),
@@ -221,6 +249,9 @@ pub unsafe fn copy_elements(to: Grid, from: Grid) {
         };
         // SAFETY: both are elements of their grids.
         let copy = |target: *mut T, source: *mut T| unsafe {
+            if ahead != 0 {
+                prefetch(source, ahead);
+            }
             target.write_unaligned(source.read_unaligned())
         };
         if to.columns.run().min(from.columns.run()) < WORTHWHILE_RUN {
@@ -252,11 +283,11 @@ pub unsafe fn copy_elements(to: Grid, from: Grid) {
     // SAFETY: as the caller promises.
     unsafe {
         match to.dtype.size() {
-            1 => rows::<u8>(to, from),
-            2 => rows::<u16>(to, from),
-            4 => rows::<u32>(to, from),
-            8 => rows::<u64>(to, from),
-            _ => rows::<u128>(to, from),
+            1 => rows::<u8>(to, from, ahead),
+            2 => rows::<u16>(to, from, ahead),
+            4 => rows::<u32>(to, from, ahead),
+            8 => rows::<u64>(to, from, ahead),
+            _ => rows::<u128>(to, from, ahead),
         }
     }
 }

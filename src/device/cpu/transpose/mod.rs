@@ -62,5 +62,5 @@ pub unsafe fn transpose(simd: Simd, to: Grid, from: Grid, ahead: isize) {
     }
     let _ = (simd, ahead);
     // SAFETY: as the caller promises.
-    unsafe { copy_elements(to, from) }
+    unsafe { copy_elements(to, from, 0) }
 }
