@@ -33,6 +33,11 @@ pub struct Flags {
     #[arg(long, env = "TENSORD_SIMD", global = true, value_parser = simd)]
     simd: Option<Simd>,
 
+    /// The size from which results are written round the CPU's caches [default: 8MiB on AMD, and
+    /// otherwise never]
+    #[arg(long, env = "TENSORD_BYPASS_CACHE", global = true, value_parser = size)]
+    bypass_cache: Option<usize>,
+
     /// Whether to use GPUs
     #[arg(long, env = "TENSORD_GPU", global = true, value_enum, default_value_t = GpuUse::Auto)]
     pub gpu: GpuUse,
@@ -135,6 +140,7 @@ impl Flags {
             self.simd.unwrap_or_else(|| Simd::available()[0]),
             self.max_memory(),
         )
+        .bypassing_from(self.bypass_cache)
     }
 
     pub fn store(&self) -> Result<Backend, String> {

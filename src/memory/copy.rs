@@ -14,7 +14,8 @@ pub fn copy_bytes(to: &mut [u8], from: &[u8]) {
     to.chunks_mut(PIECE).zip(from.chunks(PIECE)).for_each(|(to, from)| to.copy_from_slice(from));
 }
 
-fn is_amd() -> bool {
+/// Whether the CPU is AMD's, whose memory is best used in other ways than Intel's.
+pub fn is_amd() -> bool {
     // No other maker has this extension.
     #[cfg(target_arch = "x86_64")]
     return std::arch::is_x86_feature_detected!("sse4a");

@@ -13,7 +13,7 @@ mod spool;
 
 pub use budget::{Account, Budget, Reclaim};
 pub use buffer::{ALIGNMENT, Buffer};
-pub use copy::copy_bytes;
+pub use copy::{copy_bytes, is_amd};
 pub use spool::Spool;
 
 /// A byte count as people read it.

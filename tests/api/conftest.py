@@ -117,7 +117,9 @@ def backend(request, shared, server):
     simd = request.param.removeprefix("cpu-")
     if simd not in server.info()["simd_available"]:
         pytest.skip(f"this CPU has no {simd}")
-    pinned = shared("--gpu", "off", "--simd", simd)
+    # With one width, even the smallest results take the way of large ones.
+    bypass = ("--bypass-cache", "1") if simd == "avx2" else ()
+    pinned = shared("--gpu", "off", "--simd", simd, *bypass)
     assert pinned.info()["simd"] == simd
     return Backend(pinned)
 

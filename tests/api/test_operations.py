@@ -99,7 +99,7 @@ def test_a_flag_beats_its_variable(launch):
 def test_help_names_each_flag_with_its_variable():
     text = run_tensord("--help").stdout
     flags = "host port threads gpu simd max-memory max-body max-queue timeout max-timeout"
-    for flag in [*flags.split(), "api-key", "cors-origin", "allow-host"]:
+    for flag in [*flags.split(), "bypass-cache", "api-key", "cors-origin", "allow-host"]:
         assert f"--{flag}" in text
         assert f"TENSORD_{flag.upper().replace('-', '_')}" in text
 

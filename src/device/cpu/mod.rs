@@ -6,6 +6,7 @@
 
 mod affinity;
 mod bundle;
+mod bypass;
 mod cast;
 mod contract;
 mod cut;
@@ -34,7 +35,7 @@ use super::schedule::{Lowering, Machine, Schedule};
 use super::{Device, Failure, Prepared, Run, seconds};
 use crate::cancel::Cancel;
 use crate::error::Result;
-use crate::memory::{Account, Buffer};
+use crate::memory::{Account, Buffer, is_amd};
 use crate::program::{BufferId, Place, Program, Step, sum_over};
 use crate::tensor::{ContentKey, DType, Tensor};
 use bundle::{Bundle, for_bundles};
@@ -47,6 +48,8 @@ pub use team::Team;
 const WORTH_SHARING: f64 = 250e-6;
 /// Smaller operands are probably in cache, where prefetching only costs.
 const WORTH_PREFETCHING: f64 = 1e6;
+/// Little of such a result is still in cache when it is read. The gain has been measured only on AMD's cores.
+const WORTH_BYPASSING: usize = 8 << 20;
 /// A large request must hold little more than its inputs and result.
 const MOST_COPY_BYTES: usize = 16 << 20;
 
@@ -55,6 +58,7 @@ pub struct Cpu {
     simd: Simd,
     team: Arc<Team>,
     copy_bytes: usize,
+    bypass_bytes: usize,
 }
 
 impl Cpu {
@@ -65,7 +69,13 @@ impl Cpu {
             simd,
             team: Arc::new(Team::new(threads)),
             copy_bytes: MOST_COPY_BYTES.min(memory / 128),
+            bypass_bytes: if is_amd() { WORTH_BYPASSING } else { usize::MAX },
         }
+    }
+
+    /// With results stored round the caches from this size on.
+    pub fn bypassing_from(self, bytes: Option<usize>) -> Self {
+        Self { bypass_bytes: bytes.unwrap_or(self.bypass_bytes), ..self }
     }
 
     pub fn simd(&self) -> Simd {
@@ -89,6 +99,7 @@ impl Cpu {
             threads: if self.serial_time(step) < WORTH_SHARING { 1 } else { self.team.threads() },
             prefetch: cost.bytes > WORTH_PREFETCHING,
             copy_bytes: self.copy_bytes,
+            bypass_bytes: self.bypass_bytes,
         };
         match step {
             Step::Map(step) => map::lower(step, tuning, lowering),
@@ -159,6 +170,14 @@ struct Tuning {
     prefetch: bool,
     /// The most that a tensor may be copied at a time, if that is only for speed.
     copy_bytes: usize,
+    bypass_bytes: usize,
+}
+
+impl Tuning {
+    /// Whether so many results are to be stored round the caches.
+    fn bypasses(self, count: usize, dtype: DType) -> bool {
+        count * dtype.size() >= self.bypass_bytes
+    }
 }
 
 /// A step, or a stage of one, cut into tasks that may run in any order and at once.

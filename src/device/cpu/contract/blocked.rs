@@ -1,5 +1,6 @@
 //! Matrix products, cut into tiles of the result and blocks of the depth.
 
+use super::super::bypass::Bypass;
 use super::super::cast::same_bits;
 use super::super::cut::{Cut, chunks, pieces_of};
 use super::super::grid::{Grid, Line};
@@ -27,6 +28,8 @@ pub struct Block<'a> {
     pub batches: [Line<'a>; 3],
     pub accumulate: bool,
     pub has_whole_depth: bool,
+    /// Whether whole lines of `out` may go round the caches.
+    pub bypasses: bool,
 }
 
 pub struct Blocked {
@@ -44,6 +47,7 @@ pub struct Blocked {
     block_depth: usize,
     /// Whether sums go straight to the output, or gather in a tile first.
     in_place: bool,
+    bypasses: bool,
 }
 
 impl Blocked {
@@ -174,6 +178,9 @@ impl Blocked {
             cuts: [parts, batch_cut, row_cut, column_cut],
             block_depth,
             in_place,
+            bypasses: in_place
+                && k <= block_depth
+                && tuning.bypasses(step.outputs().count(), leaves.dtype),
         }
     }
 }
@@ -247,6 +254,7 @@ impl Kernel for Blocked {
             );
             shifts[OUT] = Line::strided(batches.len(), area as isize);
         }
+        let bypass = Bypass::new(self.tuning.simd, self.bypasses);
         for block in chunks(depth.clone(), self.block_depth) {
             if frame.cancel.is_set() {
                 return;
@@ -268,6 +276,7 @@ impl Kernel for Blocked {
                 batches: shifts,
                 accumulate: block.start > depth.start,
                 has_whole_depth: block.len() == depth.len(),
+                bypasses: bypass.is_on(),
             };
             // SAFETY: the grids lie in their buffers, and only this task has this tile of the output.
             unsafe {

@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 
+use super::super::bypass::Bypass;
 use super::super::cut::{Cut, chunks, pieces_of};
 use super::super::grid::{Grid, Line};
 use super::super::prefetch::prefetch;
@@ -44,6 +45,7 @@ pub struct Elementwise {
     /// Of the rows, and of that axis.
     cuts: [Cut; 2],
     tile: [usize; 2],
+    bypasses: bool,
 }
 
 impl Elementwise {
@@ -81,6 +83,9 @@ impl Elementwise {
         let tiles = (TASK_PRODUCTS / (tile_rows * columns.count())).max(1);
         let across = Cut::evenly(outermost.len, turns * tiles, turns);
         let down = tiles / across.step.div_ceil(turns);
+        // The rows of a square are too short to have ragged ends.
+        let is_whole_lines =
+            (outermost.len * (columns.count() / turns) * dtype.size()).is_multiple_of(CACHE_LINE);
         let is_constant = |own: usize| columns.iter().all(|axis| axis.strides[own] == 0);
         Some(Self {
             places: nest.places,
@@ -92,6 +97,7 @@ impl Elementwise {
             columns,
             outermost,
             tile: [tile_rows, turns],
+            bypasses: (tile_rows == 1 || is_whole_lines) && tuning.bypasses(axes.count(), dtype),
         })
     }
 }
@@ -162,6 +168,7 @@ impl Kernel for Elementwise {
                 held: None,
             }
         });
+        let bypass = Bypass::new(self.tuning.simd, self.bypasses);
         let is_scaled = stages[0].columns.is_strided() && stages[0].columns.stride == 0;
         for rows in chunks(all_rows, self.tile[0]) {
             let lines = [(first, &mut *e), (second, &mut *f), (OUT, &mut *g)]
@@ -177,6 +184,7 @@ impl Kernel for Elementwise {
                     len: full_width / self.tile[1] * turns.len(),
                     ahead: order.map(|own| self.ahead(own, &rows, &turns)),
                     accumulate: false,
+                    bypasses: bypass.is_on(),
                 };
                 for (side, stage) in stages.iter_mut().enumerate().skip(is_scaled.into()) {
                     if !stage.columns.is_contiguous() {

@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 use super::super::cast::same_bits;
 use super::super::grid::Grid;
 use super::super::scratch::Tile;
+use super::super::simd::CACHE_LINE;
 use super::super::transfer::Transfer;
 use super::blocked::{Block, FEW_ROWS};
 use super::leaves::{LOW_ROWS, Leaves, Panel, ROWS};
@@ -91,6 +92,9 @@ pub unsafe fn multiply(
         && rhs_in_place
         && rows.div_ceil(ROWS) * strips.len() <= FEW_PANELS
         && block.batches[OUT].len > 1;
+    let keeps_alignment = block.batches[OUT].is_strided()
+        && out.bytes(block.batches[OUT].stride).unsigned_abs().is_multiple_of(CACHE_LINE);
+    let bypasses = block.bypasses && (!replays || keeps_alignment);
     let mut recorded = SmallVec::<[_; FEW_PANELS]>::new();
     for batch in 0..if replays { 1 } else { block.batches[OUT].len } {
         let grid = |operand: usize| block.grids[operand].shifted(block.batches[operand].at(batch));
@@ -119,6 +123,7 @@ pub unsafe fn multiply(
             width: 0,
             depth: parts * depth,
             accumulate: block.accumulate,
+            bypasses: false,
         };
         for strips in strips.chunks(resident) {
             let first = strips[0].packed_at;
@@ -166,6 +171,12 @@ pub unsafe fn multiply(
                         };
                         job.out_ahead = out.bytes(down + out.columns.at(next.start)) - column;
                     }
+                    job.bypasses = bypasses
+                        && job
+                            .out
+                            .iter()
+                            .fold(strip.width * size, |all, row| all | row.addr())
+                            .is_multiple_of(CACHE_LINE);
                     job.width = parts * strip.width;
                     if rhs_in_place {
                         (job.rhs, job.rhs_step) =

@@ -1,10 +1,11 @@
 //! Products whose largest tensor runs along the result: elementwise and outer ones, scalings, and sums
 //! across memory. All three tensors are used where they lie, in the order of the largest.
 
+use super::super::bypass::Bypass;
 use super::super::cut::{Cut, chunks, pieces_of};
 use super::super::grid::Line;
 use super::super::scratch::Scratch;
-use super::super::{Frame, Kernel, Tuning};
+use super::super::{Frame, Kernel, Simd, Tuning};
 use super::leaves::{Leaves, Stretches};
 use super::nest::{Nest, SHORTEST_RUN};
 use super::parts_for;
@@ -37,6 +38,8 @@ pub struct Runs {
     tile_rows: usize,
     block_depth: usize,
     ahead: [isize; 3],
+    simd: Simd,
+    bypasses: bool,
 }
 
 impl Runs {
@@ -83,6 +86,9 @@ impl Runs {
             depth: [LHS, RHS].map(|own| depth.of(own)),
             tile_rows,
             block_depth,
+            simd: tuning.simd,
+            bypasses: depth.count() <= block_depth
+                && tuning.bypasses(nest.elements(OUT), leaves.dtype),
             ahead: [LHS, RHS, OUT].map(|own| match tuning.prefetch && is_large(own) {
                 true if depth_follows && len <= tile / STREAMS => TILE_BYTES as isize,
                 true => AHEAD,
@@ -133,7 +139,7 @@ impl Kernel for Runs {
             frame.address(self.places[own]).wrapping_offset(skipped * size)
         });
         let [a, b, c, d, e, ..] = &mut scratch.tables;
-        let mut turns = [[0; 2]; DEEPEST_BLOCK];
+        let (bypass, mut turns) = (Bypass::new(self.simd, self.bypasses), [[0; 2]; DEEPEST_BLOCK]);
         for tile in chunks(rows, self.tile_rows) {
             let rows = [(first, &mut *a), (second, &mut *b), (OUT, &mut *c)]
                 .map(|(own, table)| Line::new(&self.rows[own], tile.clone(), table));
@@ -152,6 +158,7 @@ impl Kernel for Runs {
                     len: columns.len(),
                     ahead: order.map(|own| self.ahead[own]),
                     accumulate: block.start > depth.start,
+                    bypasses: bypass.is_on(),
                 };
                 // SAFETY: the views lie in their buffers, and only this task has these outputs.
                 unsafe { self.leaves.stretches[self.strides[first] as usize](&job) };

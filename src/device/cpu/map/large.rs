@@ -1,7 +1,7 @@
 //! Transposes a tensor that is too large to stay in cache. Its tiles have long sides, so that each of their
 //! rows and columns is worth a visit to memory, and they are stored round the caches.
 
-use super::super::cast::copy;
+use super::super::bypass::{Bypass, LEAST_RUN_BYTES};
 use super::super::cut::{Cut, pieces_of};
 use super::super::grid::{Grid, Line};
 use super::super::scratch::Scratch;
@@ -14,8 +14,6 @@ use crate::tensor::Axes;
 const LEAST_BYTES: usize = 3 << 20;
 const SIDE_BYTES: usize = 1024;
 const LONGEST_SIDE: usize = 256;
-/// A shorter run of the output is mostly lines that it shares with its neighbours.
-const LEAST_RUN_BYTES: usize = 256;
 
 pub struct Transposition {
     simd: Simd,
@@ -67,75 +65,16 @@ impl Kernel for Transposition {
                 columns: Line::new(&axes[1], columns.clone(), column_table),
             }
         });
-        let (size, height, width) = (source.dtype.size(), rows.len(), columns.len());
-        // The extra line keeps the rows out of each other's cache sets.
-        let pitch = if target.is_dense() { width } else { width + CACHE_LINE / size };
-        let stage =
-            Grid::dense(tiles[0].get(height * pitch * size), source.dtype, height, width, pitch);
         // The same place in the next run of columns, or a few columns on.
         let ahead = match source.columns.run() {
-            run if run < width => source.bytes(source.columns.at(run) - source.columns.at(0)),
+            run if run < columns.len() => {
+                source.bytes(source.columns.at(run) - source.columns.at(0))
+            }
             _ => source.bytes(source.columns.stride * 16),
         };
-        // SAFETY: the views lie in their buffers, the stage holds the tile, and only this task has it.
-        unsafe {
-            Transfer { simd: self.simd, spare }.copy(stage, source, ahead);
-            store_round_caches(target, stage);
-        }
+        let (bypass, mut transfer) =
+            (Bypass::new(self.simd, true), Transfer { simd: self.simd, spare });
+        // SAFETY: the views lie in their buffers, and only this task has this tile.
+        unsafe { bypass.fill(target, &mut tiles[0], |stage| transfer.copy(stage, source, ahead)) };
     }
-}
-
-/// Writing a line that is not in cache otherwise starts by reading it, and the hardware cannot see that
-/// coming when the lines are scattered.
-///
-/// # Safety
-/// As [`Transfer::copy`], of one dtype. Both have rows of contiguous runs, and `from` is dense if `to` is.
-unsafe fn store_round_caches(mut to: Grid, mut from: Grid) {
-    if to.is_dense() {
-        let count = to.rows.len * to.columns.len;
-        [to, from] = [to, from].map(|own| Grid::dense(own.at(0, 0), own.dtype, 1, count, count));
-    }
-    for run in to.columns.common_runs(from.columns) {
-        for row in 0..to.rows.len {
-            let bytes = run.len() * to.dtype.size();
-            let later = to.at((row + 8).min(to.rows.len - 1), run.start);
-            // SAFETY: the run is contiguous in both grids.
-            unsafe { store_run(to.at(row, run.start), from.at(row, run.start), bytes, later) };
-        }
-    }
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 has the instruction. It orders those stores before whatever reports them done.
-    unsafe {
-        std::arch::x86_64::_mm_sfence()
-    };
-}
-
-/// The ragged ends are stored as usual, so those of a `later` run are prefetched.
-#[cfg(target_arch = "x86_64")]
-unsafe fn store_run(target: *mut u8, source: *const u8, bytes: usize, later: *const u8) {
-    use std::arch::x86_64::{_mm_loadu_si128, _mm_stream_si128};
-
-    for end in [later, later.wrapping_add(bytes)] {
-        if !end.addr().is_multiple_of(CACHE_LINE) {
-            super::super::prefetch::prefetch(end, 0);
-        }
-    }
-    let start = (target.addr().wrapping_neg() % CACHE_LINE).min(bytes);
-    let end = bytes - (bytes - start) % CACHE_LINE;
-    // SAFETY: as the caller promises, and the lines between `start` and `end` are aligned.
-    unsafe {
-        copy(target, source, start);
-        for line in (start..end).step_by(CACHE_LINE) {
-            for at in [line, line + 16, line + 32, line + 48] {
-                _mm_stream_si128(target.add(at).cast(), _mm_loadu_si128(source.add(at).cast()));
-            }
-        }
-        copy(target.add(end), source.add(end), bytes - end);
-    }
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-unsafe fn store_run(target: *mut u8, source: *const u8, bytes: usize, _: *const u8) {
-    // SAFETY: as the caller promises.
-    unsafe { copy(target, source, bytes) }
 }

@@ -6,6 +6,7 @@ mod leaves;
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::bypass::Bypass;
 use super::cast::{cast, same_bits, splat};
 use super::cut::{Cut, chunks, pieces_of};
 use super::grid::{Grid, Line};
@@ -51,6 +52,7 @@ pub fn lower(step: &Map, tuning: Tuning, lowering: &mut Lowering<Launch>) {
             .filter(|stride| step.axes.len() <= 1 && matches!(stride, 0 | 1)),
     };
     let widest = step.code.iter().map(|line| line.dtype.size()).max().unwrap_or(1);
+    let in_place = step.inputs.iter().any(|input| input.buffer == step.output.buffer);
     let kernel = MapKernel {
         inputs: step
             .inputs
@@ -59,7 +61,8 @@ pub fn lower(step: &Map, tuning: Tuning, lowering: &mut Lowering<Launch>) {
             .map(|(index, &place)| operand(index, place))
             .collect(),
         output: operand(Map::OUTPUT, step.output),
-        in_place: step.inputs.iter().any(|input| input.buffer == step.output.buffer),
+        in_place,
+        bypasses: !in_place && tuning.bypasses(step.axes.count(), step.output.dtype),
         code: step.code.iter().map(|line| prepare(line, step, tuning)).collect(),
         tuning,
         cuts: [row_cut, Cut::every(columns.count(), (task / row_cut.step).next_multiple_of(width))],
@@ -137,6 +140,7 @@ struct MapKernel {
     output: Operand,
     /// Whether the output is also read, so that no leaf may write straight to it.
     in_place: bool,
+    bypasses: bool,
     /// With each value's dtype and register.
     code: Vec<(Action, DType, usize)>,
     tuning: Tuning,
@@ -152,17 +156,18 @@ impl Kernel for MapKernel {
 
     unsafe fn run(&self, task: usize, frame: &Frame, scratch: &mut Scratch) {
         let [all_rows, all_columns] = pieces_of(self.cuts, task);
+        let bypass = Bypass::new(self.tuning.simd, self.bypasses);
         for columns in chunks(all_columns, self.tile[1]) {
             for rows in chunks(all_rows.clone(), self.tile[0]) {
                 // SAFETY: only this task has this tile.
-                unsafe { self.run_tile(&[rows, columns.clone()], frame, scratch) };
+                unsafe { self.run_tile(&[rows, columns.clone()], &bypass, frame, scratch) };
             }
         }
     }
 }
 
 impl MapKernel {
-    unsafe fn run_tile(&self, tile: &Tile, frame: &Frame, scratch: &mut Scratch) {
+    unsafe fn run_tile(&self, tile: &Tile, bypass: &Bypass, frame: &Frame, scratch: &mut Scratch) {
         let Scratch { tiles, tables, spare } = scratch;
         let [output_tables, input_tables, ..] = tables.as_chunks_mut::<2>().0 else {
             unreachable!("there are more tables")
@@ -174,7 +179,7 @@ impl MapKernel {
         let dense = |base, dtype| Grid::dense(base, dtype, height, width, width);
         let registers = tiles[0].get(MAP_REGISTERS * self.register_bytes);
         let straight = match self.output.flat(frame, tile) {
-            _ if self.in_place => None,
+            _ if self.in_place || self.bypasses => None,
             Some((start, _)) => Some(start),
             None => Some(self.output.grid(frame, tile, output_tables))
                 .filter(Grid::is_dense)
@@ -195,7 +200,7 @@ impl MapKernel {
                 match action {
                     Action::Load(input) => {
                         let (input, own) = (&self.inputs[*input], self.inputs[*input].place.dtype);
-                        let may_stay = !is_last && same_bits(own, dtype);
+                        let may_stay = (!is_last || self.bypasses) && same_bits(own, dtype);
                         let mut contiguous = |start| match may_stay {
                             true => {
                                 home = start;
@@ -216,10 +221,12 @@ impl MapKernel {
                                 let source = input.grid(frame, tile, input_tables);
                                 if is_last && height == 1 && dtype == self.output.place.dtype {
                                     // Only a transposition needs a tile, to scatter one side at a time.
-                                    return transfer.copy(
-                                        self.output.grid(frame, tile, output_tables),
+                                    let target = self.output.grid(frame, tile, output_tables);
+                                    return bypass.copy(
+                                        target,
                                         source,
-                                        0,
+                                        &mut tiles[1],
+                                        &mut transfer,
                                     );
                                 } else if source.is_dense() {
                                     contiguous(source.at(0, 0));
@@ -250,11 +257,8 @@ impl MapKernel {
                     }
                 }
                 if is_last && last_home.is_none() {
-                    transfer.copy(
-                        self.output.grid(frame, tile, output_tables),
-                        dense(home, dtype),
-                        0,
-                    );
+                    let target = self.output.grid(frame, tile, output_tables);
+                    bypass.copy(target, dense(home, dtype), &mut tiles[1], &mut transfer);
                 }
             }
             values[index].write(home);

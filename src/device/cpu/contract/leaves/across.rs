@@ -1,10 +1,15 @@
 //! Sums across memory, in which each lane has an output of its own.
 
+use std::ops::Range;
+
+use super::super::super::bypass::{self, LEAST_RUN_BYTES, whole_lines};
 use super::super::super::grid::Line;
 use super::super::super::prefetch::prefetch;
 use super::super::super::simd::CACHE_LINE;
 use super::super::vector::Vector;
 use super::{put, take};
+
+const ENDS_AHEAD: usize = 4096;
 
 /// `sums[lane] = sum(lhs[row][lane] * rhs[row][lane])`, over `depth` rows.
 pub struct Lanewise {
@@ -27,6 +32,8 @@ pub struct Stretches<'a> {
     pub len: usize,
     pub ahead: [isize; 3],
     pub accumulate: bool,
+    /// Whether whole lines go round the caches. Never if they accumulate.
+    pub bypasses: bool,
 }
 
 // SAFETY, of every block below: the job describes live memory, and no lane past it is touched.
@@ -57,34 +64,100 @@ pub unsafe fn lanewise<V: Vector>(job: &Lanewise) {
 
 #[inline(always)]
 pub unsafe fn stretches<V: Vector, const SCALED: bool>(job: &Stretches) {
-    let job = &Stretches { ..*job };
+    let (job, size) = (&Stretches { ..*job }, size_of::<V::Number>());
+    let bytes = job.len * size;
+    // A ragged end is stored as usual, and would hold up the stores behind it. Rows mostly follow each other.
+    let later_end = if job.bypasses { bytes + ENDS_AHEAD.next_multiple_of(bytes) } else { 0 };
     unsafe {
         for row in 0..job.rows[0].len {
             let start =
                 |own: usize| job.bases[own].cast::<V::Number>().offset(job.rows[own].at(row));
-            let (starts, mut at) = ([start(0), start(1), start(2)], 0);
-            while at + 4 * V::LANES <= job.len {
-                at += stretch::<V, SCALED, 4>(job, starts, at, None);
+            let starts = [start(0), start(1), start(2)];
+            let out = starts[2].cast::<u8>();
+            let lines = whole_lines(out, bytes);
+            if !job.bypasses || lines.len() < bytes.min(LEAST_RUN_BYTES) {
+                along::<V, SCALED, false>(job, starts, 0..job.len);
+                continue;
             }
-            while at + V::LANES <= job.len {
-                at += stretch::<V, SCALED, 1>(job, starts, at, None);
+            if lines.len() < bytes {
+                prefetch(out, later_end as isize);
             }
-            if at < job.len {
-                stretch::<V, SCALED, 1>(job, starts, at, Some(job.len - at));
-            }
+            ragged_end::<V, SCALED>(job, starts, 0..lines.start / size);
+            along::<V, SCALED, true>(job, starts, lines.start / size..lines.end / size);
+            ragged_end::<V, SCALED>(job, starts, lines.end / size..job.len);
+        }
+    }
+}
+
+/// Less than a line. A masked store or a prefetch would bring the lines beside it into the cache.
+#[inline(always)]
+unsafe fn ragged_end<V: Vector, const SCALED: bool>(
+    job: &Stretches,
+    starts: [*mut V::Number; 3],
+    Range { start: mut at, end }: Range<usize>,
+) {
+    while at < end {
+        let count = V::LANES.min(end - at);
+        unsafe {
+            let sum = sums::<V, SCALED, 1>(job, starts, at, (count < V::LANES).then_some(count));
+            starts[2].add(at).copy_from_nonoverlapping(sum.as_ptr().cast(), count);
+        }
+        at += count;
+    }
+}
+
+/// Part of one row, which is whole lines if it `BYPASSES` the caches.
+#[inline(always)]
+unsafe fn along<V: Vector, const SCALED: bool, const BYPASSES: bool>(
+    job: &Stretches,
+    starts: [*mut V::Number; 3],
+    Range { start: mut at, end }: Range<usize>,
+) {
+    unsafe {
+        while at + 4 * V::LANES <= end {
+            at += stretch::<V, SCALED, BYPASSES, 4>(job, starts, at, None);
+        }
+        while at + V::LANES <= end {
+            at += stretch::<V, SCALED, BYPASSES, 1>(job, starts, at, None);
+        }
+        if !BYPASSES && at < end {
+            stretch::<V, SCALED, false, 1>(job, starts, at, Some(end - at));
         }
     }
 }
 
 /// So many vectors of one row from `at` on, or `only` a few lanes. Gives the numbers done.
 #[inline(always)]
-unsafe fn stretch<V: Vector, const SCALED: bool, const VECTORS: usize>(
+unsafe fn stretch<V: Vector, const SCALED: bool, const BYPASSES: bool, const VECTORS: usize>(
     job: &Stretches,
-    [lhs, rhs, out]: [*mut V::Number; 3],
+    starts: [*mut V::Number; 3],
     at: usize,
     only: Option<usize>,
 ) -> usize {
-    let starts_line = |v: usize| (v * size_of::<V>()).is_multiple_of(CACHE_LINE);
+    unsafe {
+        let sums = sums::<V, SCALED, VECTORS>(job, starts, at, only);
+        for v in 0..VECTORS {
+            let to = starts[2].add(at + v * V::LANES);
+            if BYPASSES {
+                bypass::store(sums[v], to.cast());
+                continue;
+            }
+            if starts_line::<V>(v) {
+                prefetch(to, job.ahead[2]);
+            }
+            put(sums[v], to, only, job.accumulate);
+        }
+    }
+    VECTORS * V::LANES
+}
+
+#[inline(always)]
+unsafe fn sums<V: Vector, const SCALED: bool, const VECTORS: usize>(
+    job: &Stretches,
+    [lhs, rhs, _]: [*mut V::Number; 3],
+    at: usize,
+    only: Option<usize>,
+) -> [V; VECTORS] {
     unsafe {
         let mut sums = [V::splat(Default::default()); VECTORS];
         for &[lhs_turn, rhs_turn] in job.turns {
@@ -92,7 +165,7 @@ unsafe fn stretch<V: Vector, const SCALED: bool, const VECTORS: usize>(
                 let along = at + v * V::LANES;
                 let a = lhs.offset(lhs_turn).add(if SCALED { 0 } else { along });
                 let b = rhs.offset(rhs_turn).add(along);
-                if starts_line(v) {
+                if starts_line::<V>(v) {
                     prefetch(b, job.ahead[1]);
                     if !SCALED {
                         prefetch(a, job.ahead[0]);
@@ -102,13 +175,11 @@ unsafe fn stretch<V: Vector, const SCALED: bool, const VECTORS: usize>(
                     .add_product(if SCALED { V::splat(*a) } else { take(a, only) }, take(b, only));
             }
         }
-        for v in 0..VECTORS {
-            let to = out.add(at + v * V::LANES);
-            if starts_line(v) {
-                prefetch(to, job.ahead[2]);
-            }
-            put(sums[v], to, only, job.accumulate);
-        }
+        sums
     }
-    VECTORS * V::LANES
+}
+
+#[inline(always)]
+fn starts_line<V>(vector: usize) -> bool {
+    (vector * size_of::<V>()).is_multiple_of(CACHE_LINE)
 }

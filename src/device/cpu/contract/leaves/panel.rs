@@ -1,5 +1,6 @@
 //! The kernel of a blocked matrix product.
 
+use super::super::super::bypass;
 use super::super::super::prefetch::prefetch;
 use super::super::super::real::Real;
 use super::super::super::simd::{CACHE_LINE, Simd, multiversion, opaque};
@@ -27,6 +28,8 @@ pub struct Panel {
     pub width: usize,
     pub depth: usize,
     pub accumulate: bool,
+    /// Whether the results go round the caches. Each row is then whole lines, and does not accumulate.
+    pub bypasses: bool,
 }
 
 type Sums<V, const VECTORS: usize, const HEIGHT: usize> = [[V; VECTORS]; HEIGHT];
@@ -51,7 +54,9 @@ unsafe fn of_height<V: Vector, const VECTORS: usize, const PARTIAL: bool, const 
     let tail = PARTIAL.then(|| job.width - (VECTORS - 1) * V::LANES);
     let (lhs, mut along, mut rhs) = (job.lhs, 0, job.rhs);
     unsafe {
-        (0..ROWS).for_each(|row| prefetch_lines::<V, VECTORS>(job.out[row], job.out_ahead));
+        if !job.bypasses {
+            (0..ROWS).for_each(|row| prefetch_lines::<V, VECTORS>(job.out[row], job.out_ahead));
+        }
         let mut sums = [[V::splat(Default::default()); VECTORS]; HEIGHT];
         let mut left = job.depth;
         while left > 0 {
@@ -77,7 +82,7 @@ pub unsafe fn packed_panel<V: Vector, const VECTORS: usize>(job: &Panel) {
     let (size, pitch) = (size_of::<V::Number>() as isize, size_of::<[V; VECTORS]>());
     let (lhs, mut along, mut rhs) = (job.lhs, 0, job.rhs);
     let (end, line) = (job.depth as isize * size, CACHE_LINE as isize);
-    let mut outputs = job.out.iter();
+    let mut outputs = job.out[..if job.bypasses { 0 } else { ROWS }].iter();
     unsafe {
         let mut sums = [[V::splat(Default::default()); VECTORS]; ROWS];
         while along + line <= end {
@@ -148,7 +153,12 @@ unsafe fn store<V: Vector, const VECTORS: usize, const HEIGHT: usize>(
         if row < job.rows {
             for v in 0..VECTORS {
                 let to = job.out[row].cast::<V::Number>().wrapping_add(v * V::LANES);
-                unsafe { put(sums[row][v], to, tail.filter(|_| v == VECTORS - 1), job.accumulate) };
+                match tail {
+                    None if job.bypasses => unsafe { bypass::store(sums[row][v], to.cast()) },
+                    _ => unsafe {
+                        put(sums[row][v], to, tail.filter(|_| v == VECTORS - 1), job.accumulate)
+                    },
+                }
             }
         }
     }

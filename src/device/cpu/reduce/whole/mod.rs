@@ -5,6 +5,7 @@ mod formulas;
 mod walk;
 
 use super::super::bundle::{self, BLOCK, Bundle, MOST_LANES, for_bundles};
+use super::super::bypass::Bypass;
 use super::super::cut::{Cut, pieces_of};
 use super::super::grid::Grid;
 use super::super::prefetch::FAR;
@@ -177,6 +178,8 @@ impl Kernel for Whole {
         let tiles = self.tiles_per_task.piece(task);
         let [last_slabs, last_columns] = pieces_of(self.cuts, tiles.end - 1);
         let task_end = (last_slabs.end - 1) * whole_width + last_columns.end;
+        let bypasses = self.tuning.bypasses(all_slabs.total * whole_width, output.dtype);
+        let bypass = Bypass::new(self.tuning.simd, bypasses);
         for tile in tiles {
             let [slabs, columns] = pieces_of(self.cuts, tile);
             let (rows, width, count) =
@@ -208,7 +211,8 @@ impl Kernel for Whole {
             }
             let mut results = target;
             // Extra results may land where this task has yet to write.
-            if output.dtype != dtype || first_result + count + extra_results > task_end {
+            if bypasses || output.dtype != dtype || first_result + count + extra_results > task_end
+            {
                 let stage = scratch.tiles[1].get((count + extra_results) * dtype.size());
                 results = Grid::dense(stage, dtype, 1, count, count);
             }
@@ -235,7 +239,7 @@ impl Kernel for Whole {
             unsafe {
                 (self.leaf)(&self.method, &tile);
                 if results.at(0, 0) != target.at(0, 0) {
-                    transfer.copy(target, results, 0);
+                    bypass.copy(target, results, &mut scratch.tiles[2], &mut transfer);
                 }
             }
         }
