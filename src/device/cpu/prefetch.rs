@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::simd::{CACHE_LINE, opaque_address};
+use crate::memory::is_amd;
 
 /// How far ahead of a sequential read to prefetch.
 pub(super) const STREAM_AHEAD: isize = 4096;
@@ -41,11 +42,15 @@ const FAR_BLOCK: usize = 32 << 10;
 /// flight. AMD's then read at as little as half of their speed.
 static TAKES_STREAMS: AtomicBool = AtomicBool::new(false);
 
-/// Chooses how [`prefetch_far`] asks, for the whole process.
+/// Chooses how memory is read, for the whole process.
 pub(super) fn adapt_to_cpu() {
-    // Only AMD's cores have this extension.
-    #[cfg(target_arch = "x86_64")]
-    TAKES_STREAMS.store(!std::arch::is_x86_feature_detected!("sse4a"), Relaxed);
+    TAKES_STREAMS.store(!is_amd(), Relaxed);
+}
+
+/// Whether several distant streams are read more quickly than one.
+#[inline(always)]
+pub(super) fn takes_streams() -> bool {
+    TAKES_STREAMS.load(Relaxed)
 }
 
 /// Asks for `LINES` lines, of at most eight, from the block that `address` is in. A reader that passes
@@ -53,7 +58,7 @@ pub(super) fn adapt_to_cpu() {
 #[inline(always)]
 pub(super) fn prefetch_far<const LINES: usize>(address: *const u8) {
     const STREAMS: usize = 8;
-    if !TAKES_STREAMS.load(Relaxed) {
+    if !takes_streams() {
         return (0..LINES).for_each(|line| prefetch_later(address.wrapping_add(line * CACHE_LINE)));
     }
     let address = opaque_address(address);

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::ops::Add;
 
-use super::super::prefetch::{prefetch, prefetch_far};
+use super::super::prefetch::{prefetch, prefetch_far, takes_streams};
 use super::super::simd::{CACHE_LINE, opaque};
 use super::block::{Ahead, Block, Filter, Rows, lanes_of, turn};
 use super::fold::{FIELD_BYTES, Fields, Fold};
@@ -16,6 +16,8 @@ use crate::tensor::Element;
 /// How far ahead to prefetch, in all the rows of a group together. Eight rows that are each a little
 /// ahead keep memory busier than one that is far ahead, and they cannot evict each other.
 const LEAD_BYTES: usize = 4096;
+/// The same, for a CPU that does not follow so many streams by itself.
+const LONG_LEAD_BYTES: usize = 16 << 10;
 
 /// The rows of a short group, as pairs and points in space have.
 const FEW: usize = 4;
@@ -99,13 +101,14 @@ impl<'a, F: Fold, K: Filter, const N: usize> Band<'a, F, K, N> {
         // Picked rows are too scattered for the hardware to follow, and so need a longer lead.
         let is_cold = block.items.ahead.is_some_and(|ahead| ahead.is_cold)
             && (block.picked.is_empty() || block.width * size > LEAD_BYTES / 2);
+        let lead_bytes = if takes_streams() { LEAD_BYTES } else { LONG_LEAD_BYTES };
         Self {
             block,
             items,
             rows,
             ahead: block.items.ahead,
             next,
-            lead: block.width.min(pick(is_cold, LEAD_BYTES / N / size, usize::MAX)),
+            lead: block.width.min(pick(is_cold, lead_bytes / N / size, usize::MAX)),
             mask: block.mask.unwrap_or(block.items).below(first).joined(gap),
             position: block.position + first as i64 * block.spacing,
             filter,

@@ -109,9 +109,13 @@ impl Kernel for Folding {
     unsafe fn run(&self, task: usize, frame: &Frame, scratch: &mut Scratch) {
         let Reduction { geometry, fold, .. } = &*self.0;
         let tiles = geometry.tiles_per_task();
-        let part = task / tiles.count();
+        // Neighbouring tasks have neighbouring memory.
+        let (part, own_tiles) = match geometry.along_rows && geometry.reduced.len() == 1 {
+            true => (task % geometry.parts.count(), task / geometry.parts.count()),
+            false => (task / tiles.count(), task % tiles.count()),
+        };
         let [states, others] = [0, 1].map(|tile| States(scratch.tiles[tile].get(STATES_BYTES)));
-        for tile in tiles.piece(task % tiles.count()) {
+        for tile in tiles.piece(own_tiles) {
             let outputs = geometry.outputs(tile);
             self.0.prefetch_results(&outputs, frame);
             // SAFETY: a tile has at most `MOST_LANES` lanes, and only this task has this part of it.

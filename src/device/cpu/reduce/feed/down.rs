@@ -6,8 +6,9 @@ use super::super::super::Frame;
 use super::super::super::cast::same_bits;
 use super::super::super::cut::chunks;
 use super::super::super::grid::{Grid, Line};
-use super::super::super::prefetch::{FAR, STREAM_AHEAD};
+use super::super::super::prefetch::{FAR, STREAM_AHEAD, takes_streams};
 use super::super::super::scratch::Scratch;
+use super::super::super::simd::Level;
 use super::super::Reduction;
 use super::super::block::{Block, Rows};
 use super::super::geometry::{Geometry, stage_items};
@@ -66,7 +67,10 @@ pub unsafe fn absorb(
         || mask.is_none_or(|(_, columns)| {
             in_runs && is_matrix(columns, mask_stride) && !step.method.skip_nan
         });
+    // The baseline reads as Intel's cores like, so that any machine can test that way.
+    let takes_streams = takes_streams() || reduction.tuning.simd.level() == Level::Baseline;
     let may_spread = reduction.tuning.prefetch
+        && takes_streams
         && in_place
         && mask_in_place
         && !picks_rows
@@ -123,8 +127,12 @@ pub unsafe fn absorb(
                     if in_place { GROUP } else { most },
                 ),
             };
-            let is_far =
-                near != 0 && in_runs && !is_spread && !picks_rows && is_stream(source, reduction);
+            let is_far = near != 0
+                && in_runs
+                && !is_spread
+                && !picks_rows
+                && (takes_streams || !in_place)
+                && is_stream(source, reduction);
             let ahead = if is_far { FAR } else { near };
             let lanes = Lanes { reduction, states, at: strip * lanes, width, is_spread };
             if picks_rows && in_place {
