@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::{Cost, Place};
-use crate::tensor::{Axes, Class, DType, Scalar};
+use crate::tensor::{Axes, Axis, Class, DType, Scalar};
 
 // With these, a map's description just fits the 4 KiB that a CUDA kernel's arguments may take.
 pub const MAP_INPUTS: usize = 8;
@@ -151,12 +151,17 @@ impl Map {
     }
 
     /// Columns follow the output through memory. Rows, if the first input runs another way, follow it.
-    /// Columns take in further axes until there are `side` of them.
-    pub fn rows_and_columns(&self, side: usize) -> (MapAxes, MapAxes) {
+    /// Columns take in further axes until there are `side` of them. A run that both have, of fewer than
+    /// `short_bytes`, counts for as little as one element.
+    pub fn rows_and_columns(&self, side: usize, short_bytes: usize) -> (MapAxes, MapAxes) {
         let axes = self.axes.in_order_of(Self::OUTPUT);
-        let finest = axes.finest_stride(0);
+        let Axis { len, strides } = axes.inner();
+        let is_unit =
+            strides[0] == 1 && len * self.output.dtype.size() < short_bytes && axes.len() > 2;
+        let finest = if is_unit { axes.outer().finest_stride(0) } else { axes.finest_stride(0) };
         let conflict = axes.iter().position(|axis| axis.strides[0].unsigned_abs() == finest);
-        let Some(conflict) = conflict.filter(|&axis| axis + 1 < axes.len()) else {
+        let Some(conflict) = conflict.filter(|&axis| axis + 1 + usize::from(is_unit) < axes.len())
+        else {
             return (Axes::default(), axes);
         };
         let mut first_column = axes.len();

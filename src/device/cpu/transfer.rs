@@ -55,14 +55,18 @@ impl Transfer<'_> {
             } else if from.rows.crosses_runs() && to.rows.is_strided() && to.columns.is_contiguous()
             {
                 self.transpose_across_runs(to, from);
+            } else if run(to.columns, from.columns) >= 2 && to.rows.len >= WORTHWHILE_RUN {
+                self.copy_runs(to, from, ahead);
+            } else if run(to.rows, from.rows) >= 2 && to.columns.len >= WORTHWHILE_RUN {
+                self.copy_runs(to.transposed(), from.transposed(), ahead);
             } else if is_scattered(to, from) {
                 copy_scattered(to, from);
             } else if is_scattered(to.transposed(), from.transposed()) {
                 copy_scattered(to.transposed(), from.transposed());
             } else if to.columns.len >= to.rows.len.min(16) {
-                copy_elements(to, from, 0);
+                copy_elements(to, from, ahead);
             } else {
-                copy_elements(to.transposed(), from.transposed(), 0);
+                copy_elements(to.transposed(), from.transposed(), ahead);
             }
         }
     }
@@ -72,8 +76,11 @@ impl Transfer<'_> {
         for run in to.columns.common_runs(from.columns) {
             let bytes = run.len() * from.dtype.size();
             let short = match bytes {
-                _ if !plain || !to.rows.is_strided() || !from.rows.is_strided() => None,
-                8..=16 => Some(copy_short_rows::<8> as unsafe fn(_, _, _, _)),
+                _ if !plain => None,
+                1..=2 => Some(copy_short_rows::<1> as unsafe fn(&_, &_, _, _)),
+                3..=4 => Some(copy_short_rows::<2> as _),
+                5..=8 => Some(copy_short_rows::<4> as _),
+                9..=16 => Some(copy_short_rows::<8> as _),
                 17..=32 => Some(copy_short_rows::<16> as _),
                 33..=64 => Some(copy_short_rows::<32> as _),
                 65..=128 => Some(copy_short_rows::<64> as _),
@@ -81,9 +88,8 @@ impl Transfer<'_> {
                 _ => None,
             };
             if let Some(copy_rows) = short {
-                let start = |grid: Grid| (grid.at(0, run.start), grid.bytes(grid.rows.stride));
                 // SAFETY: the run is contiguous in both grids.
-                unsafe { copy_rows(start(to), start(from), [to.rows.len, bytes], ahead) };
+                unsafe { copy_rows(&to, &from, [run.start, bytes], ahead) };
                 continue;
             }
             for row in 0..to.rows.len {
@@ -177,22 +183,37 @@ impl Transfer<'_> {
     }
 }
 
-/// Rows of one to two times `HALF` bytes, for which calling `memcpy` costs more than the copy. Each
-/// side is its first row and its pitch.
+/// One to two times `HALF` bytes of each row from a `column` on, for which calling `memcpy` costs more than
+/// the copy.
 unsafe fn copy_short_rows<const HALF: usize>(
-    to: (*mut u8, isize),
-    from: (*mut u8, isize),
-    [rows, bytes]: [usize; 2],
+    to: &Grid,
+    from: &Grid,
+    [column, bytes]: [usize; 2],
     ahead: isize,
 ) {
-    for row in 0..rows as isize {
-        let (target, source) =
-            (to.0.wrapping_offset(row * to.1), from.0.wrapping_offset(row * from.1));
+    let copy = |target: *mut u8, source: *mut u8| {
         prefetch_span(source, 2 * HALF, ahead);
         for start in [0, bytes - HALF] {
             // SAFETY: as the caller promises.
             unsafe { target.add(start).copy_from_nonoverlapping(source.add(start), HALF) };
         }
+    };
+    let (size, rows) = (to.dtype.size() as isize, [to.rows, from.rows]);
+    let [target, source] =
+        [to, from].map(|own| own.base.wrapping_offset(own.columns.at(column) * size));
+    if rows.iter().all(Line::is_strided) {
+        let [(target, to_pitch), (source, from_pitch)] = [(target, rows[0]), (source, rows[1])]
+            .map(|(base, rows)| (base.wrapping_offset(rows.at(0) * size), rows.stride * size));
+        for row in 0..rows[0].len as isize {
+            copy(target.wrapping_offset(row * to_pitch), source.wrapping_offset(row * from_pitch));
+        }
+        return;
+    }
+    for row in 0..rows[0].len {
+        copy(
+            target.wrapping_offset(rows[0].at(row) * size),
+            source.wrapping_offset(rows[1].at(row) * size),
+        );
     }
 }
 
@@ -235,7 +256,7 @@ unsafe fn copy_scattered(to: Grid, from: Grid) {
     unsafe { copy_elements(to, from, ahead) }
 }
 
-/// Row by row, one element at a time.
+/// Row by row, one element at a time. Prefetches as [`Transfer::copy`] does.
 ///
 /// # Safety
 /// As [`Transfer::copy`], and the dtypes have one size.

@@ -282,7 +282,7 @@ impl Direct {
             let grid = grids[side];
             let next = match self.depth[side].count() > depth {
                 _ if !self.tuning.prefetch => 0,
-                true if grid.columns.is_contiguous() => {
+                true if grid.columns.is_contiguous() || self.cuts[0].step > 8 * depth => {
                     grid.bytes(grid.rows.stride * depth as isize)
                 }
                 _ => grid.bytes(grid.columns.stride * width as isize),

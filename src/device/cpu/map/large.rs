@@ -8,6 +8,7 @@ use super::super::scratch::Scratch;
 use super::super::simd::{CACHE_LINE, Simd};
 use super::super::transfer::Transfer;
 use super::super::{Frame, Kernel};
+use super::SHORT_RUN_BYTES;
 use crate::program::{Map, Place};
 use crate::tensor::Axes;
 
@@ -30,7 +31,7 @@ impl Transposition {
             return None;
         }
         let side = (SIDE_BYTES / size).min(LONGEST_SIDE);
-        let (rows, columns) = step.rows_and_columns(side);
+        let (rows, columns) = step.rows_and_columns(side, SHORT_RUN_BYTES);
         let run = columns.of(Map::OUTPUT).inner();
         if rows.count() * size < CACHE_LINE
             || run.strides != [1]

@@ -24,13 +24,15 @@ const COPY_TILE: usize = 4096;
 const REGISTER_TILE: usize = 512;
 /// The side of a tile that is read one way and written the other.
 const SQUARE: usize = 64;
+/// A shorter run is not worth a visit to memory, and so is moved in such tiles.
+const SHORT_RUN_BYTES: usize = 128;
 const TASK: usize = 1 << 16;
 
 pub fn lower(step: &Map, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     if let Some(kernel) = large::Transposition::new(step, tuning.simd) {
         return lowering.push(Launch::new(kernel, tuning), &[step.inputs[0], step.output], None);
     }
-    let (mut rows, mut columns) = step.rows_and_columns(SQUARE);
+    let (mut rows, mut columns) = step.rows_and_columns(SQUARE, SHORT_RUN_BYTES);
     let (only_moves, turns_tiles) = (step.code.len() == 1, !rows.is_empty());
     let tile = if only_moves || turns_tiles { COPY_TILE } else { REGISTER_TILE };
     let width = if turns_tiles { SQUARE.max(tile / rows.count()) } else { tile };

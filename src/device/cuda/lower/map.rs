@@ -39,7 +39,7 @@ impl Lower<'_> {
     fn copy(&mut self, step: &Map, seconds: f64) -> Result<()> {
         let dtype = step.output.dtype;
         let tile = if dtype.size() <= 4 { 64 } else { 32 };
-        let (mut rows, mut columns) = step.rows_and_columns(tile);
+        let (mut rows, mut columns) = step.rows_and_columns(tile, 0);
         // A tile that is mostly empty is worse than reads that the cache has to gather.
         let across = rows.count() >= 8 && columns.count() >= 8;
         if !across {
