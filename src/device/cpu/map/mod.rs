@@ -3,6 +3,8 @@
 mod complex;
 mod large;
 mod leaves;
+#[cfg(target_arch = "x86_64")]
+mod shuffle;
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -29,6 +31,10 @@ const SHORT_RUN_BYTES: usize = 128;
 const TASK: usize = 1 << 16;
 
 pub fn lower(step: &Map, tuning: Tuning, lowering: &mut Lowering<Launch>) {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(kernel) = shuffle::Shuffle::new(step, tuning.simd) {
+        return lowering.push(Launch::new(kernel, tuning), &[step.inputs[0], step.output], None);
+    }
     if let Some(kernel) = large::Transposition::new(step, tuning.simd) {
         return lowering.push(Launch::new(kernel, tuning), &[step.inputs[0], step.output], None);
     }
