@@ -100,6 +100,7 @@ impl Cpu {
             prefetch: cost.bytes > WORTH_PREFETCHING,
             copy_bytes: self.copy_bytes,
             bypass_bytes: self.bypass_bytes,
+            rewrites: 0,
         };
         match step {
             Step::Map(step) => map::lower(step, tuning, lowering),
@@ -171,6 +172,8 @@ struct Tuning {
     /// The most that a tensor may be copied at a time, if that is only for speed.
     copy_bytes: usize,
     bypass_bytes: usize,
+    /// How often the step has been exchanged for quicker ones on its way here.
+    rewrites: usize,
 }
 
 impl Tuning {

@@ -57,6 +57,8 @@ const SHORT_SUM: usize = 8;
 const LONG_RUN: usize = 32;
 /// A program of so many is not given more for the sake of speed. They are outside the memory budget.
 const MANY_KERNELS: usize = 4096;
+/// Nothing else proves that two rewrites never undo each other, which would overflow the stack.
+const MOST_REWRITES: usize = 6;
 /// The longest run of an axis that is interleaved with another, if its length divides well.
 const WOVEN_RUN: usize = 32;
 /// Enough to fill the lanes with one element of each.
@@ -71,7 +73,8 @@ enum Driver {
 }
 
 pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
-    let nest = Nest::of(step);
+    let may_rewrite = tuning.rewrites < MOST_REWRITES;
+    let (nest, tuning) = (Nest::of(step), Tuning { rewrites: tuning.rewrites + 1, ..tuning });
     let has_long_runs = nest.as_ref().and_then(Nest::run).is_some_and(|run| run.len >= LONG_RUN);
     if let Some(launch) =
         small_products(step, tuning).filter(|_| !(has_long_runs && step.depth.is_empty()))
@@ -81,7 +84,8 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     if let Some(kernel) = Queries::new(step, tuning) {
         return lowering.push(Launch::new(kernel, tuning), &step.places, None);
     }
-    if let Some(axis) = crossing_axis(step).or_else(|| outlying_axis(step)) {
+    if let Some(axis) = crossing_axis(step).or_else(|| outlying_axis(step)).filter(|_| may_rewrite)
+    {
         let len = step.depth[axis].len;
         let (partial, total) = step.in_slices(axis, room_for(len, step, lowering));
         lower(&partial, tuning, lowering);
@@ -89,7 +93,7 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     }
     let oriented = RowProduct::oriented(step, tuning);
     if let Some(nest) = nest.filter(|_| oriented.is_none()) {
-        if let Some((arranged, moved)) = nest.arranged() {
+        if let Some((arranged, moved)) = nest.arranged().filter(|_| may_rewrite) {
             return lower_arranged(step, [nest, arranged], moved, tuning, lowering);
         }
         // A panel does several short rows of an outer product at once.
@@ -105,8 +109,9 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
             return lowering.push(Launch::new(kernel, tuning), &step.places, None);
         }
     }
+    let may_relay = may_rewrite && lowering.kernels() < MANY_KERNELS;
     if oriented.is_none()
-        && lowering.kernels() < MANY_KERNELS
+        && may_relay
         && let Some((order, slabs)) = Order::of_crossed_vectors(step, tuning)
     {
         return lower_in_slabs(step, order, slabs, tuning, lowering);
@@ -115,7 +120,7 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
         || direct_walk(step)
             .is_some_and(|walk| walk == Walk::AlongDepth || step.depth.count() < SHORT_SUM);
     if !suits_as_it_lies
-        && lowering.kernels() < MANY_KERNELS
+        && may_relay
         && let Some((order, slabs)) = Order::wanted(step, tuning)
     {
         return lower_in_slabs(step, order, slabs, tuning, lowering);
