@@ -93,7 +93,7 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     }
     let oriented = RowProduct::oriented(step, tuning);
     if let Some(nest) = nest.filter(|_| oriented.is_none()) {
-        if let Some((arranged, moved)) = nest.arranged().filter(|_| may_rewrite) {
+        if let Some((arranged, moved)) = nest.arranged(tuning.copy_bytes).filter(|_| may_rewrite) {
             return lower_arranged(step, [nest, arranged], moved, tuning, lowering);
         }
         // A panel does several short rows of an outer product at once.

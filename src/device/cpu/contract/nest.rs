@@ -9,9 +9,11 @@ pub const SHORTEST_RUN: usize = 8;
 const AMPLE_RUN: usize = 64;
 /// The products of two matrices that a lane may work through.
 const MOST_IN_A_LANE: usize = 1000;
+/// The products for each element read, with which it may work through any number.
+const MOST_REUSE: usize = 4;
 /// Copies of a smaller product's tensors would cost more in launches than they save.
 const WORTH_ARRANGING: usize = 1 << 15;
-/// A copy that is larger than this has at most an eighth of the lead's elements.
+/// A copy that is larger than this has to be small beside the lead.
 const SMALL_COPY_BYTES: usize = 4 << 20;
 
 #[derive(Clone)]
@@ -27,8 +29,10 @@ impl Nest {
     pub fn of(step: &Contract) -> Option<Self> {
         let has_reuse = step.rows.count().min(step.columns.count()) > 2 && !step.depth.is_empty();
         // Each lane then has a product of its own, which for small ones is quicker than parting them.
-        let products = step.rows.count() * step.columns.count() * step.depth.count();
-        let runs_along_batches = products <= MOST_IN_A_LANE
+        let (rows, columns) = (step.rows.count(), step.columns.count());
+        let is_light = rows * columns * step.depth.count() <= MOST_IN_A_LANE
+            || rows * columns <= MOST_REUSE * (rows + columns);
+        let runs_along_batches = is_light
             && step.batch.iter().any(|axis| axis.strides == [1; 3] && axis.len >= AMPLE_RUN);
         if has_reuse && !runs_along_batches
             || step.places.iter().any(|place| place.dtype != step.accumulator())
@@ -52,7 +56,7 @@ impl Nest {
     }
 
     /// The same product with much longer runs, and which tensors that lays out anew.
-    pub fn arranged(&self) -> Option<(Self, [bool; 3])> {
+    pub fn arranged(&self, copy_bytes: usize) -> Option<(Self, [bool; 3])> {
         let (size, dtype) = (elements(&self.axes, self.lead), self.places[OUT].dtype);
         let length = |nest: &Self| nest.run().map_or(0, |run| run.len);
         if size < WORTH_ARRANGING || length(self) >= AMPLE_RUN {
@@ -68,8 +72,11 @@ impl Nest {
                 .fold(self.clone(), |nest, own| nest.densely(own, first));
             // Any copy is quicker than gathering, but only a small one pays for lengthening a run.
             let has_run = length(best.as_ref().map_or(self, |(nest, _)| nest)) >= SHORTEST_RUN;
-            let most = (size / 8)
-                .max((size / if has_run { 4 } else { 1 }).min(SMALL_COPY_BYTES / dtype.size()));
+            let share = |part: usize, bytes: usize| (size / part).min(bytes / dtype.size());
+            let most = (size / 8).max(match has_run {
+                true => share(4, SMALL_COPY_BYTES),
+                false => share(1, SMALL_COPY_BYTES).max(share(3, copy_bytes)),
+            });
             if moved[self.lead] || (0..3).any(|own| moved[own] && elements(&nest.axes, own) > most)
             {
                 break;
