@@ -6,6 +6,7 @@ import math
 import numpy as np
 import pytest
 
+from harness.backend import Backend
 from harness.graphs import node, run_graph
 from harness.tensors import assert_identical
 from sampling.values import pick, seeded
@@ -76,3 +77,17 @@ def test_views_that_skip_repeat_or_go_backwards(backend, dtype):
     }
     for name, result in run_graph(backend, {"x": x}, nodes, [*expected]).items():
         assert_identical(result, expected[name])
+
+
+def test_many_permutations_do_not_each_keep_a_table(launch):
+    backend = Backend(launch("--gpu", "off", "--max-memory", "128MiB"))
+    shape, order, count = [256, *[2] * 10], [0, *range(10, 0, -1)], 4_001
+    x, nodes = distinct(seeded("many"), shape, "uint8"), []
+    for i in range(count):
+        # Flattening makes each a copy.
+        nodes.append(node(f"turned{i}", "transpose", f"x{i}", axes=order))
+        nodes.append(node(f"flat{i}", "reshape", f"turned{i}", shape=[-1]))
+        nodes.append(node(f"x{i + 1}", "reshape", f"flat{i}", shape=shape))
+    results = run_graph(backend, {"x0": x}, nodes, [f"x{count}"])
+    assert_identical(results[f"x{count}"], x.transpose(order))
+    assert backend.server.peak_resident_bytes() < 128 << 20

@@ -304,8 +304,9 @@ pub unsafe fn copy_elements(to: Grid, from: Grid, ahead: isize) {
     // SAFETY: as the caller promises.
     unsafe {
         match to.dtype.size() {
-            1 => rows::<u8>(to, from, ahead),
-            2 => rows::<u16>(to, from, ahead),
+            // A line has so many of these that a prefetch for each was measured to cost more than it saves.
+            1 => rows::<u8>(to, from, 0),
+            2 => rows::<u16>(to, from, 0),
             4 => rows::<u32>(to, from, ahead),
             8 => rows::<u64>(to, from, ahead),
             _ => rows::<u128>(to, from, ahead),

@@ -32,8 +32,8 @@ const TASK: usize = 1 << 16;
 
 pub fn lower(step: &Map, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     #[cfg(target_arch = "x86_64")]
-    if let Some(kernel) = shuffle::Shuffle::new(step, tuning.simd) {
-        return lowering.push(Launch::new(kernel, tuning), &[step.inputs[0], step.output], None);
+    if shuffle::lower(step, tuning, lowering) {
+        return;
     }
     if let Some(kernel) = large::Transposition::new(step, tuning.simd) {
         return lowering.push(Launch::new(kernel, tuning), &[step.inputs[0], step.output], None);
