@@ -45,6 +45,17 @@ KINDS = {
     "runs of a few along the depth": ("ecad,bdc->bea", (67, 29, 37, 3, 5), (7, 5, 3, 3, 2)),
     "runs of a few along the columns": ("eca,decb->dba", (53, 7, 11, 13, 29), (7, 3, 2, 5, 3)),
     "a deep sum with a tiny axis innermost": ("cba,abc->ac", (2, 4_099, 27), (2, 131, 5)),
+    "a short sum whose result is transposed": ("bca,a->cb", (3, 1_031, 613), (3, 37, 29)),
+    "batched short sums whose results are transposed": (
+        "dabc,da->dcb",
+        (2, 301, 67, 3),
+        (2, 11, 7, 3),
+    ),
+    "a shallow product whose rows change order": (
+        "ceda,cb->eadb",
+        (3, 8, 3, 37, 53),
+        (3, 8, 3, 5, 7),
+    ),
     "traces": ("bii->b", (1_009, 13), (101, 5)),
     "diagonals, with their batch innermost in the result": ("bii->ib", (503, 21), (53, 9)),
     "row dots past the cache": ("ij,ij->i", (4_003, 67), (103, 67)),

@@ -8,7 +8,7 @@
 //! | A vector or a few times a matrix, across memory | [`row`] |
 //! | Many tiny products | [`tiny`] for the least with AVX-512, and otherwise [`small`] |
 //! | Elementwise and outer products, and other sums across memory | [`runs`], after [`nest`] has arranged them |
-//! | Small products with their batches innermost | [`runs`] |
+//! | Small or thin products with their batches innermost | [`runs`] |
 //! | Other products in awkward orders | Any of those, after [`relaid`] has copied a tensor in [`slabs`] |
 //! | Elementwise and outer products with no long run | [`elementwise`] |
 //! | Those of several dtypes, or that cannot be arranged | [`direct`], an output to a lane |
@@ -113,6 +113,7 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     if oriented.is_none()
         && may_relay
         && let Some((order, slabs)) = Order::of_crossed_vectors(step, tuning)
+            .or_else(|| Order::of_crossed_result(step, tuning))
     {
         return lower_in_slabs(step, order, slabs, tuning, lowering);
     }

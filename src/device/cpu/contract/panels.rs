@@ -15,6 +15,8 @@ use crate::program::{LHS, OUT, RHS};
 const RESIDENT_BYTES: usize = 400 << 10;
 /// Rows no further apart than this stream through the cache as well as packed ones would.
 pub const COMPACT_BYTES: isize = 256;
+/// A left operand of no more depth is read where it lies, however far apart its turns are.
+const FEW_STREAMS: usize = 8;
 /// With so many rows, even a compact right operand is packed, to suit the quicker kernel.
 const MANY_ROWS: usize = 128;
 /// Of the depth. The kernel for packed operands needs so many to prefetch most of its results.
@@ -54,7 +56,7 @@ pub unsafe fn multiply(
 
     let lhs_in_place = same_bits(lhs.dtype, dtype)
         && if parts == 1 { lhs.columns.is_strided() } else { lhs.columns.is_contiguous() }
-        && (compact(lhs, lhs.columns.stride) || rows * depth <= 1024);
+        && (compact(lhs, lhs.columns.stride) || rows * depth <= 1024 || depth <= FEW_STREAMS);
     let least_run = if rows <= FEW_ROWS { leaves.lanes } else { leaves.panel_width() };
     let rhs_in_place = same_bits(rhs.dtype, dtype)
         && parts == 1

@@ -4,9 +4,9 @@ use super::super::Tuning;
 use super::nest::SHORTEST_RUN;
 use super::queries::Queries;
 use super::slabs::Slabs;
-use super::{WOVEN_RUN, by_size, has_tiny_runs, woven};
+use super::{LONG_DOT, WOVEN_RUN, by_size, has_tiny_runs, woven};
 use crate::program::{BufferId, Contract, LHS, Map, OUT, Place, RHS};
-use crate::tensor::Axes;
+use crate::tensor::{Axes, Axis};
 
 /// A smaller product would gain less than the copies take to start.
 const LEAST_FLOPS: f64 = 1e5;
@@ -118,6 +118,21 @@ impl Order {
             return None;
         }
         Self { tensor, innermost }.in_slabs(step, tuning.copy_bytes.min(CACHED_COPY_BYTES))
+    }
+
+    /// For a short sum with one vector, the other operand's order, if the result runs across it.
+    pub fn of_crossed_result(step: &Contract, tuning: Tuning) -> Option<(Self, Slabs)> {
+        let [larger, _] = by_size(step);
+        let (free, other) =
+            if larger == LHS { (&step.rows, &step.columns) } else { (&step.columns, &step.rows) };
+        let Axis { strides, .. } = free.in_order_of(larger).inner();
+        let suits = other.is_empty()
+            && (2..LONG_DOT).contains(&step.depth.count())
+            && strides[larger].unsigned_abs() < step.batch.finest_stride(larger)
+            && strides[OUT] != 1
+            && step.cost().flops >= LEAST_FLOPS;
+        let order = Self { tensor: OUT, innermost: Group::Free };
+        suits.then(|| order.in_slabs(step, tuning.copy_bytes.min(CACHED_COPY_BYTES)))?
     }
 
     fn in_slabs(self, step: &Contract, most: usize) -> Option<(Self, Slabs)> {
