@@ -33,8 +33,8 @@ pub struct Flags {
     #[arg(long, env = "TENSORD_SIMD", global = true, value_parser = simd)]
     simd: Option<Simd>,
 
-    /// The size from which results are written round the CPU's caches [default: 8MiB on AMD, and
-    /// otherwise never]
+    /// The size from which results are written round the CPU's caches, as large transpositions always
+    /// are [default: 8MiB on AMD, and otherwise never]
     #[arg(long, env = "TENSORD_BYPASS_CACHE", global = true, value_parser = size)]
     bypass_cache: Option<usize>,
 

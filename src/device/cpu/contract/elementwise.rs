@@ -83,7 +83,7 @@ impl Elementwise {
         let tiles = (TASK_PRODUCTS / (tile_rows * columns.count())).max(1);
         let across = Cut::evenly(outermost.len, turns * tiles, turns);
         let down = tiles / across.step.div_ceil(turns);
-        // The rows of a square are too short to have ragged ends.
+        // The rows of a square are too short to gain, if they have ragged ends.
         let is_whole_lines =
             (outermost.len * (columns.count() / turns) * dtype.size()).is_multiple_of(CACHE_LINE);
         let is_constant = |own: usize| columns.iter().all(|axis| axis.strides[own] == 0);
