@@ -22,7 +22,7 @@ _ROLES = ["lo", "ro", "lr", "lro"]
 
 def workloads(each: int) -> list[Workload]:
     """So many reductions and so many einsums, drawn by the seed in SHAPES_SEED."""
-    source = random.Random(os.environ.get("SHAPES_SEED", "9"))
+    source = random.Random(os.environ.get("SHAPES_SEED", "10"))
 
     def drawn(draw: Callable[[random.Random], Workload | None]) -> Iterator[Workload]:
         while True:

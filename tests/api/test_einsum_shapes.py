@@ -56,6 +56,11 @@ KINDS = {
         (3, 8, 3, 37, 53),
         (3, 8, 3, 5, 7),
     ),
+    "short sums whose large result has its batches apart": (
+        "adb,abcd->dca",
+        (4, 2, 23_011, 12),
+        (4, 2, 13, 5),
+    ),
     "traces": ("bii->b", (1_009, 13), (101, 5)),
     "diagonals, with their batch innermost in the result": ("bii->ib", (503, 21), (53, 9)),
     "row dots past the cache": ("ij,ij->i", (4_003, 67), (103, 67)),

@@ -38,7 +38,7 @@ use crate::tensor::{Axes, Axis};
 use blocked::Blocked;
 use direct::{Direct, Walk};
 use elementwise::Elementwise;
-use nest::Nest;
+use nest::{Nest, SHORTEST_RUN, SMALL_COPY_BYTES};
 use queries::Queries;
 use relaid::Order;
 use row::RowProduct;
@@ -117,6 +117,12 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     {
         return lower_in_slabs(step, order, slabs, tuning, lowering);
     }
+    if oriented.is_none()
+        && may_relay
+        && let Some(slabs) = slabs_to_arrange(step, tuning)
+    {
+        return slabs.iter().for_each(|slab| lower(slab, tuning, lowering));
+    }
     let suits_as_it_lies = oriented.is_some()
         || direct_walk(step)
             .is_some_and(|walk| walk == Walk::AlongDepth || step.depth.count() < SHORT_SUM);
@@ -181,6 +187,20 @@ fn lower_arranged(
         true => add_up(&nest.total(&given, 1), tuning, lowering),
         false => {}
     }
+}
+
+/// For a product that would be gathered, as its result is too large to be copied whole.
+fn slabs_to_arrange(step: &Contract, tuning: Tuning) -> Option<Vec<Contract>> {
+    let [larger, _] = by_size(step);
+    let has_run =
+        step.batch.iter().any(|axis| axis.strides[larger] == 1 && axis.len >= SHORTEST_RUN);
+    if !has_run || direct_walk(step) != Some(Walk::AcrossOutputs) {
+        return None;
+    }
+    let bytes = step.outputs().count().saturating_mul(step.accumulator().size());
+    let slabs = Slabs::of(step, OUT, bytes, tuning.copy_bytes.min(SMALL_COPY_BYTES))?;
+    let slabs = slabs.parts().is_none().then(|| slabs.cut(step)).filter(|all| all.len() > 1)?;
+    Nest::of(&slabs[0])?.arranged(tuning.copy_bytes).map(|_| slabs)
 }
 
 fn lower_in_slabs(

@@ -14,7 +14,7 @@ const MOST_REUSE: usize = 4;
 /// Copies of a smaller product's tensors would cost more in launches than they save.
 const WORTH_ARRANGING: usize = 1 << 15;
 /// A copy that is larger than this has to be small beside the lead.
-const SMALL_COPY_BYTES: usize = 4 << 20;
+pub const SMALL_COPY_BYTES: usize = 4 << 20;
 
 #[derive(Clone)]
 pub struct Nest {
