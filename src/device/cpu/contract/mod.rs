@@ -109,23 +109,18 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
             return lowering.push(Launch::new(kernel, tuning), &step.places, None);
         }
     }
-    let may_relay = may_rewrite && lowering.kernels() < MANY_KERNELS;
-    if oriented.is_none()
-        && may_relay
+    let may_relay = may_rewrite && oriented.is_none() && lowering.kernels() < MANY_KERNELS;
+    if may_relay
         && let Some((order, slabs)) = Order::of_crossed_vectors(step, tuning)
             .or_else(|| Order::of_crossed_result(step, tuning))
     {
         return lower_in_slabs(step, order, slabs, tuning, lowering);
     }
-    if oriented.is_none()
-        && may_relay
-        && let Some(slabs) = slabs_to_arrange(step, tuning)
-    {
+    if may_relay && let Some(slabs) = slabs_to_arrange(step, tuning) {
         return slabs.iter().for_each(|slab| lower(slab, tuning, lowering));
     }
-    let suits_as_it_lies = oriented.is_some()
-        || direct_walk(step)
-            .is_some_and(|walk| walk == Walk::AlongDepth || step.depth.count() < SHORT_SUM);
+    let suits_as_it_lies = direct_walk(step)
+        .is_some_and(|walk| walk == Walk::AlongDepth || step.depth.count() < SHORT_SUM);
     if !suits_as_it_lies
         && may_relay
         && let Some((order, slabs)) = Order::wanted(step, tuning)
