@@ -37,6 +37,9 @@ pub(super) fn prefetch_later(line: *const u8) {
 /// odd, so that a pitch is seldom taken for it, which would only misdirect the prefetching.
 pub(super) const FAR: isize = FAR_BLOCK as isize + 1;
 const FAR_BLOCK: usize = 32 << 10;
+/// What that comes to for a CPU that is asked in order. The lines go to the first level, since asking for
+/// the second slows those that are in the third by a quarter.
+pub(super) const IN_ORDER_AHEAD: isize = 16 << 10;
 
 /// Intel's cores follow each of several streams of requests, and so have up to half as much again in
 /// flight. AMD's then read at as little as half of their speed.
@@ -53,13 +56,13 @@ pub(super) fn takes_streams() -> bool {
     TAKES_STREAMS.load(Relaxed)
 }
 
-/// Asks for `LINES` lines, of at most eight, from the block that `address` is in. A reader that passes
+/// Asks for `LINES` lines, of at most eight, for a reader that is [`FAR`] behind `address`. One that passes
 /// every address of a block has then asked for all of it, in order or along eight streams at once.
 #[inline(always)]
 pub(super) fn prefetch_far<const LINES: usize>(address: *const u8) {
     const STREAMS: usize = 8;
     if !takes_streams() {
-        return (0..LINES).for_each(|line| prefetch_later(address.wrapping_add(line * CACHE_LINE)));
+        return prefetch_span(address, LINES * CACHE_LINE, IN_ORDER_AHEAD - FAR);
     }
     let address = opaque_address(address);
     let within = address.addr() % FAR_BLOCK;

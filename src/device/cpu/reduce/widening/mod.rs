@@ -1,5 +1,5 @@
 //! Sums of floats no wider than `float32`, which are widened as they are loaded from where they lie. They
-//! go to eight `float64` lanes at every SIMD level, so the order of the additions is always the same.
+//! go to eight `float64` lanes at every SIMD level, so the width of a register changes no bit.
 
 pub mod columns;
 mod rows;

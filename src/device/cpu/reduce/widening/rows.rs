@@ -1,11 +1,11 @@
-//! Sums rows, or their squares, four rows at a time.
+//! Sums rows, or their squares, in four registers at a time.
 //! A fold's own loop takes one row, and would join across its vector, or convert it, for longer than it adds.
 
 use half::{bf16, f16};
 
-use super::super::super::prefetch::{prefetch, prefetch_later};
+use super::super::super::prefetch::{IN_ORDER_AHEAD, prefetch, prefetch_later, takes_streams};
 use super::super::super::simd::{CACHE_LINE, Simd, opaque};
-use super::super::block::Block;
+use super::super::block::{Ahead, Block};
 use super::super::lanes::States;
 use super::{
     ITEMS, Lanes, MASKED, NUMBERS, PAIRS, ROWS, Row, SQUARES, STEP, Total, for_lanes, item,
@@ -15,18 +15,28 @@ use crate::tensor::{Axis, DType, Element};
 
 /// A tile has only a few rows of this length.
 const LONG_ROW: usize = 8192;
+/// A shorter row does not pay for adding its own four registers together.
+const LONE_ROW: usize = 128;
 /// How far along each row to prefetch.
 const AHEAD: isize = 1024;
 
-/// With whether each row goes in quarters.
-type Leaf = unsafe fn(States, usize, &Block, bool);
+type Leaf = unsafe fn(States, usize, &Block, Way);
+
+/// What the four registers take. All rows of a request are treated alike, so that equal ones have equal sums.
+#[derive(Clone, Copy, PartialEq)]
+enum Way {
+    /// A row each.
+    Rows,
+    /// A quarter of one row each, as rows are too few or too long for a tile of them to fill the loop.
+    Quarters,
+    /// One row's steps in turn, for a CPU that reads one stream more quickly than four.
+    Turns,
+}
 
 #[derive(Clone, Copy)]
 pub struct RowSums {
     leaf: Leaf,
-    /// Whether each row goes in quarters, as rows are too few or too long for a tile of them to fill the
-    /// loop. All rows of a request are treated alike, so that equal ones have equal sums.
-    in_quarters: bool,
+    way: Way,
 }
 
 impl RowSums {
@@ -74,14 +84,18 @@ impl RowSums {
 
     fn with<T: Element, const TERMS: u8>(step: &Reduce, simd: Simd) -> Self {
         let leaf: Leaf = for_lanes!(simd, leaf::<T, TERMS> =
-            unsafe fn leaf<L: Lanes, T: Element, const TERMS: u8>(states: States, at: usize, block: &Block, in_quarters: bool) {
+            unsafe fn leaf<L: Lanes, T: Element, const TERMS: u8>(states: States, at: usize, block: &Block, way: Way) {
                 // SAFETY: as the caller promises.
-                unsafe { absorb::<L, T, TERMS>(states, at, block, in_quarters) }
+                unsafe { absorb::<L, T, TERMS>(states, at, block, way) }
             }
         );
-        let in_quarters =
-            step.kept.count() < 4 * ROWS || step.reduced.in_order_of(0).inner().len >= LONG_ROW;
-        Self { leaf, in_quarters }
+        let len = step.reduced.in_order_of(0).inner().len;
+        let way = match len {
+            LONE_ROW.. if !takes_streams() => Way::Turns,
+            ..LONG_ROW if step.kept.count() >= 4 * ROWS => Way::Rows,
+            _ => Way::Quarters,
+        };
+        Self { leaf, way }
     }
 
     /// As `LaneFold::absorb_along`, for the states of a `PlainSum`, a `Sum`, a `ComplexSum` or a `Squares`.
@@ -90,7 +104,7 @@ impl RowSums {
     /// The block lies in live memory, and each of its rows has a state from `at` on.
     pub unsafe fn absorb(&self, states: States, at: usize, block: &Block) {
         // SAFETY: as the caller promises.
-        unsafe { (self.leaf)(states, at, block, self.in_quarters) }
+        unsafe { (self.leaf)(states, at, block, self.way) }
     }
 }
 
@@ -99,7 +113,7 @@ unsafe fn absorb<L: Lanes, T: Element, const TERMS: u8>(
     states: States,
     at: usize,
     block: &Block,
-    in_quarters: bool,
+    way: Way,
 ) {
     let (items, mask) = (block.items, block.mask.unwrap_or(block.items));
     let Block { rows, width, .. } = *block;
@@ -117,9 +131,20 @@ unsafe fn absorb<L: Lanes, T: Element, const TERMS: u8>(
                 *counts.add(row) += count as i64 as f64;
             }
         };
-        if TERMS != PAIRS && (in_quarters || width < STEP) {
+        if TERMS != PAIRS && way == Way::Turns && width >= STEP {
+            let ahead = match items.ahead {
+                None => 0,
+                Some(Ahead { is_far: true, .. }) => IN_ORDER_AHEAD,
+                Some(Ahead { base, .. }) => base.addr().wrapping_sub(items.base.addr()) as isize,
+            };
             for row in 0..rows {
-                add(row, alone::<L, T, TERMS>(start(row), width));
+                add(row, in_turns::<L, T, TERMS>(start(row), width, ahead));
+            }
+            return;
+        }
+        if TERMS != PAIRS && (way == Way::Quarters || width < STEP) {
+            for row in 0..rows {
+                add(row, in_quarters::<L, T, TERMS>(start(row), width));
             }
             return;
         }
@@ -156,9 +181,44 @@ unsafe fn absorb<L: Lanes, T: Element, const TERMS: u8>(
     }
 }
 
-/// One row, in quarters.
+/// The row has at least a [`STEP`].
 #[inline(always)]
-unsafe fn alone<L: Lanes, T: Element, const TERMS: u8>(row: Row, len: usize) -> Total {
+unsafe fn in_turns<L: Lanes, T: Element, const TERMS: u8>(
+    row: Row,
+    len: usize,
+    ahead: isize,
+) -> Total {
+    let (mut lanes, mut count, mut at) = ([L::zeroed(); ROWS], 0, 0);
+    let look_ahead = |at: usize| {
+        for line in (0..ROWS * STEP * size_of::<T>()).step_by(CACHE_LINE) {
+            prefetch(row.0.cast::<T>().wrapping_add(at), ahead + line as isize);
+        }
+    };
+    // SAFETY: the row has `len` items.
+    unsafe {
+        while at + ROWS * STEP <= len {
+            look_ahead(at);
+            for own in &mut lanes {
+                count += own.add::<T, TERMS>(row, at, 0);
+                at += STEP;
+            }
+        }
+        look_ahead(at);
+        while at + STEP <= len {
+            count += lanes[0].add::<T, TERMS>(row, at, 0);
+            at += STEP;
+        }
+        // The last step overlaps the one before.
+        if at < len {
+            count += lanes[1].add::<T, TERMS>(row, len - STEP, STEP - len % STEP);
+        }
+        let [a, b, c, d] = L::totals(lanes);
+        ((a + b) + (c + d), count)
+    }
+}
+
+#[inline(always)]
+unsafe fn in_quarters<L: Lanes, T: Element, const TERMS: u8>(row: Row, len: usize) -> Total {
     let quarter = if len >= ROWS * STEP { len / ROWS } else { 0 };
     let nth = |i: usize| {
         (row.0.wrapping_add(i * quarter * size_of::<T>()), row.1.wrapping_add(i * quarter))
@@ -211,4 +271,28 @@ unsafe fn four<L: Lanes, T: Element, const TERMS: u8>(
         }
     }
     (lanes, counts)
+}
+
+#[cfg(test)]
+mod tests {
+    use wide::f64x2;
+
+    use super::*;
+
+    /// Requests reach only one of the two with long rows, by the CPU's maker.
+    #[test]
+    fn both_ways_add_each_item_of_a_row_once() {
+        for len in STEP..300 {
+            let items: Vec<f32> = (1..=len).map(|at| (at * at) as f32).collect();
+            let mask: Vec<u8> = (0..len).map(|at| u8::from(at % 3 != 0)).collect();
+            let kept = || items.iter().zip(&mask).filter(|pair| *pair.1 == 1);
+            let expected = (kept().map(|pair| f64::from(*pair.0)).sum(), kept().count());
+            let row = (items.as_ptr().cast(), mask.as_ptr());
+            // SAFETY: the row has `len` items, and every CPU has these lanes.
+            unsafe {
+                assert_eq!(in_turns::<[f64x2; 4], f32, MASKED>(row, len, 0), expected);
+                assert_eq!(in_quarters::<[f64x2; 4], f32, MASKED>(row, len), expected);
+            }
+        }
+    }
 }
