@@ -230,7 +230,7 @@ fn can_transpose(to: Grid, from: Grid) -> bool {
         to.columns.contiguous_run().min(from.columns.run()),
     );
     match to.dtype.size() {
-        1 => height >= 8 && width >= 16,
+        1 => (height >= 8 || height >= 2 && from.columns.stride == height as isize) && width >= 16,
         _ => height >= 2 && width >= 2 && height * width >= 16,
     }
 }

@@ -6,7 +6,7 @@ use super::super::prefetch::prefetch_span;
 use super::super::simd::{for_level, store_bytes};
 use super::Patch;
 
-/// Takes up to 16 bytes from each of up to `2 * ROWS` columns. Loading them into register
+/// Takes up to 16 `bytes` from each of up to `2 * ROWS` columns. Loading them into register
 /// halves does the work of the shuffles that would cross the halves.
 #[inline(always)]
 unsafe fn block<const ROWS: usize>(
@@ -15,6 +15,7 @@ unsafe fn block<const ROWS: usize>(
     column: usize,
     height: usize,
     width: usize,
+    bytes: usize,
 ) {
     let size = 16 / ROWS;
     // SAFETY: the block lies in the patch. Lanes past its width repeat the last column.
@@ -23,14 +24,11 @@ unsafe fn block<const ROWS: usize>(
         let target = patch.target.offset(row as isize * patch.target_pitch).add(column * size);
         let mut lines = [_mm256_setzero_si256(); ROWS];
         for (lane, both) in lines.iter_mut().enumerate() {
-            let low = load(
-                source.offset(lane.min(width - 1) as isize * patch.source_pitch),
-                height * size,
-                size,
-            );
+            let low =
+                load(source.offset(lane.min(width - 1) as isize * patch.source_pitch), bytes, size);
             let high = load(
                 source.offset((lane + ROWS).min(width - 1) as isize * patch.source_pitch),
-                height * size,
+                bytes,
                 size,
             );
             *both = _mm256_set_m128i(high, low);
@@ -52,7 +50,12 @@ for_level! { Avx2
     pub unsafe fn transpose<const ROWS: usize>(patch: Patch, ahead: isize) {
         let Patch { source_pitch, height, width, .. } = patch;
         let (whole_rows, whole_columns) = (height - height % ROWS, width - width % (2 * ROWS));
-        let size = 16 / ROWS;
+        let (size, left) = (16 / ROWS, height - whole_rows);
+        // The ragged end of one of these is loaded whole, with the start of the columns after it.
+        let followed_columns = match left > 0 && source_pitch == (height * size) as isize {
+            true => width.saturating_sub((ROWS - left).div_ceil(height)),
+            false => 0,
+        };
         let is_compact = source_pitch > 0 && source_pitch as usize <= height * size + 64;
         // SAFETY: every block named lies in the patch.
         unsafe {
@@ -67,17 +70,19 @@ for_level! { Avx2
                     }
                 }
                 for group in 0..height / ROWS {
-                    block::<ROWS>(&patch, group * ROWS, column, ROWS, 2 * ROWS);
+                    block::<ROWS>(&patch, group * ROWS, column, ROWS, 2 * ROWS, 16);
                 }
-                if whole_rows < height {
-                    block::<ROWS>(&patch, whole_rows, column, height - whole_rows, 2 * ROWS);
+                if column + 2 * ROWS <= followed_columns {
+                    block::<ROWS>(&patch, whole_rows, column, left, 2 * ROWS, 16);
+                } else if left > 0 {
+                    block::<ROWS>(&patch, whole_rows, column, left, 2 * ROWS, left * size);
                 }
                 column += 2 * ROWS;
             }
             if whole_columns < width {
                 for group in 0..height.div_ceil(ROWS) {
-                    let (row, left) = (group * ROWS, width - whole_columns);
-                    block::<ROWS>(&patch, row, whole_columns, ROWS.min(height - row), left);
+                    let rows = ROWS.min(height - group * ROWS);
+                    block::<ROWS>(&patch, group * ROWS, whole_columns, rows, width - whole_columns, rows * size);
                 }
             }
         }
