@@ -14,7 +14,7 @@ from sampling.values import pick, seeded
 
 OPS = [
     *("sum", "mean", "prod", "min", "max", "argmin", "argmax", "var", "std", "norm", "sum_square"),
-    *("logsumexp", "nansum", "nanmean", "nanmin", "nanmax"),
+    *("logsumexp", "nansum", "nanmean", "nanmin", "nanmax", "any", "all", "count_nonzero"),
 ]
 LAYOUTS = ["rows", "columns", "slabs"]
 

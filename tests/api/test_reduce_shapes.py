@@ -60,11 +60,11 @@ def test_every_width_up_to_300(backend, axis):
     backend.check(expect_reduce, cases)
 
 
-@pytest.mark.parametrize("dtype", ["uint8", "float32", "float64"])
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "float64"])
 def test_many_short_rows_of_each_length(backend, dtype):
     rng = seeded("short rows", dtype)
-    lengths = [3] if backend.emulated else [*range(2, 10), 16]
-    ops = ["sum", "argmax"] + ([] if backend.emulated else ["min", "max", "argmin", "norm"])
+    lengths = [3] if backend.emulated else [*range(2, 10), 16, 17, 31, 131]
+    ops = ["sum", "argmax"] + ([] if backend.emulated else ["min", "max", "argmin", "norm", "prod"])
     # Of 1,029 rows, the last tile can have fewer than a vector takes.
     shapes = [(pick(rng, [67, 1_029, 1_109]), n) for n in lengths]
     cases = (reduction(rng, op, dtype, shape, 1) for shape in shapes for op in ops)
@@ -75,7 +75,7 @@ def test_many_short_rows_of_each_length(backend, dtype):
 def test_sums_of_many_rows_of_each_length(backend, dtype):
     """These go four rows and eight items at a time, with some of each left over."""
     rng = seeded("row sums", dtype)
-    lengths = [13] if backend.emulated else [*range(7, 42), 79, 80, 131]
+    lengths = [13] if backend.emulated else [*range(7, 42), 79, 80, *range(127, 162, 3)]
     shapes = [(int(rng.integers(64, 72)), n) for n in lengths]
     shapes += [(67, n) for n in (257, 263, 264, 279, 300)]
     ops = ["sum", "mean", "nansum", "nanmean", "norm", "sum_square"]

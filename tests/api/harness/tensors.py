@@ -6,7 +6,8 @@ import ml_dtypes
 import numpy as np
 
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
-FLOATS = ["float16", "bfloat16", "float32", "float64"]
+HALVES = ["float16", "bfloat16"]
+FLOATS = [*HALVES, "float32", "float64"]
 COMPLEXES = ["complex64", "complex128"]
 DTYPES = ["bool", *INTEGERS, *FLOATS, *COMPLEXES]
 NPY_DTYPES = [name for name in DTYPES if name != "bfloat16"]

@@ -23,6 +23,8 @@ pub trait Fold: Copy + Send + Sync + 'static {
     /// Whether the fold needs a second loop that skips NaN.
     const SEES_NAN: bool = Self::Item::DTYPE.is_inexact();
 
+    /// Whether its items are the bits of the input's elements, and not their values.
+    const READS_BITS: bool = false;
     /// Whether it has a loop that reads a mask. Those that a wider fold can stand in for do not.
     const TAKES_MASK: bool = true;
     /// Whether it has a loop that runs along memory. Without one, a long row is wrapped into a matrix.

@@ -43,6 +43,13 @@ pub trait Group<T: Element> {
         self.join(0.0, term, |a, b| a + b)
     }
 
+    #[inline(always)]
+    fn sum_and_squares(&self, term: impl Fn(T) -> f64) -> (f64, f64) {
+        let add = |a: (f64, f64), b: (f64, f64)| (a.0 + b.0, a.1 + b.1);
+        let moments = |x| (term(x), term(x) * term(x));
+        self.join_in_tiers(((0.0, 0.0), moments, add), ((0.0, 0.0), |few| few, add))
+    }
+
     /// A sum of which each few terms may be added in their own precision, and widened only once.
     #[inline(always)]
     fn narrow_sum<U: Element + Add<Output = U>>(&self, term: impl Fn(T) -> U) -> f64 {

@@ -49,6 +49,7 @@ impl States {
 pub trait LaneFold: Send + Sync {
     fn item(&self) -> DType;
     fn output(&self) -> DType;
+    fn reads_bits(&self) -> bool;
     fn takes_runs(&self, is_masked: bool) -> bool;
     /// The dtype of each field of the state.
     fn fields(&self) -> [Option<DType>; 4];
@@ -126,6 +127,10 @@ impl<F: Fold> LaneFold for Vectorised<F> {
 
     fn output(&self) -> DType {
         F::Output::DTYPE
+    }
+
+    fn reads_bits(&self) -> bool {
+        F::READS_BITS
     }
 
     fn takes_runs(&self, is_masked: bool) -> bool {

@@ -13,6 +13,8 @@ use super::lanes::{A, B, C, D, get, set};
 
 /// A fold may go over a run several times, so it has to stay in the first-level cache.
 const RUN_BYTES: usize = 4096;
+/// A window on this leaves out a turn's first few lanes. Their numbers would be compared in 64 bits.
+static NEW_LANES: [[bool; CACHE_LINE]; 2] = [[false; CACHE_LINE], [true; CACHE_LINE]];
 
 /// # Safety
 /// The block lies in live memory, its rows have at least a [`turn`] of items, and each plane has a
@@ -112,9 +114,9 @@ impl<S: Fields, const V: usize> Lanes<S, V> {
             join(self.get(lane), other).split();
     }
 
-    /// Joins each lane with its `term`.
+    /// Joins each lane with its `term`, of which some may be `LEFT_OUT`.
     #[inline(always)]
-    fn join_each<U: Copy>(
+    fn join_each<U: Copy, const LEFT_OUT: bool>(
         &mut self,
         nothing: U,
         (widen, join): (&impl Fn(U) -> S, &impl Fn(S, S) -> S),
@@ -122,13 +124,14 @@ impl<S: Fields, const V: usize> Lanes<S, V> {
     ) {
         // SAFETY: a turn has `V` lanes.
         unsafe {
-            if const { size_of::<U>() >= size_of::<S::A>() } {
+            if const { size_of::<U>() >= size_of::<S::A>() && !LEFT_OUT } {
                 for lane in lanes_of(V) {
                     self.join(lane, widen(term(lane)), join);
                 }
                 return;
             }
-            // A loop has as many lanes as its widest type allows, so narrow terms get their own.
+            // A loop has as many lanes as its widest type allows, so narrow terms get their own. Leaving
+            // some out would otherwise become a masked store, which the next load has to wait for.
             let Aligned(terms) = &mut Aligned([nothing; V]);
             for lane in lanes_of(V) {
                 *terms.get_unchecked_mut(lane) = term(lane);
@@ -198,7 +201,7 @@ impl<F: Fold, K: Filter> Run<F, K> {
         let (mut lanes, mut done) = (Lanes::<S, V>([a; V], [b; V], [c; V], [d; V]), 0);
         while done + 4 * V <= self.len {
             self.prefetch::<4>(done);
-            lanes.join_each(
+            lanes.join_each::<U, false>(
                 nothing,
                 (&widen, &join_wide),
                 #[inline(always)]
@@ -211,12 +214,16 @@ impl<F: Fold, K: Filter> Run<F, K> {
         while done < self.len {
             // The last turn overlaps the one before.
             let start = done.min(self.len - V);
+            let are_new = &NEW_LANES.as_flattened()[CACHE_LINE - (done - start)..][..V];
             self.prefetch::<1>(done);
-            lanes.join_each(
+            lanes.join_each::<U, true>(
                 nothing,
                 (&widen, &join_wide),
                 #[inline(always)]
-                |lane| self.term(start + lane, lane as u8 >= (done - start) as u8, nothing, term),
+                // SAFETY: a turn has `V` lanes.
+                |lane| {
+                    self.term(start + lane, unsafe { *are_new.get_unchecked(lane) }, nothing, term)
+                },
             );
             done += V;
         }

@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 
 use super::super::fold::Fold;
 use super::super::group::Group;
+use super::tally::Tally;
 use crate::tensor::{DType, Element, Truth};
 
 /// Defines a fold whose state is one wrapping 64-bit integer.
@@ -57,13 +58,19 @@ fn integer_sum<T: Element>(group: &impl Group<T>) -> i64 {
     if const { matches!(T::DTYPE, DType::Bool) } {
         group.count_if(|x| x != T::zeroed()).into()
     } else if const { size_of::<T>() == 1 } {
-        let all = ((0,), |few| (i32::from(few),), |a: (i32,), b: (i32,)| (a.0.wrapping_add(b.0),));
-        group.join_in_tiers((0, T::cast, i16::wrapping_add), all).0.into()
+        byte_sum(group, T::cast)
     } else if const { size_of::<T>() == 2 } {
         group.join(0, T::cast, i32::wrapping_add).into()
     } else {
         group.join(0, T::cast, i64::wrapping_add)
     }
+}
+
+/// Of terms that are no greater than a byte.
+#[inline(always)]
+pub fn byte_sum<T: Element>(group: &impl Group<T>, term: impl Fn(T) -> i16) -> i64 {
+    let all = ((0,), |few| (i32::from(few),), |a: (i32,), b: (i32,)| (a.0.wrapping_add(b.0),));
+    group.join_in_tiers((0, term, i16::wrapping_add), all).0.into()
 }
 
 /// Defines a fold whose state is a sum of bytes and their number.
@@ -99,54 +106,52 @@ macro_rules! tallied {
 }
 
 #[derive(Clone, Copy)]
-pub enum Tally {
-    Number,
-    Any,
-    All,
-}
-
-#[derive(Clone, Copy)]
 pub struct Count(pub Tally);
 /// Images are bytes, and need no detour through floats.
 #[derive(Clone, Copy)]
 pub struct ByteMean;
 
 tallied! {
-    Count: Truth => i64, |Count(tally), trues, seen| match tally {
-        Tally::Number => trues,
-        Tally::Any => i64::from(trues > 0),
-        Tally::All => i64::from(trues == seen),
-    };
+    Count: Truth => i64, |Count(tally), trues, seen| tally.of(trues, seen);
     ByteMean: u8 => f64, |_, sum, count| sum as f64 / count as f64;
 }
 
-/// Of so many bytes, which all count and whose sum fits 32 bits. Twice as many lanes share a vector.
+/// Of so many integers, which all count and whose sum fits `S`. With 32 bits, twice as many lanes share a vector.
 #[derive(Clone, Copy)]
-pub struct ShortByteMean(pub f64);
+pub struct IntegerMean<T, S = i64> {
+    terms: f64,
+    types: PhantomData<(T, S)>,
+}
 
-impl Fold for ShortByteMean {
-    type Item = u8;
-    type State = (u32,);
+impl<T, S> IntegerMean<T, S> {
+    pub fn of(terms: usize) -> Self {
+        Self { terms: terms as f64, types: PhantomData }
+    }
+}
+
+impl<T: Element, S: Element> Fold for IntegerMean<T, S> {
+    type Item = T;
+    type State = (S,);
     type Output = f64;
     const TAKES_MASK: bool = false;
 
     #[inline(always)]
-    fn identity(self) -> (u32,) {
-        (0,)
+    fn identity(self) -> (S,) {
+        (S::zeroed(),)
     }
 
     #[inline(always)]
-    fn absorb(self, state: (u32,), group: &impl Group<u8>) -> (u32,) {
-        self.merge(state, (integer_sum(group) as u32,))
+    fn absorb(self, state: (S,), group: &impl Group<T>) -> (S,) {
+        self.merge(state, (integer_sum(group).cast(),))
     }
 
     #[inline(always)]
-    fn merge(self, a: (u32,), b: (u32,)) -> (u32,) {
-        (a.0.wrapping_add(b.0),)
+    fn merge(self, a: (S,), b: (S,)) -> (S,) {
+        (a.0.cast::<i64>().wrapping_add(b.0.cast()).cast(),)
     }
 
     #[inline(always)]
-    fn finish(self, (sum,): (u32,)) -> f64 {
-        f64::from(sum) / self.0
+    fn finish(self, (sum,): (S,)) -> f64 {
+        sum.cast::<f64>() / self.terms
     }
 }

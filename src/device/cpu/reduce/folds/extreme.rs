@@ -106,6 +106,67 @@ impl<T: Ordered, const MAX: bool> Fold for Extreme<T, MAX> {
     }
 }
 
+/// Of half floats that all count. They are compared as integers, where casting them would take longer than
+/// the rest.
+#[derive(Clone, Copy)]
+pub struct HalfExtreme<T> {
+    /// All ones for a minimum, which reverses the order.
+    flip: i16,
+    infinity: i16,
+    nan_rank: i16,
+    nan: T,
+}
+
+impl<T: Element> HalfExtreme<T> {
+    pub fn new(is_max: bool, skips_nan: bool) -> Self {
+        Self {
+            flip: if is_max { 0 } else { !0 },
+            infinity: cast(f64::INFINITY.cast::<T>()),
+            nan_rank: if skips_nan { i16::MIN } else { i16::MAX },
+            nan: f64::NAN.cast(),
+        }
+    }
+}
+
+/// From a sign and a magnitude to the integer that is ordered as they are, and back.
+#[inline(always)]
+fn unfolded(bits: i16) -> i16 {
+    bits ^ ((bits >> 15) & i16::MAX)
+}
+
+impl<T: Element> Fold for HalfExtreme<T> {
+    type Item = T;
+    /// The highest rank. No number has the least or the greatest.
+    type State = (i16,);
+    type Output = T;
+    const SEES_NAN: bool = false;
+    const TAKES_MASK: bool = false;
+
+    #[inline(always)]
+    fn identity(self) -> (i16,) {
+        (i16::MIN,)
+    }
+
+    #[inline(always)]
+    fn absorb(self, state: (i16,), group: &impl Group<T>) -> (i16,) {
+        let rank = |x: T| {
+            let bits: i16 = cast(x);
+            pick(bits & i16::MAX > self.infinity, self.nan_rank, unfolded(bits) ^ self.flip)
+        };
+        self.merge(state, (group.join(i16::MIN, rank, i16::max),))
+    }
+
+    #[inline(always)]
+    fn merge(self, a: (i16,), b: (i16,)) -> (i16,) {
+        (a.0.max(b.0),)
+    }
+
+    #[inline(always)]
+    fn finish(self, (rank,): (i16,)) -> T {
+        pick((rank == i16::MIN) | (rank == i16::MAX), self.nan, cast(unfolded(rank ^ self.flip)))
+    }
+}
+
 /// A position among the reduced axes. One of 32 bits lets twice as many lanes share a vector.
 pub trait Position: Element + PartialOrd {}
 

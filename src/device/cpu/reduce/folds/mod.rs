@@ -6,9 +6,11 @@ mod exact;
 mod exp;
 mod extreme;
 mod logsumexp;
+mod moments;
 mod norm;
 mod product;
 mod sum;
+mod tally;
 mod variance;
 
 use std::marker::PhantomData;
@@ -23,15 +25,18 @@ pub use by_hand::logsumexp::Shares;
 pub use by_hand::product::{LOW_BITS, Scaled};
 pub use by_hand::total::Total;
 use complex::{ComplexSum, ComplexVariance};
-use exact::{Count, Tally, WrappingProduct, WrappingSquares, WrappingSum};
+use exact::{Count, IntegerMean, WrappingProduct, WrappingSquares, WrappingSum};
 pub use exp::EXP_UNIT;
-use extreme::{ArgExtreme, Extreme, Ordered};
+use extreme::{ArgExtreme, Extreme, HalfExtreme, Ordered};
 use logsumexp::{ComplexLogSumExp, LogSumExp};
+use moments::{ByteVariance, ShortVariance};
 pub use norm::LEAST_SCALE;
 use norm::{PowerNorm, Squares};
 use product::{NarrowProduct, Product};
 pub use sum::add_compensated;
 use sum::{PlainSum, Sum};
+use tally::NonZero;
+pub use tally::Tally;
 use variance::Variance;
 
 #[derive(Clone, Copy)]
@@ -72,15 +77,14 @@ pub fn choose(method: &Method, needs: Needs, simd: Simd) -> Box<dyn LaneFold> {
     // `float64` adds small integers exactly, and has 29 bits to spare for a `float32` result.
     let has_room = !method.input.is_inexact() || method.output.size() <= 4;
     let counts = mean || needs.portable_states;
-    let at_most = |most: u32| needs.terms.filter(|&terms| terms <= most as usize);
-    let has_short_positions = item == DType::F32 && !skip_nan && at_most(i32::MAX as u32).is_some();
+    let has_short_positions = item == DType::F32
+        && !skip_nan
+        && needs.terms.is_some_and(|terms| terms <= i32::MAX as usize);
+    if let Some(fold) = needs.terms.and_then(|terms| shortcut(method, terms, simd)) {
+        return fold;
+    }
     match method.fold {
         Fold::Count => erase(Count(Tally::Number), simd, false),
-        // The extremes stay in bytes, where a count has to widen.
-        Fold::Any | Fold::All if method.input == DType::Bool && needs.terms.is_some() => {
-            let fold = if method.fold == Fold::Any { Fold::Max } else { Fold::Min };
-            ordering::<u8>(&Method { fold, ..*method }, simd)
-        }
         Fold::Any => erase(Count(Tally::Any), simd, false),
         Fold::All => erase(Count(Tally::All), simd, false),
         Fold::ArgMin if has_short_positions => {
@@ -107,13 +111,13 @@ pub fn choose(method: &Method, needs: Needs, simd: Simd) -> Box<dyn LaneFold> {
                 && !needs.portable_states
                 && matches!(method.input, DType::U8 | DType::Bool) =>
         {
-            match (method.fold, at_most(u32::MAX / 255)) {
-                (Fold::Mean, Some(terms)) => erase(exact::ShortByteMean(terms as f64), simd, false),
-                (Fold::Mean, None) => erase(exact::ByteMean, simd, false),
+            match method.fold {
+                Fold::Mean => erase(exact::ByteMean, simd, false),
                 _ => erase(WrappingSum::<u8>(PhantomData), simd, false),
             }
         }
         Fold::Sum if method.is_exact() => match item {
+            DType::I8 if !needs.mask => erase(WrappingSum::<i8>(PhantomData), simd, false),
             DType::I8 | DType::I16 => erase(WrappingSum::<i16>(PhantomData), simd, false),
             DType::U8 | DType::U16 | DType::I32 => {
                 erase(WrappingSum::<i32>(PhantomData), simd, false)
@@ -158,11 +162,55 @@ pub fn choose(method: &Method, needs: Needs, simd: Simd) -> Box<dyn LaneFold> {
         Fold::Variance { ddof, root } if !has_room => {
             erase(Variance::<f64>::new(ddof, root, skip_nan), simd, skip_nan)
         }
+        Fold::Variance { ddof, root }
+            if item == DType::F32
+                && !skip_nan
+                && needs.terms.is_some_and(|terms| terms <= ShortVariance::MOST_TERMS) =>
+        {
+            erase(ShortVariance(Variance::new(ddof, root, false)), simd, false)
+        }
         Fold::Variance { ddof, root } => float!(T => Variance::<T>::new(ddof, root, skip_nan)),
         Fold::Squares { root } => float!(T => Squares::<T> { root, item: PhantomData }),
         Fold::PowerNorm { power } => erase(PowerNorm { power }, simd, false),
         Fold::LogSumExp => float!(T => LogSumExp::<T>(PhantomData)),
     }
+}
+
+/// For so many `terms` that all count, a fold that reads them as they lie, where the usual one needs a cast.
+fn shortcut(method: &Method, terms: usize, simd: Simd) -> Option<Box<dyn LaneFold>> {
+    let Method { fold, input, skip_nan, magnitude, .. } = *method;
+    if magnitude || input.is_complex() || terms > u32::MAX as usize {
+        return None;
+    }
+    let is_max = matches!(fold, Fold::Max | Fold::Any);
+    Some(match (fold, input) {
+        // The extremes stay in bytes, where a count has to widen.
+        (Fold::Any | Fold::All, DType::Bool) => ordering::<u8>(
+            &Method { fold: if is_max { Fold::Max } else { Fold::Min }, ..*method },
+            simd,
+        ),
+        (Fold::Min | Fold::Max, DType::F16) => {
+            erase(HalfExtreme::<f16>::new(is_max, skip_nan), simd, false)
+        }
+        (Fold::Min | Fold::Max, DType::BF16) => {
+            erase(HalfExtreme::<bf16>::new(is_max, skip_nan), simd, false)
+        }
+        (Fold::Mean, DType::U8 | DType::Bool) if terms <= u32::MAX as usize / 255 => {
+            erase(IntegerMean::<u8, u32>::of(terms), simd, false)
+        }
+        (Fold::Mean, DType::I8) => erase(IntegerMean::<i8>::of(terms), simd, false),
+        (Fold::Mean, DType::I16) => erase(IntegerMean::<i16>::of(terms), simd, false),
+        (Fold::Mean, DType::U16 | DType::I32) => erase(IntegerMean::<i32>::of(terms), simd, false),
+        (Fold::Variance { ddof, root }, _) if input.size() == 1 => {
+            erase(ByteVariance::new(Variance::new(ddof, root, skip_nan), terms, input), simd, false)
+        }
+        _ => match (Tally::for_fold(fold)?, input.size()) {
+            (tally, 1) => erase(NonZero::<u8>::new(tally, terms, input), simd, false),
+            (tally, 2) => erase(NonZero::<u16>::new(tally, terms, input), simd, false),
+            (tally, 4) => erase(NonZero::<u32>::new(tally, terms, input), simd, false),
+            (tally, _) => erase(NonZero::<u64>::new(tally, terms, input), simd, false),
+        },
+    })
 }
 
 fn ordering<T: Ordered>(method: &Method, simd: Simd) -> Box<dyn LaneFold> {

@@ -68,10 +68,7 @@ impl<T: Element> Fold for Variance<T> {
         // One pass over the distances from the group's first. Their squares exceed those
         // from the mean by at most the count, which costs 10 of the 29 bits that there are to spare.
         let (first, count) = (wide(group.find(true, |_| true).0), f64::from(group.count()));
-        let add = |a: (f64, f64), b: (f64, f64)| (a.0 + b.0, a.1 + b.1);
-        let moments = |x| (wide(x) - first, (wide(x) - first) * (wide(x) - first));
-        let (sum, squares) =
-            group.join_in_tiers(((0.0, 0.0), moments, add), ((0.0, 0.0), |few| few, add));
+        let (sum, squares) = group.sum_and_squares(|x| wide(x) - first);
         let share = 1.0 / pick(count == 0.0, 1.0, count);
         self.merge(state, (count, first, sum * share, (count * squares - sum * sum) * share))
     }

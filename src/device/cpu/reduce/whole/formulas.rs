@@ -4,7 +4,7 @@
 use super::super::super::bundle::{Bundle, each, sum_of};
 use super::super::super::floats::Floats;
 use super::super::super::real::log1p;
-use super::super::folds::{EXP_UNIT, LEAST_SCALE, LOW_BITS, Scaled, Shares, Total, two_to};
+use super::super::folds::{EXP_UNIT, LEAST_SCALE, LOW_BITS, Scaled, Shares, Tally, Total, two_to};
 use super::walk::Terms;
 use crate::program::{Fold, Method};
 
@@ -40,6 +40,29 @@ impl<const SKIPS_NAN: bool> Formula for Sum<SKIPS_NAN> {
         }
         let count = if SKIPS_NAN { count.widen() } else { Floats::splat(terms.len() as f64) };
         if self.mean { total.value() / count } else { total.value() }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct NonZero(Tally);
+
+impl Formula for NonZero {
+    fn new(method: &Method) -> Self {
+        Self(Tally::for_fold(method.fold).expect("the fold is a count"))
+    }
+
+    #[inline(always)]
+    fn of<V: Bundle>(self, terms: &mut impl Terms<V>) -> V::Wide {
+        let (zero, one) = (V::splat(0.0), V::splat(1.0));
+        let mut trues = zero;
+        for block in terms.blocks(zero) {
+            trues = trues + sum_of(each!(block, |x| one.without(x.equals(zero))));
+        }
+        match self.0 {
+            Tally::Number => trues.widen(),
+            Tally::Any => trues.min(one).widen(),
+            Tally::All => trues.equals(V::splat(terms.len() as f64)).and(one).widen(),
+        }
     }
 }
 

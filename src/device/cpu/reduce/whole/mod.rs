@@ -13,9 +13,10 @@ use super::super::scratch::Scratch;
 use super::super::simd::Simd;
 use super::super::transfer::Transfer;
 use super::super::{Frame, Kernel, Tuning};
+use super::folds::Tally;
 use crate::program::{Fold, Method, Place, Reduce};
 use crate::tensor::{Axis, DType};
-use formulas::{ArgExtreme, Extreme, Formula, LogSumExp, Product, Squares, Sum, Variance};
+use formulas::{ArgExtreme, Extreme, Formula, LogSumExp, NonZero, Product, Squares, Sum, Variance};
 use walk::{Ahead, Slabs};
 
 /// The items of a tile stay in the first-level cache if they have to be cast.
@@ -108,12 +109,18 @@ fn is_quicker(method: &Method, item: DType, terms: usize, width: usize) -> bool 
     // The folds take these in their own width.
     let is_integer = !method.input.is_inexact() && !matches!(method.fold, Fold::Variance { .. });
     let is_small = terms * width * item.size() <= SMALL_SLAB;
+    let is_own_width = is_integer
+        || Tally::for_fold(method.fold).is_some()
+        || method.input.is_half() && matches!(method.fold, Fold::Min | Fold::Max);
     let most = match (method.fold, width) {
         (Fold::LogSumExp, 2..16) => 512,
-        (Fold::ArgMin | Fold::ArgMax, 1) if is_integer => 128,
-        (_, 1) if is_integer => 15,
-        (_, 256..) if is_integer => 0,
-        (_, 64..) if is_integer => 8,
+        (Fold::ArgMin | Fold::ArgMax, 1) if is_integer => 256,
+        // A row of bytes has few turns of a vector to pay for joining across it.
+        (_, 1) if is_integer && method.input.size() == 1 && terms >= 80 => 255,
+        (_, 1) if is_integer && method.input.size() < 4 => 15,
+        (_, 1) if is_integer => 79,
+        (_, 256..) if is_own_width => 0,
+        (_, 64..) if is_own_width => 8,
         (_, 1) if is_narrow_sum && !method.skip_nan => 24,
         (Fold::Min | Fold::Max | Fold::ArgMin | Fold::ArgMax, 1) => 512,
         _ if is_small => 256,
@@ -137,6 +144,7 @@ fn leaf_for(method: &Method, item: DType, is_rows: bool, simd: Simd) -> Option<L
         (Fold::Squares { .. }, false) => leaves::<Squares>,
         (Fold::Product, false) => leaves::<Product>,
         (Fold::LogSumExp, false) => leaves::<LogSumExp>,
+        (Fold::Count | Fold::Any | Fold::All, false) => leaves::<NonZero>,
         _ => return None,
     };
     Some(leaves(simd, is_rows)[usize::from(item == DType::F64)])

@@ -1,0 +1,109 @@
+//! Variances from a sum and a sum of squares, where those are exact or have bits to spare. Unlike Chan's
+//! update, they divide only at the end.
+
+use super::super::super::real::ROUNDER;
+use super::super::fold::Fold;
+use super::super::group::Group;
+use super::exact::byte_sum;
+use super::variance::Variance;
+use super::{pick, wide};
+use crate::tensor::DType;
+
+/// The sum of the squared deviations from the mean. Moving the origin to the integer nearest that first
+/// keeps it exact for integers, until nothing is left to cancel.
+#[inline(always)]
+fn deviations(count: f64, sum: f64, squares: f64) -> f64 {
+    let centre = (sum / count + ROUNDER) - ROUNDER;
+    let rest = sum - count * centre;
+    (squares - centre * (sum + rest)) - rest * rest / count
+}
+
+/// Of `float32` items that all count, and that are small integers or have a result no wider.
+#[derive(Clone, Copy)]
+pub struct ShortVariance(pub Variance<f32>);
+
+impl ShortVariance {
+    /// Squares of the distances from one term exceed those from the mean by at most the count. That then
+    /// costs 14 of the 29 bits that there are to spare.
+    pub const MOST_TERMS: usize = 1 << 14;
+}
+
+impl Fold for ShortVariance {
+    type Item = f32;
+    /// The count, the first term, and the sums of the distances from that and of their squares.
+    type State = (f64, f64, f64, f64);
+    type Output = f64;
+    const SEES_NAN: bool = false;
+    const TAKES_MASK: bool = false;
+
+    #[inline(always)]
+    fn identity(self) -> Self::State {
+        (0.0, 0.0, 0.0, 0.0)
+    }
+
+    #[inline(always)]
+    fn absorb(self, state: Self::State, group: &impl Group<f32>) -> Self::State {
+        let origin = pick(state.0 == 0.0, wide(group.find(true, |_| true).0), state.1);
+        let (sum, squares) = group.sum_and_squares(|x| wide(x) - origin);
+        (state.0 + f64::from(group.count()), origin, state.2 + sum, state.3 + squares)
+    }
+
+    #[inline(always)]
+    fn merge(self, a: Self::State, b: Self::State) -> Self::State {
+        let origin = pick(a.0 == 0.0, b.1, a.1);
+        let gap = b.1 - origin;
+        let sum = b.2 + b.0 * gap;
+        (a.0 + b.0, origin, a.2 + sum, a.3 + (b.3 + gap * (b.2 + sum)))
+    }
+
+    #[inline(always)]
+    fn finish(self, (count, _, sum, squares): Self::State) -> f64 {
+        self.0.of(count, deviations(count, sum, squares))
+    }
+}
+
+/// Of so many bytes, which all count.
+#[derive(Clone, Copy)]
+pub struct ByteVariance {
+    variance: Variance<f32>,
+    terms: f64,
+    /// Flipping a sign bit adds the same to every term.
+    flip: u8,
+}
+
+impl ByteVariance {
+    pub fn new(variance: Variance<f32>, terms: usize, input: DType) -> Self {
+        Self { variance, terms: terms as f64, flip: if input == DType::I8 { 0x80 } else { 0 } }
+    }
+}
+
+impl Fold for ByteVariance {
+    type Item = u8;
+    /// The sum, and that of the squares.
+    type State = (i64, i64);
+    type Output = f64;
+    const READS_BITS: bool = true;
+    const TAKES_MASK: bool = false;
+
+    #[inline(always)]
+    fn identity(self) -> Self::State {
+        (0, 0)
+    }
+
+    #[inline(always)]
+    fn absorb(self, state: Self::State, group: &impl Group<u8>) -> Self::State {
+        let square = |x: u8| i32::from(u16::from(x ^ self.flip).wrapping_pow(2));
+        let squares = group.join(0, square, i32::wrapping_add);
+        self.merge(state, (byte_sum(group, |x| (x ^ self.flip).into()), squares.into()))
+    }
+
+    #[inline(always)]
+    fn merge(self, a: Self::State, b: Self::State) -> Self::State {
+        (a.0.wrapping_add(b.0), a.1.wrapping_add(b.1))
+    }
+
+    #[inline(always)]
+    fn finish(self, (sum, squares): Self::State) -> f64 {
+        self.variance.of(self.terms, deviations(self.terms, sum as f64, squares as f64))
+    }
+}
