@@ -12,6 +12,14 @@ pub struct Axis<const N: usize> {
     pub strides: [isize; N],
 }
 
+impl<const N: usize> Axis<N> {
+    /// As an outer axis and an inner one of so many turns. Any that are left over are dropped.
+    pub fn split(self, inner: usize) -> [Self; 2] {
+        let strides = self.strides.map(|stride| stride * inner as isize);
+        [Self { len: self.len / inner, strides }, Self { len: inner, ..self }]
+    }
+}
+
 /// Outermost first. No axis has length 1, and neighbours that walk as one axis are one axis.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Axes<const N: usize>(SmallVec<[Axis<N>; 3]>);

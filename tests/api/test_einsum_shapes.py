@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from harness.backend import Backend
-from harness.tensors import DTYPES, assert_identical
+from harness.tensors import DTYPES, HALVES, assert_identical
 from oracle.einsum import expect_einsum
 from sampling.contractions import contraction
 from sampling.values import in_any_order, pick, seeded
@@ -61,6 +61,16 @@ KINDS = {
         (4, 2, 23_011, 12),
         (4, 2, 13, 5),
     ),
+    "weighted sums of points": ("nc,n->c", (3, 140_009), (3, 1_009)),
+    "batched weighted sums of points": ("tnc,tn->tc", (5, 1_031, 131), (5, 67, 3)),
+    "weighted points whose weights are transposed": ("cba,acbd->d", (29, 31, 37, 3), (5, 7, 9, 3)),
+    "a tiny axis under a long one that an operand lacks": (
+        "tnc,tc->nc",
+        (3, 1_031, 37),
+        (3, 67, 5),
+    ),
+    "a tiny axis under a long summed one": ("nc,bnc->bc", (11, 5, 4_099), (3, 5, 67)),
+    "column-wise Kronecker": ("ir,jr->ijr", (37, 499, 17), (5, 19, 17)),
     "traces": ("bii->b", (1_009, 13), (101, 5)),
     "diagonals, with their batch innermost in the result": ("bii->ib", (503, 21), (53, 9)),
     "row dots past the cache": ("ij,ij->i", (4_003, 67), (103, 67)),
@@ -184,10 +194,39 @@ def test_each_row_of_a_matrix_times_a_few_vectors(backend, subscripts):
             (17, 67) if backend.emulated else pick(rng, [(17, 288), (19, 301), (871, 303)])
         )
         dtype = pick(rng, ["float32", "float32", "float64", "int32", "int64"])
-        return contraction(rng, subscripts, {"b": 3, "n": rows, "d": depth, "q": count}, dtype)
+        sizes = {"b": 3, "n": rows, "d": depth, "q": count}
+        return [contraction(rng, subscripts, sizes, own) for own in (dtype, pick(rng, HALVES))]
 
     counts = [5] if backend.emulated else [2, 3, 4, 5, 7, 12, 13]
-    backend.check(expect_einsum, map(product, counts))
+    backend.check(expect_einsum, (case for count in counts for case in product(count)))
+
+
+@pytest.mark.parametrize("subscripts", ["nc,n->c", "n,nc->c", "tnc,tn->ct", "ntc,nt->c"])
+def test_a_vector_times_rows_of_each_tiny_length(backend, subscripts):
+    """The rows are dealt out into a vector for each output."""
+    rng = seeded("dealt", subscripts)
+
+    def product(width):
+        length = 67 if backend.emulated else pick(rng, [64, 67, 1_031, 2_053])
+        sizes = {"t": pick(rng, [3, 3 if backend.emulated else 211]), "n": length, "c": width}
+        dtype = pick(rng, ["float32", "float64", pick(rng, HALVES), pick(rng, DTYPES)])
+        return contraction(rng, subscripts, sizes, dtype)
+
+    backend.check(expect_einsum, map(product, [3] if backend.emulated else [*range(2, 9)] * 3))
+
+
+@pytest.mark.parametrize("length", [1_024, 1_025, 1_031, 1_155, 4_099])
+@pytest.mark.parametrize("subscripts", ["tnc,tc->nc", "tnc,nc->tc", "nc,tc->tnc", "tnc,c->tnc"])
+def test_a_short_run_lengthened_by_pieces_of_the_next_axis(backend, subscripts, length):
+    """A length that no piece divides leaves a rest, which may be a part of the sum."""
+    rng = seeded("tiled", subscripts, length)
+
+    def product(width):
+        sizes = {"t": 19, "n": length // 100 if backend.emulated else length, "c": width}
+        dtype = pick(rng, ["float32", "float64", "int32", "int64", "complex64"])
+        return contraction(rng, subscripts, sizes, dtype)
+
+    backend.check(expect_einsum, map(product, [3] if backend.emulated else [2, 3, 5, 7, 17]))
 
 
 @pytest.mark.parametrize("rows", [257, 258, 259, 261])
@@ -350,7 +389,7 @@ def test_transposes_past_the_cache(server, subscripts, shape):
         assert_identical(result, np.einsum(subscripts, x))
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "float64"])
 def test_transposes_with_a_short_side(backend, dtype):
     rng = seeded("short sides", dtype)
     shorts = [3] if backend.emulated else [*range(2, 10), 15, 16, 17, 33]

@@ -10,7 +10,8 @@ use super::super::scratch::Scratch;
 use super::super::transfer::Transfer;
 use super::super::{Frame, Kernel, Tuning};
 use super::leaves::{DOTS, Dots, Lanewise, Leaves};
-use super::{MANY_BATCHES, by_size, has_tiny_runs, parts_for, woven};
+use super::nest::SHORTEST_RUN;
+use super::{MANY_BATCHES, by_size, has_tiny_runs, interleaved, parts_for, woven};
 use crate::program::{Contract, LHS, OUT, Place, RHS};
 use crate::tensor::{Axes, DType};
 
@@ -34,6 +35,8 @@ pub struct Direct {
     leaves: Leaves,
     /// What dots read their operands as.
     item: DType,
+    /// An operand whose vectors are interleaved, so many at a time, and are dealt out together.
+    dealt: Option<(usize, usize)>,
     /// As each operand sees them.
     outputs: [Axes<1>; 3],
     /// Further outputs, which each tile goes through while its operands are in cache.
@@ -86,13 +89,13 @@ impl Direct {
             Some(operand) => step.depth.in_order_of(operand),
             None => woven(&step.depth, larger, smaller),
         };
-        let unit = if walk == Walk::AlongDepth { DOTS } else { TILE };
+        let dealt = interleaved(step).filter(|_| walk == Walk::AlongDepth);
+        let unit = if walk == Walk::AlongDepth { dealt.unwrap_or(DOTS) } else { TILE };
         let per_task =
             (TASK_PRODUCTS / (parts.step * repeats.count())).max(1).next_multiple_of(unit);
         let (leaves, stored) =
             (Leaves::new(step.accumulator(), tuning.simd), step.places[LHS].dtype);
-        let widening =
-            leaves.with_dots_of(stored, tuning.simd).filter(|_| step.places[RHS].dtype == stored);
+        let widening = leaves.with_dots_of([stored, step.places[RHS].dtype], tuning.simd);
         let (leaves, item) = widening.map_or((leaves, leaves.dtype), |own| (own, stored));
         Self {
             places: step.places,
@@ -100,6 +103,7 @@ impl Direct {
             tuning,
             leaves,
             item,
+            dealt: dealt.map(|count| (larger, count)),
             cuts: [parts, Cut::every(outputs.count(), per_task)],
             outputs: [LHS, RHS, OUT].map(|operand| outputs.of(operand)),
             repeats,
@@ -158,12 +162,12 @@ impl Direct {
         let mut transfer = Transfer { simd: self.tuning.simd, spare };
         let lines = [(LHS, lhs_outputs), (RHS, rhs_outputs)]
             .map(|(operand, table)| Line::new(&self.outputs[operand], outputs.clone(), table));
-        let slab = match self.walk {
-            Walk::AlongDepth => STAGE,
-            Walk::AcrossOutputs => (STAGE / outputs.len()).clamp(8, 64),
+        let (slab, vectors) = match (self.walk, self.dealt) {
+            (_, Some((_, count))) => ((STAGE / count).next_multiple_of(64), count),
+            (Walk::AlongDepth, _) => (STAGE, DOTS),
+            (Walk::AcrossOutputs, _) => ((STAGE / outputs.len()).clamp(8, 64), outputs.len()),
         };
-        let stage_bytes = slab.min(depth.len())
-            * if self.walk == Walk::AlongDepth { DOTS } else { outputs.len() };
+        let stage_bytes = slab.min(depth.len()) * vectors;
         let stages =
             [LHS, RHS].map(|operand| tiles[operand].get(stage_bytes * self.leaves.dtype.size()));
         let mut start = depth.start;
@@ -210,7 +214,7 @@ impl Direct {
         let is_spread = self.tuning.prefetch && in_place == [true; 2];
         let ahead = grids.map(|grid| match grid.bytes(grid.columns.stride).abs() {
             _ if !self.tuning.prefetch => 0,
-            _ if count < DOTS => FAR,
+            _ if count < DOTS || self.dealt.is_some() => FAR,
             apart if apart > STREAM_AHEAD => STREAM_AHEAD / 2,
             apart => {
                 let rows = if is_spread {
@@ -222,7 +226,7 @@ impl Direct {
             }
         });
         // The offset of the vector that each slot of each stage holds.
-        let mut staged = [[isize::MIN; DOTS]; 2];
+        let mut staged = [[isize::MIN; SHORTEST_RUN]; 2];
         // SAFETY: as the caller promises.
         unsafe {
             if first {
@@ -231,7 +235,12 @@ impl Direct {
             // Staged vectors go a group at a time. Those that are left over go singly.
             let grouped = count - count % DOTS;
             let at_once = if in_place == [true; 2] { count } else { DOTS };
-            for outputs in chunks(0..grouped, at_once).chain(chunks(grouped..count, DOTS)) {
+            let mut groups = chunks(0..grouped, at_once).chain(chunks(grouped..count, DOTS));
+            let mut runs = self.dealt.map(|(side, most)| {
+                let line = grids[side].columns;
+                line.common_runs(line).flat_map(move |run| chunks(run, most))
+            });
+            while let Some(outputs) = runs.as_mut().map_or_else(|| groups.next(), Iterator::next) {
                 let operands = [0, 1].map(|side| {
                     let (grid, starts) = (grids[side], grids[side].columns.slice(outputs.clone()));
                     if in_place[side] {
@@ -239,6 +248,14 @@ impl Direct {
                             grid.base.wrapping_offset(grid.bytes(grid.rows.at(0))).cast_const(),
                             starts,
                         );
+                    }
+                    let slots =
+                        (stages[side].cast_const(), Line::strided(starts.len, len as isize));
+                    if self.dealt.is_some_and(|(dealt, _)| dealt == side) {
+                        let to = Grid::dense(stages[side], dtype, starts.len, len, len);
+                        let ahead = if self.tuning.prefetch { 2 * STREAM_AHEAD } else { 0 };
+                        transfer.copy(to.transposed(), Grid { columns: starts, ..grid }, ahead);
+                        return slots;
                     }
                     for (slot, held) in staged[side].iter_mut().enumerate().take(starts.len) {
                         if std::mem::replace(held, starts.at(slot)) != starts.at(slot) {
@@ -252,7 +269,7 @@ impl Direct {
                             );
                         }
                     }
-                    (stages[side].cast_const(), Line::strided(starts.len, len as isize))
+                    slots
                 });
                 let ahead = [0, 1].map(|side| if in_place[side] { ahead[side] } else { 0 });
                 let job = Dots {
@@ -262,7 +279,7 @@ impl Direct {
                     sums: sums.add(outputs.start * sum_size),
                     is_spread,
                 };
-                self.leaves.dots[usize::from(outputs.len() >= DOTS)](&job);
+                self.leaves.dots[usize::from(outputs.len().is_multiple_of(DOTS))](&job);
             }
         }
     }

@@ -93,6 +93,15 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     }
     let oriented = RowProduct::oriented(step, tuning);
     if let Some(nest) = nest.filter(|_| oriented.is_none()) {
+        let mut nest = nest;
+        if let Some((axis, piece)) = nest.worth_tiling(tuning.copy_bytes).filter(|_| may_rewrite) {
+            let (whole, step) = (axis.len - axis.len % piece, &nest.step(step));
+            if whole == axis.len {
+                nest = nest.tiled(axis, piece);
+            } else if let Some(slabs) = Slabs::parting(step, axis, whole) {
+                return lower_in_slabs(step, None, slabs, tuning, lowering);
+            }
+        }
         if let Some((arranged, moved)) = nest.arranged(tuning.copy_bytes).filter(|_| may_rewrite) {
             return lower_arranged(step, [nest, arranged], moved, tuning, lowering);
         }
@@ -114,7 +123,7 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
         && let Some((order, slabs)) = Order::of_crossed_vectors(step, tuning)
             .or_else(|| Order::of_crossed_result(step, tuning))
     {
-        return lower_in_slabs(step, order, slabs, tuning, lowering);
+        return lower_in_slabs(step, Some(order), slabs, tuning, lowering);
     }
     if may_relay && let Some(slabs) = slabs_to_arrange(step, tuning) {
         return slabs.iter().for_each(|slab| lower(slab, tuning, lowering));
@@ -125,7 +134,7 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
         && may_relay
         && let Some((order, slabs)) = Order::wanted(step, tuning)
     {
-        return lower_in_slabs(step, order, slabs, tuning, lowering);
+        return lower_in_slabs(step, Some(order), slabs, tuning, lowering);
     }
     let (step, driver) = match &oriented {
         Some(step) => (step, Driver::Row),
@@ -200,14 +209,17 @@ fn slabs_to_arrange(step: &Contract, tuning: Tuning) -> Option<Vec<Contract>> {
 
 fn lower_in_slabs(
     step: &Contract,
-    order: Order,
+    order: Option<Order>,
     slabs: Slabs,
     tuning: Tuning,
     lowering: &mut Lowering<Launch>,
 ) {
     let in_parts = slabs.parts().map(|parts| step.in_parts(parts, room_for(parts, step, lowering)));
     for slab in slabs.cut(in_parts.as_ref().map_or(step, |(partial, _)| partial)) {
-        lower_relaid(&slab, order, tuning, lowering);
+        match order {
+            Some(order) => lower_relaid(&slab, order, tuning, lowering),
+            None => lower(&slab, tuning, lowering),
+        }
     }
     if let Some((_, total)) = in_parts {
         add_up(&total, tuning, lowering);
@@ -297,7 +309,8 @@ fn direct_walk(step: &Contract) -> Option<Walk> {
     if few && along_memory(larger) && (along_memory(smaller) || rows.max(columns) >= 8) {
         return Some(Walk::AlongDepth);
     }
-    if outputs < 8 && depth >= LONG_DOT {
+    if (outputs < 8 && depth >= LONG_DOT) || (interleaved(step).is_some() && along_memory(smaller))
+    {
         return Some(Walk::AlongDepth);
     }
     let batch_is_finest =
@@ -311,6 +324,14 @@ fn direct_walk(step: &Contract) -> Option<Walk> {
 /// The operands, with the larger first.
 fn by_size(step: &Contract) -> [usize; 2] {
     if step.rows.count() >= step.columns.count() { [LHS, RHS] } else { [RHS, LHS] }
+}
+
+/// Of a vector times a matrix whose rows are a few outputs each, as in `nc,n->c`, how many those are.
+fn interleaved(step: &Contract) -> Option<usize> {
+    let [larger, _] = by_size(step);
+    let [Axis { len, strides }] = step.rows.around(&step.columns)[..] else { return None };
+    let follows = |axis: &Axis<3>| axis.strides[larger] == len as isize && axis.len >= 4 * LONG_DOT;
+    (strides[larger] == 1 && len < SHORTEST_RUN && step.depth.iter().any(follows)).then_some(len)
 }
 
 /// Whether `operand` lies along outputs too few to transpose, and is gathered an element at a time.
@@ -340,8 +361,7 @@ fn woven_in_runs(axes: &Axes<3>, first: usize, second: usize, longest_run: usize
 fn split(axis: Axis<3>, most: usize) -> [Axis<3>; 2] {
     let divisors = (8..=most).filter(|&inner| axis.len.is_multiple_of(inner));
     let inner = divisors.max_by_key(|&inner| (inner.is_multiple_of(16), inner)).unwrap_or(axis.len);
-    let strides = axis.strides.map(|stride| stride * inner as isize);
-    [Axis { len: axis.len / inner, strides }, Axis { len: inner, ..axis }]
+    axis.split(inner)
 }
 
 /// The depth in parts of at least `least`, if the outputs alone give fewer than enough tasks.

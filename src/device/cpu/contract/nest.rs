@@ -7,6 +7,8 @@ use crate::tensor::{Axes, Axis};
 /// The shortest run that is of use, and one past which there is little more to gain.
 pub const SHORTEST_RUN: usize = 8;
 const AMPLE_RUN: usize = 64;
+/// What a run is lengthened to by a piece of the next axis.
+const TILED_RUN: usize = 256;
 /// The products of two matrices that a lane may work through.
 const MOST_IN_A_LANE: usize = 1000;
 /// The products for each element read, with which it may work through any number.
@@ -55,10 +57,46 @@ impl Nest {
         inner.strides.iter().all(|stride| matches!(stride, 0 | 1)).then_some(inner)
     }
 
+    fn run_length(&self) -> usize {
+        self.run().map_or(0, |run| run.len)
+    }
+
+    /// A long axis just outside a short run, which a smaller tensor lacks, and pieces of it that are short
+    /// enough for that tensor to repeat along one. They divide the axis if any will.
+    pub fn worth_tiling(&self, copy_bytes: usize) -> Option<(Axis<3>, usize)> {
+        let untiled = self.arranged(copy_bytes).map_or(self.run_length(), |own| own.0.run_length());
+        // A sum keeps a short run in registers, and so gains nothing from a longer one.
+        let sums = self.axes.iter().any(|axis| axis.strides[OUT] == 0);
+        if untiled >= if sums { SHORTEST_RUN } else { AMPLE_RUN / 2 } {
+            return None;
+        }
+        let inside = |index: usize| self.axes[index + 1..].iter().map(|axis| axis.len).product();
+        let index =
+            (0..self.axes.len()).rfind(|&own| self.axes[own].len * inside(own) >= AMPLE_RUN)?;
+        let (axis, inside): (_, usize) = (self.axes[index], inside(index));
+        let aim = 1 << (axis.len / 16).min(TILED_RUN.div_ceil(inside)).checked_ilog2()?;
+        let divisors = (aim / 2 + 1..=2 * aim).filter(|&piece| axis.len.is_multiple_of(piece));
+        let piece =
+            divisors.max_by_key(|&own| ((own * inside).is_multiple_of(16), own)).unwrap_or(aim);
+        let (tiled, moved) = self.tiled(axis, piece).arranged(copy_bytes)?;
+        let is_small =
+            |own: usize| !moved[own] || tiled.elements(own) <= self.elements(self.lead) / 8;
+        (tiled.run_length() >= AMPLE_RUN && (0..3).all(is_small)).then_some((axis, piece))
+    }
+
+    /// With an axis as two: its whole pieces, and the turns of one.
+    pub fn tiled(&self, axis: Axis<3>, piece: usize) -> Self {
+        let axes = self
+            .axes
+            .iter()
+            .flat_map(|&own| if own == axis { own.split(piece).to_vec() } else { vec![own] });
+        Self { axes: axes.collect(), ..*self }
+    }
+
     /// The same product with much longer runs, and which tensors that lays out anew.
     pub fn arranged(&self, copy_bytes: usize) -> Option<(Self, [bool; 3])> {
         let (size, dtype) = (elements(&self.axes, self.lead), self.places[OUT].dtype);
-        let length = |nest: &Self| nest.run().map_or(0, |run| run.len);
+        let length = Self::run_length;
         if size < WORTH_ARRANGING || length(self) >= AMPLE_RUN {
             return None;
         }

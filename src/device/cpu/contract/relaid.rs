@@ -4,7 +4,7 @@ use super::super::Tuning;
 use super::nest::SHORTEST_RUN;
 use super::queries::Queries;
 use super::slabs::Slabs;
-use super::{LONG_DOT, WOVEN_RUN, by_size, has_tiny_runs, woven};
+use super::{LONG_DOT, WOVEN_RUN, by_size, has_tiny_runs, interleaved, woven};
 use crate::program::{BufferId, Contract, LHS, Map, OUT, Place, RHS};
 use crate::tensor::{Axes, Axis};
 
@@ -114,7 +114,9 @@ impl Order {
         if !crosses || vectors > 2 || step.depth.is_empty() || step.cost().flops < LEAST_FLOPS {
             return None;
         }
-        if has_tiny_runs(step, larger) || (vectors == 1 && has_tiny_runs(step, tensor)) {
+        if (has_tiny_runs(step, larger) && interleaved(step).is_none())
+            || (vectors == 1 && has_tiny_runs(step, tensor))
+        {
             return None;
         }
         Self { tensor, innermost }.in_slabs(step, tuning.copy_bytes.min(CACHED_COPY_BYTES))

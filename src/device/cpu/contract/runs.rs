@@ -116,10 +116,7 @@ fn rows_of(nest: &Nest, len: usize) -> (Axes<3>, usize) {
     };
     let (mut own, repeats) = (outputs(true).to_vec(), outputs(false));
     if let Some(inner) = own.last_mut() {
-        *inner = Axis {
-            len: inner.len / len,
-            strides: inner.strides.map(|stride| stride * len as isize),
-        };
+        [*inner, _] = inner.split(len);
     }
     (Axes::from_iter(own).around(&repeats), repeats.count())
 }

@@ -53,6 +53,14 @@ impl Slabs {
         cuts.into_iter().max_by_key(|own| own.0).map(|(_, axis)| Self { axis: Some(axis) })
     }
 
+    /// The first so many `turns` of an axis, and the rest of it.
+    pub fn parting(step: &Contract, axis: Axis<3>, turns: usize) -> Option<Self> {
+        let place = groups(&mut step.clone()).into_iter().enumerate().find_map(|(group, axes)| {
+            Some((group, axes.iter().position(|&own| own == axis)?, Cut::every(axis.len, turns)))
+        });
+        place.map(|axis| Self { axis: Some(axis) })
+    }
+
     /// How many partial results there are to add up, if it is the depth that is cut.
     pub fn parts(self) -> Option<usize> {
         self.axis.filter(|own| own.0 == DEPTH).map(|(.., cut)| cut.count())

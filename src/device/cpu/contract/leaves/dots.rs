@@ -4,7 +4,6 @@ use super::super::super::grid::Line;
 use super::super::super::prefetch::{prefetch, prefetch_stream};
 use super::super::super::simd::{CACHE_LINE, opaque};
 use super::super::vector::{Number, Vector};
-use super::take;
 
 /// Dot products that run side by side.
 pub const DOTS: usize = 4;
@@ -40,6 +39,14 @@ pub struct CrossedDots {
 pub trait Item<V: Vector>: Sized {
     unsafe fn load(from: *const Self) -> V;
     unsafe fn load_first(from: *const Self, count: usize) -> V;
+
+    /// Loads a vector, or `only` its first few lanes.
+    #[inline(always)]
+    unsafe fn take(from: *const Self, only: Option<usize>) -> V {
+        unsafe {
+            if let Some(count) = only { Self::load_first(from, count) } else { Self::load(from) }
+        }
+    }
 }
 
 impl<T: Number, V: Vector<Number = T>> Item<V> for T {
@@ -119,7 +126,7 @@ unsafe fn group_of_dots<V: Vector, T: Item<V>, const PAIRS: usize>(
 }
 
 #[inline(always)]
-pub unsafe fn crossed_dots<V: Vector, const COUNT: usize>(job: &CrossedDots) {
+pub unsafe fn crossed_dots<V: Vector, T: Item<V>, const COUNT: usize>(job: &CrossedDots) {
     let (mut at, mut ahead) = (0, job.ahead.0);
     let mut totals = [[V::Number::default(); COUNT]; DOTS];
     unsafe {
@@ -128,12 +135,12 @@ pub unsafe fn crossed_dots<V: Vector, const COUNT: usize>(job: &CrossedDots) {
             let mut sums = [[V::splat(Default::default()); COUNT]; DOTS];
             while at + V::LANES <= end {
                 job.rows.iter().for_each(|&row| prefetch(row, ahead));
-                add_crossed(&mut sums, job, at, None);
+                add_crossed::<V, T, COUNT>(&mut sums, job, at, None);
                 (at, ahead) =
                     (opaque((at + V::LANES) as isize) as usize, opaque(ahead + job.ahead.1));
             }
             if at < end {
-                add_crossed(&mut sums, job, at, Some(end - at));
+                add_crossed::<V, T, COUNT>(&mut sums, job, at, Some(end - at));
                 at = end;
             }
             for row in 0..DOTS {
@@ -152,7 +159,7 @@ pub unsafe fn crossed_dots<V: Vector, const COUNT: usize>(job: &CrossedDots) {
 }
 
 #[inline(always)]
-unsafe fn add_crossed<V: Vector, const COUNT: usize>(
+unsafe fn add_crossed<V: Vector, T: Item<V>, const COUNT: usize>(
     sums: &mut [[V; COUNT]; DOTS],
     job: &CrossedDots,
     at: usize,
@@ -161,13 +168,11 @@ unsafe fn add_crossed<V: Vector, const COUNT: usize>(
     unsafe {
         let mut vectors = sums[0];
         for v in 0..COUNT {
-            vectors[v] = take(
-                job.vectors.0.offset(v as isize * job.vectors.1).cast::<V::Number>().add(at),
-                only,
-            );
+            vectors[v] =
+                T::take(job.vectors.0.offset(v as isize * job.vectors.1).cast::<T>().add(at), only);
         }
         for row in 0..DOTS {
-            let numbers = take(job.rows[row].cast::<V::Number>().add(at), only);
+            let numbers = T::take(job.rows[row].cast::<T>().add(at), only);
             for v in 0..COUNT {
                 sums[row][v] = sums[row][v].add_product(numbers, vectors[v]);
             }

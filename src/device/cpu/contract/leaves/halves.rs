@@ -6,20 +6,33 @@ use half::{bf16, f16};
 
 use super::super::super::simd::{Level, Simd, for_level};
 use super::super::vector::x86::{F32x8, F32x16};
-use super::dots::{DOTS, Dots, Item, dots};
+use super::Leaves;
+use super::dots::{CrossedDots, DOTS, Dots, Item, crossed_dots, dots};
 use crate::tensor::DType;
 
-/// For one pair and for [`DOTS`], if `dtype` is a half float that this level can widen.
-pub fn half_dots(dtype: DType, simd: Simd) -> Option<[unsafe fn(&Dots); 2]> {
+/// If `dtype` is a half float that this level can widen.
+pub fn with_half_dots(leaves: Leaves, dtype: DType, simd: Simd) -> Option<Leaves> {
     macro_rules! leaves {
         ($level:ident, $vector:ty) => {{
-            for_level!($level unsafe fn leaf<T: Item<$vector>, const PAIRS: usize>(job: &Dots) {
-                // SAFETY: as the caller of a leaf promises.
-                unsafe { dots::<$vector, T, PAIRS>(job) }
-            });
+            // SAFETY: as the caller of a leaf promises.
+            for_level! { $level
+                unsafe fn dots_of<T: Item<$vector>, const PAIRS: usize>(job: &Dots) {
+                    unsafe { dots::<$vector, T, PAIRS>(job) }
+                }
+                unsafe fn crossed_dots_of<T: Item<$vector>, const COUNT: usize>(job: &CrossedDots) {
+                    unsafe { crossed_dots::<$vector, T, COUNT>(job) }
+                }
+            }
+            fn reading<T: Item<$vector>>(leaves: Leaves) -> Leaves {
+                Leaves {
+                    dots: [dots_of::<T, 1>, dots_of::<T, DOTS>],
+                    crossed_dots: [crossed_dots_of::<T, 2>, crossed_dots_of::<T, 3>],
+                    ..leaves
+                }
+            }
             match dtype {
-                DType::F16 => Some([leaf::<f16, 1>, leaf::<f16, DOTS>]),
-                DType::BF16 => Some([leaf::<bf16, 1>, leaf::<bf16, DOTS>]),
+                DType::F16 => Some(reading::<f16>(leaves)),
+                DType::BF16 => Some(reading::<bf16>(leaves)),
                 _ => None,
             }
         }};

@@ -57,7 +57,7 @@ macro_rules! leaves {
                 unsafe { dots::<$vector, <$vector as Vector>::Number, PAIRS>(job) }
             }
             unsafe fn crossed_dots_of<const COUNT: usize>(job: &CrossedDots) {
-                unsafe { crossed_dots::<$vector, COUNT>(job) }
+                unsafe { crossed_dots::<$vector, <$vector as Vector>::Number, COUNT>(job) }
             }
             unsafe fn rows_of(job: &Row) {
                 unsafe { rows::<$vector>(job) }
@@ -127,13 +127,16 @@ impl Leaves {
         Self { lanes: real.lanes / 2, panels: real.panels, turn_rows: Some(turn_rows), ..self }
     }
 
-    /// With dots that read operands of `dtype` as they are, if there are such.
-    pub fn with_dots_of(self, dtype: DType, simd: Simd) -> Option<Self> {
+    /// With dots that read both operands as they are, if there are such.
+    pub fn with_dots_of(self, [dtype, other]: [DType; 2], simd: Simd) -> Option<Self> {
+        if dtype != other || dtype == self.dtype {
+            return (dtype == other).then_some(self);
+        }
         #[cfg(target_arch = "x86_64")]
         if self.dtype == DType::F32 {
-            return halves::half_dots(dtype, simd).map(|dots| Self { dots, ..self });
+            return halves::with_half_dots(self, dtype, simd);
         }
-        let _ = (dtype, simd);
+        let _ = simd;
         None
     }
 
@@ -157,7 +160,7 @@ impl Leaves {
 /// Loads a vector, or its first few lanes.
 #[inline(always)]
 unsafe fn take<V: Vector>(from: *const V::Number, only: Option<usize>) -> V {
-    unsafe { if let Some(count) = only { V::load_first(from, count) } else { V::load(from) } }
+    unsafe { dots::Item::take(from, only) }
 }
 
 /// Stores or adds a vector, or its first few lanes.
