@@ -18,6 +18,9 @@ use crate::tensor::{Axes, DType};
 const TILE: usize = 512;
 /// Elements of one operand that are staged at a time.
 const STAGE: usize = 2048;
+/// No longer than this, a dot takes about as long as listing where it starts. A tile then goes through one
+/// vector at a time, which needs no list.
+const SHORT_DOT: usize = 512;
 const TASK_PRODUCTS: usize = 1 << 16;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -72,25 +75,30 @@ impl Direct {
             && matrix.count() <= 48
             && step.batch.count() >= MANY_BATCHES
             && matrix.finest_stride(OUT) < step.batch.finest_stride(OUT);
-        let repeats = if by_element { matrix } else { Axes::default() };
-        let outputs = match walk {
-            _ if by_element => step.batch.in_order_of(larger),
+        let dealt = interleaved(step).filter(|_| walk == Walk::AlongDepth);
+        let [larger, smaller] = dealt.map_or([larger, smaller], |(own, _)| [own, LHS + RHS - own]);
+        let [rows, vectors] =
+            [larger, smaller].map(|own| if own == LHS { &step.rows } else { &step.columns });
+        let (outputs, repeats) = match walk {
+            _ if by_element => (step.batch.in_order_of(larger), matrix),
             // The larger operand is read once, and the other stays in cache.
-            Walk::AlongDepth if larger == LHS => {
-                step.batch.around(&step.rows).in_order_of(LHS).around(&step.columns)
-            }
             Walk::AlongDepth => {
-                step.batch.around(&step.columns).in_order_of(RHS).around(&step.rows)
+                let own = step.batch.around(rows).in_order_of(larger);
+                match step.depth.count() <= SHORT_DOT && rows.count() >= MANY_BATCHES {
+                    true => (own, vectors.clone()),
+                    false => (own.around(vectors), Axes::default()),
+                }
             }
-            Walk::AcrossOutputs if step.depth.count() > 2 => step.outputs().in_order_of(by_outputs),
-            Walk::AcrossOutputs => step.outputs().in_order_of(OUT),
+            Walk::AcrossOutputs => {
+                let order = if step.depth.count() > 2 { by_outputs } else { OUT };
+                (step.outputs().in_order_of(order), Axes::default())
+            }
         };
         let depth = match by_depth.filter(|_| walk == Walk::AcrossOutputs) {
             Some(operand) => step.depth.in_order_of(operand),
             None => woven(&step.depth, larger, smaller),
         };
-        let dealt = interleaved(step).filter(|_| walk == Walk::AlongDepth);
-        let unit = if walk == Walk::AlongDepth { dealt.unwrap_or(DOTS) } else { TILE };
+        let unit = if walk == Walk::AlongDepth { dealt.map_or(DOTS, |own| own.1) } else { TILE };
         let per_task =
             (TASK_PRODUCTS / (parts.step * repeats.count())).max(1).next_multiple_of(unit);
         let (leaves, stored) =
@@ -103,7 +111,7 @@ impl Direct {
             tuning,
             leaves,
             item,
-            dealt: dealt.map(|count| (larger, count)),
+            dealt,
             cuts: [parts, Cut::every(outputs.count(), per_task)],
             outputs: [LHS, RHS, OUT].map(|operand| outputs.of(operand)),
             repeats,

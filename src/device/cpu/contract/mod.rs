@@ -309,7 +309,8 @@ fn direct_walk(step: &Contract) -> Option<Walk> {
     if few && along_memory(larger) && (along_memory(smaller) || rows.max(columns) >= 8) {
         return Some(Walk::AlongDepth);
     }
-    if (outputs < 8 && depth >= LONG_DOT) || (interleaved(step).is_some() && along_memory(smaller))
+    if (outputs < 8 && depth >= LONG_DOT)
+        || interleaved(step).is_some_and(|(own, _)| along_memory(LHS + RHS - own))
     {
         return Some(Walk::AlongDepth);
     }
@@ -326,12 +327,18 @@ fn by_size(step: &Contract) -> [usize; 2] {
     if step.rows.count() >= step.columns.count() { [LHS, RHS] } else { [RHS, LHS] }
 }
 
-/// Of a vector times a matrix whose rows are a few outputs each, as in `nc,n->c`, how many those are.
-fn interleaved(step: &Contract) -> Option<usize> {
-    let [larger, _] = by_size(step);
-    let [Axis { len, strides }] = step.rows.around(&step.columns)[..] else { return None };
-    let follows = |axis: &Axis<3>| axis.strides[larger] == len as isize && axis.len >= 4 * LONG_DOT;
-    (strides[larger] == 1 && len < SHORTEST_RUN && step.depth.iter().any(follows)).then_some(len)
+/// Of dots whose terms lie among those of a few others, as in `nc,n->c`, that operand and how many they are.
+fn interleaved(step: &Contract) -> Option<(usize, usize)> {
+    let [larger, smaller] = by_size(step);
+    let (free, outputs) = ([step.rows.count(), step.columns.count()], step.outputs());
+    let of = |own: usize| {
+        let len =
+            outputs.iter().find(|axis| axis.strides[own] == 1 && axis.len < SHORTEST_RUN)?.len;
+        let follows =
+            |axis: &Axis<3>| axis.strides[own] == len as isize && axis.len >= 4 * LONG_DOT;
+        (free[LHS + RHS - own] == 1 && step.depth.iter().any(follows)).then_some((own, len))
+    };
+    of(larger).or_else(|| of(smaller))
 }
 
 /// Whether `operand` lies along outputs too few to transpose, and is gathered an element at a time.

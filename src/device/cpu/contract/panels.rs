@@ -37,6 +37,10 @@ struct Strip {
     kernels: [unsafe fn(&Panel); 2],
     /// Where it is packed, in elements from the start of the tile.
     packed_at: usize,
+    /// What each of its panels is told, in bytes. A shallow one takes no longer than working these out.
+    column: isize,
+    out_ahead: isize,
+    rhs: (*const u8, isize),
 }
 
 /// # Safety
@@ -73,7 +77,16 @@ pub unsafe fn multiply(
         for start in run.clone().step_by(leaves.panel_width()) {
             let width = leaves.panel_width().min(run.end - start);
             let kernels = [leaves.panel(width, false), leaves.panel(width, is_packed)];
-            strips.push(Strip { start, width, kernels, packed_at: packed_len });
+            let (column, rhs) = (out.bytes(out.columns.at(start)), (std::ptr::null(), 0));
+            strips.push(Strip {
+                start,
+                width,
+                kernels,
+                packed_at: packed_len,
+                column,
+                out_ahead: 0,
+                rhs,
+            });
             packed_len += parts * depth * width.next_multiple_of(leaves.lanes);
         }
     }
@@ -118,7 +131,13 @@ pub unsafe fn multiply(
             lhs_ahead: 0,
             rhs: std::ptr::null(),
             rhs_step: 0,
-            rhs_ahead: 0,
+            rhs_ahead: match rhs_in_place {
+                false => 512,
+                true if small => 2 * next_batch[1],
+                true if compact(rhs, rhs.rows.stride) => 2048,
+                true if block.has_whole_depth && depth <= 16 => ALONG_ROWS,
+                true => 16 * rhs.bytes(rhs.rows.stride),
+            },
             out: [std::ptr::null_mut(); ROWS],
             out_ahead: 0,
             rows: 0,
@@ -127,7 +146,7 @@ pub unsafe fn multiply(
             accumulate: block.accumulate,
             bypasses: false,
         };
-        for strips in strips.chunks(resident) {
+        for strips in strips.chunks_mut(resident) {
             let first = strips[0].packed_at;
             let packed = |strip: &Strip| {
                 let base = packed_rhs.wrapping_add((strip.packed_at - first) * size);
@@ -139,61 +158,48 @@ pub unsafe fn multiply(
                     parts * strip.width.next_multiple_of(leaves.lanes),
                 )
             };
-            for strip in strips.iter().filter(|_| !rhs_in_place) {
-                let source = Grid {
-                    columns: rhs.columns.slice(strip.start..strip.start + strip.width),
-                    ..rhs
-                };
+            let mut next_column = strips[0].column + out.bytes(out.rows.stride * ROWS as isize);
+            for strip in strips.iter_mut().rev().filter(|_| depth <= SHALLOW) {
+                (strip.out_ahead, next_column) = (next_column - strip.column, strip.column);
+            }
+            for strip in strips.iter_mut() {
+                if rhs_in_place {
+                    strip.rhs = (rhs.at(0, strip.start), rhs.bytes(rhs.rows.stride));
+                    continue;
+                }
+                let columns = rhs.columns.slice(strip.start..strip.start + strip.width);
+                let (source, packed) = (Grid { columns, ..rhs }, packed(strip));
+                strip.rhs = (packed.base, packed.bytes(packed.rows.stride) / parts as isize);
                 // SAFETY: the tile holds every strip.
                 unsafe {
-                    transfer.copy(packed(strip), source, ahead_for_packing(source));
+                    transfer.copy(packed, source, ahead_for_packing(source));
                     if let Some(turn_rows) = leaves.turn_rows {
                         let width = strip.width.next_multiple_of(leaves.lanes);
-                        turn_rows(transfer.simd, packed(strip).base, [depth, width]);
+                        turn_rows(transfer.simd, packed.base, [depth, width]);
                     }
                 }
             }
+            let lhs_base = lhs.base.wrapping_offset(lhs.bytes(lhs.columns.at(0)));
             for row in (0..rows).step_by(ROWS) {
                 job.rows = ROWS.min(rows - row);
                 let mut out_rows = job.out;
                 for (i, out_row) in out_rows.iter_mut().enumerate() {
                     let row = row + i.min(job.rows - 1);
-                    job.lhs[i] = lhs.at(row, 0);
+                    job.lhs[i] = lhs_base.wrapping_offset(lhs.rows.at(row) * size as isize);
                     *out_row = out.base.wrapping_offset(out.rows.at(row) * size as isize);
                 }
                 for (index, strip) in strips.iter().enumerate() {
                     // Asked for any sooner, the next rows would push these out of the cache.
                     job.lhs_ahead = if index + 1 == strips.len() { next_rows } else { 0 };
-                    let column = out.columns.at(strip.start) * size as isize;
-                    job.out = out_rows.map(|row| row.wrapping_offset(column));
-                    if depth <= SHALLOW {
-                        let (next, down) = match strips.get(index + 1) {
-                            Some(next) => (next, 0),
-                            None => (&strips[0], out.rows.stride * ROWS as isize),
-                        };
-                        job.out_ahead = out.bytes(down + out.columns.at(next.start)) - column;
-                    }
+                    job.out = out_rows.map(|row| row.wrapping_offset(strip.column));
                     job.bypasses = bypasses
                         && job
                             .out
                             .iter()
                             .fold(strip.width * size, |all, row| all | row.addr())
                             .is_multiple_of(CACHE_LINE);
-                    job.width = parts * strip.width;
-                    if rhs_in_place {
-                        (job.rhs, job.rhs_step) =
-                            (rhs.at(0, strip.start), rhs.bytes(rhs.rows.stride));
-                        job.rhs_ahead = match small {
-                            true => 2 * next_batch[1],
-                            false if job.rhs_step.abs() <= COMPACT_BYTES => 2048,
-                            false if block.has_whole_depth && depth <= 16 => ALONG_ROWS,
-                            false => 16 * job.rhs_step,
-                        };
-                    } else {
-                        let strip = packed(strip);
-                        (job.rhs, job.rhs_step, job.rhs_ahead) =
-                            (strip.base, strip.bytes(strip.rows.stride) / parts as isize, 512);
-                    }
+                    (job.width, job.out_ahead) = (parts * strip.width, strip.out_ahead);
+                    (job.rhs, job.rhs_step) = strip.rhs;
                     let kernel = strip.kernels[usize::from(job.rows > LOW_ROWS)];
                     // SAFETY: the strip is contiguous in the output and in what `job.rhs` names.
                     unsafe { kernel(&job) };
