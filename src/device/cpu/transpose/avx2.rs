@@ -51,12 +51,12 @@ for_level! { Avx2
         let Patch { source_pitch, height, width, .. } = patch;
         let (whole_rows, whole_columns) = (height - height % ROWS, width - width % (2 * ROWS));
         let (size, left) = (16 / ROWS, height - whole_rows);
-        // The ragged end of one of these is loaded whole, with the start of the columns after it.
-        let followed_columns = match left > 0 && source_pitch == (height * size) as isize {
-            true => width.saturating_sub((ROWS - left).div_ceil(height)),
+        let is_compact = source_pitch > 0 && source_pitch as usize <= height * size + 64;
+        // The ragged end of one of these is loaded whole, with bytes that come before the patch's last.
+        let followed_columns = match left > 0 && is_compact {
+            true => width.saturating_sub(((ROWS - left) * size).div_ceil(source_pitch as usize)),
             false => 0,
         };
-        let is_compact = source_pitch > 0 && source_pitch as usize <= height * size + 64;
         // SAFETY: every block named lies in the patch.
         unsafe {
             let mut column = 0;
