@@ -156,6 +156,38 @@ def test_packed_products_of_every_depth_and_width(backend, dtype):
     backend.check(expect_einsum, map(product, depths))
 
 
+@pytest.mark.parametrize("subscripts", ["ij,jk->ik", "ji,kj->ki", "bij,bkj->bik"])
+def test_bfloat16_products_of_odd_and_even_depths(backend, subscripts):
+    """Some CPUs take the depth in pairs."""
+    rng = seeded("pairs", subscripts)
+
+    def product(depth):
+        sizes = {
+            "b": 2,
+            "i": int(rng.integers(48, 60)),
+            "j": depth,
+            "k": int(rng.integers(48, 140)),
+        }
+        return contraction(rng, subscripts, sizes, "bfloat16")
+
+    depths = [49] if backend.emulated else [48, 49, 63, 64, 127, 128, 129, 385, 771]
+    backend.check(expect_einsum, map(product, depths))
+
+
+@pytest.mark.parametrize("powers", [(-130, 100), (100, -130), (-63, -64), (-57, -57), (-56, -56)])
+def test_bfloat16_products_lose_no_subnormal(backend, powers):
+    """A factor is one, or else what is left when two products cancel."""
+    lhs, rhs = np.zeros((50, 52)), np.zeros((52, 54))
+    is_factor = min(powers) < -126
+    lhs[49, 50:] = (1, 0) if is_factor else (1 + 2**-7, -1 - 2**-6)
+    rhs[50:, 53] = (1, 0) if is_factor else (1 + 2**-7, 1)
+    lhs, rhs = lhs * 2.0 ** powers[0], rhs * 2.0 ** powers[1]
+    operands = [lhs.astype("bfloat16"), rhs.astype("bfloat16")]
+    for dtype in (None, "float32"):
+        result = backend.compute(subscripts="ij,jk->ik", operands=operands, dtype=dtype)
+        assert_identical(result, (lhs @ rhs).astype(dtype or "bfloat16"))
+
+
 @pytest.mark.parametrize(
     "subscripts",
     [

@@ -67,6 +67,17 @@ def test_contractions(assert_repeatable, subscripts, sizes, dtype):
     assert_repeatable(contraction(seeded(subscripts), subscripts, sizes, dtype))
 
 
+def test_a_bfloat16_product_of_which_one_tile_has_a_subnormal(assert_repeatable):
+    """That tile may take another kernel, and tiles follow the number of threads."""
+    rng = seeded("one subnormal")
+    lhs, rhs = rng.standard_normal((301, 262)), rng.standard_normal((262, 277))
+    # Huge terms that cancel make the order of the additions show.
+    lhs[:, 100], lhs[:, 201], rhs[201] = 2.0**20, -(2.0**20), rhs[100]
+    lhs[7, 7] = 2.0**-130
+    operands = [lhs.astype("bfloat16"), rhs.astype("bfloat16")]
+    assert_repeatable({"subscripts": "ij,jk->ik", "operands": operands})
+
+
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_row_sums_are_the_same_at_every_simd_width(shared, server, dtype):
     """Huge terms that cancel make the order of the additions show, even after rounding."""

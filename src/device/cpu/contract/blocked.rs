@@ -4,7 +4,7 @@ use super::super::bypass::Bypass;
 use super::super::cast::same_bits;
 use super::super::cut::{Cut, chunks, pieces_of};
 use super::super::grid::{Grid, Line};
-use super::super::scratch::Scratch;
+use super::super::scratch::{Scratch, Tile};
 use super::super::transfer::Transfer;
 use super::super::{Frame, Kernel, Tuning};
 use super::leaves::{Leaves, ROWS};
@@ -37,6 +37,7 @@ pub struct Blocked {
     tuning: Tuning,
     leaves: Leaves,
     use_library: bool,
+    multiply: unsafe fn(&Block, &Leaves, &mut [Tile], &mut Transfer),
     /// Each as the three operands see it.
     batch: [Axes<1>; 3],
     rows: [Axes<1>; 3],
@@ -171,6 +172,12 @@ impl Blocked {
             tuning,
             leaves,
             use_library,
+            multiply: match use_library {
+                true => library::multiply,
+                #[cfg(target_arch = "x86_64")]
+                false if super::pairs::suits(step, tuning.simd) => super::pairs::multiply,
+                false => panels::multiply,
+            },
             batch: views(batch),
             rows: views(rows),
             columns: views(columns),
@@ -279,13 +286,7 @@ impl Kernel for Blocked {
                 bypasses: bypass.is_on(),
             };
             // SAFETY: the grids lie in their buffers, and only this task has this tile of the output.
-            unsafe {
-                if self.use_library {
-                    library::multiply(&block, dtype, packed, &mut transfer);
-                } else {
-                    panels::multiply(&block, &self.leaves, packed, &mut transfer);
-                }
-            }
+            unsafe { (self.multiply)(&block, &self.leaves, packed, &mut transfer) };
         }
         if !in_place {
             for batch in 0..batches.len() {

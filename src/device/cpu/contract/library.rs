@@ -7,6 +7,7 @@ use super::super::grid::Grid;
 use super::super::scratch::Tile;
 use super::super::transfer::Transfer;
 use super::blocked::Block;
+use super::leaves::Leaves;
 use crate::program::{LHS, OUT, RHS};
 use crate::tensor::{C64, C128, DType, Element};
 
@@ -38,7 +39,13 @@ pub fn is_better(dtype: DType, simd: Simd, sizes: [usize; 3]) -> bool {
 /// # Safety
 /// The block's grids lie in live memory, one stride describes each dimension of its output, and
 /// nothing else touches that.
-pub unsafe fn multiply(block: &Block, dtype: DType, tiles: &mut [Tile], transfer: &mut Transfer) {
+pub unsafe fn multiply(
+    block: &Block,
+    leaves: &Leaves,
+    tiles: &mut [Tile],
+    transfer: &mut Transfer,
+) {
+    let dtype = leaves.dtype;
     for batch in 0..block.batches[OUT].len {
         let grid = |operand: usize| block.grids[operand].shifted(block.batches[operand].at(batch));
         let [lhs, rhs] = [LHS, RHS].map(|operand| {

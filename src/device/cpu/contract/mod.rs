@@ -2,7 +2,7 @@
 //!
 //! | Kind of shape | Driver |
 //! |---|---|
-//! | Matrix products, skinny and small ones included | [`blocked`], with [`panels`] or [`library`] |
+//! | Matrix products, skinny and small ones included | [`blocked`], with [`panels`], [`pairs`] or [`library`] |
 //! | Dot products and matrix-vector products along memory | [`direct`], a few outputs at a time |
 //! | A matrix times a few vectors, along memory | [`queries`] |
 //! | A vector or a few times a matrix, across memory | [`row`] |
@@ -19,6 +19,8 @@ mod elementwise;
 mod leaves;
 mod library;
 mod nest;
+#[cfg(target_arch = "x86_64")]
+mod pairs;
 mod panels;
 mod queries;
 mod relaid;

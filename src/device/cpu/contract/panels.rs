@@ -227,7 +227,7 @@ pub unsafe fn multiply(
 }
 
 /// A few lines further along whichever dimension is not the contiguous one.
-fn ahead_for_packing(grid: Grid) -> isize {
+pub fn ahead_for_packing(grid: Grid) -> isize {
     grid.bytes(if grid.columns.stride == 1 {
         8 * grid.rows.stride
     } else {

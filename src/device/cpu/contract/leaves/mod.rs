@@ -19,8 +19,8 @@ pub use across::{Lanewise, Stretches};
 use across::{lanewise, stretches};
 pub use dots::{CrossedDots, DOTS, Dots};
 use dots::{crossed_dots, dots};
-pub use panel::{LOW_ROWS, Panel, ROWS};
-use panel::{TurnRows, packed_panel, panel, turn_rows};
+pub use panel::{LOW_ROWS, Panel, ROWS, packed_panel, panel};
+use panel::{TurnRows, turn_rows};
 pub use row::{DEEPEST_ROWS, FEW_VECTORS, Row};
 use row::{row, rows};
 
@@ -125,6 +125,11 @@ impl Leaves {
         let real = Self::new(self.dtype.real(), simd);
         let turn_rows = if real.dtype == DType::F32 { turn_rows::<f32> } else { turn_rows::<f64> };
         Self { lanes: real.lanes / 2, panels: real.panels, turn_rows: Some(turn_rows), ..self }
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    pub fn with_panels(self, panels: &'static [[unsafe fn(&Panel); 3]]) -> Self {
+        Self { panels, ..self }
     }
 
     /// With dots that read both operands as they are, if there are such.
