@@ -100,12 +100,13 @@ fn direct(from: DType, to: DType) -> Option<Leaf> {
         i32: i8 u8 i16 u16;
         i64: Truth i8 u8 i16 u16 i32 u32;
         Truth: i8 u8 i16 u16 i32 u32 i64 u64 f32 f64;
-        bf16: f32 f64;
+        bf16: f64;
         C128: C64;
     }
     Some(match (from, to) {
         (D::F16, D::F32) => from_f16,
         (D::F32, D::F16) => to_f16,
+        (D::F32, D::BF16) => to_bf16,
         (D::F64, D::F16) => f64_to_f16,
         (D::U8, D::U64) => fast::<u8, i64>,
         (D::U16, D::U64) => fast::<u16, i64>,
@@ -150,6 +151,25 @@ unsafe fn fast<S: Element, T: Element>(simd: Simd, to: *mut u8, from: *const u8,
     unsafe {
         let (to, from) = slices::<S, T>(to, from, count);
         convert_simd(simd, to, from);
+    }
+}
+
+/// The general cast would go through `float64`.
+unsafe fn to_bf16(simd: Simd, to: *mut u8, from: *const u8, count: usize) {
+    #[inline(always)]
+    fn scalars(to: &mut [bf16], from: &[f32]) {
+        for (target, source) in to.iter_mut().zip(from) {
+            let bits = source.to_bits();
+            let (nearest, quiet) = (bits.wrapping_add(0x7FFF + (bits >> 16 & 1)), bits | 1 << 22);
+            let rounded = if source.is_nan() { quiet } else { nearest };
+            *target = bf16::from_bits((rounded >> 16) as u16);
+        }
+    }
+    multiversion!(vectors<>(to: &mut [bf16], from: &[f32]) = scalars);
+    // SAFETY: see `slices`.
+    unsafe {
+        let (to, from) = slices(to, from, count);
+        vectors(simd, to, from);
     }
 }
 
@@ -256,6 +276,24 @@ pub unsafe fn splat(simd: Simd, target: *mut u8, element: *const u8, dtype: DTyp
             4 => typed::<u32>(simd, target, element, count),
             8 => typed::<[u32; 2]>(simd, target, element, count),
             _ => typed::<[u64; 2]>(simd, target, element, count),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn float32_rounds_to_bfloat16_as_the_library_has_it() {
+        let endings = [0, 1, 0x7FFF, 0x8000, 0x8001, 0xFFFF];
+        let all = (0..1 << 16).flat_map(|high| endings.map(|low| f32::from_bits(high << 16 | low)));
+        let from: Vec<f32> = all.collect();
+        for simd in Simd::available() {
+            let mut to = vec![0u16; from.len()];
+            // SAFETY: both have that many elements.
+            unsafe { to_bf16(simd, to.as_mut_ptr().cast(), from.as_ptr().cast(), from.len()) };
+            assert!(to.into_iter().eq(from.iter().map(|&x| bf16::from_f32(x).to_bits())));
         }
     }
 }
