@@ -8,7 +8,7 @@ from harness.graphs import assert_outputs, node, run_graph
 from harness.tensors import assert_identical
 from sampling.values import seeded
 
-DTYPES = ["float32", "float64", "complex64", "complex128", "int32", "int64", "float16"]
+DTYPES = ["float32", "float64", "complex64", "complex128", "int32", "int64", "float16", "uint8"]
 # Whole lines, ragged ends, and rows that are too short to gain.
 WIDTHS = [5, 16, 48, 67, 100, 128, 301]
 # With the size of each label but `w`.

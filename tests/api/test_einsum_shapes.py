@@ -255,10 +255,9 @@ def test_a_short_run_lengthened_by_pieces_of_the_next_axis(backend, subscripts, 
 
     def product(width):
         sizes = {"t": 19, "n": length // 100 if backend.emulated else length, "c": width}
-        dtype = pick(rng, ["float32", "float64", "int32", "int64", "complex64"])
-        return contraction(rng, subscripts, sizes, dtype)
+        return contraction(rng, subscripts, sizes, pick(rng, pick(rng, [["float32"], DTYPES])))
 
-    backend.check(expect_einsum, map(product, [3] if backend.emulated else [2, 3, 5, 7, 17]))
+    backend.check(expect_einsum, map(product, [3] if backend.emulated else [2, 3, 5, 7, 17] * 2))
 
 
 @pytest.mark.parametrize("rows", [257, 258, 259, 261])
@@ -278,6 +277,38 @@ def test_dots_that_end_anywhere_in_a_register(backend, dtype):
     forms = ["ij,j->i", "ij,ij->i", "ij,ji->i"]
     cases = (contraction(rng, form, own, dtype) for own in sizes for form in forms)
     backend.check(expect_einsum, cases)
+
+
+NARROW = [*HALVES, "bool", "int8", "uint8", "int16", "uint16"]
+
+
+@pytest.mark.parametrize("dtype", NARROW)
+def test_narrow_operands_that_end_anywhere_in_a_register(backend, dtype):
+    """They are widened as they are loaded, which must keep their signs if the result is wide."""
+    rng = seeded("narrow", dtype)
+    forms = ["ij,ij->ij", "ij,i->ij", "i,j->ij", "ij,i->j", "ij,ij->j", "ij,j->i", "ij,kj->ki"]
+    wide = "float32" if dtype in NARROW[:3] else "int32"
+
+    def product(form, width):
+        sizes = {"i": pick(rng, [2, 9, 19]), "j": width, "k": 3}
+        return contraction(rng, form, sizes, dtype) | pick(rng, [{}, {"dtype": wide}])
+
+    widths = [21] if backend.emulated else [*range(8, 34), 131, 143, 2_049, 4_111]
+    backend.check(expect_einsum, (product(form, width) for form in forms for width in widths))
+
+
+@pytest.mark.parametrize("subscripts", ["nc,n->c", "nc,nc->c", "bnc,nc->bc"])
+@pytest.mark.parametrize("width", [3, 40])
+@pytest.mark.parametrize("dtype", HALVES)
+def test_a_long_sum_of_half_floats_across_memory_rounds_once(server, subscripts, width, dtype):
+    """Each partial sum needs more bits than a half float has, and all but one term cancel."""
+    x = np.tile(np.resize([1, 2**-7, 3 * 2**-14], 3_001)[:, None], width)
+    x = np.concatenate([x, -x[::-1], np.full((1, width), 2**-14)]).astype(dtype)
+    terms = subscripts.split("->")[0].split(",")
+    ones = np.ones(x.shape[: len(terms[1])], dtype)
+    operands = [np.stack([x] * 9) if "b" in subscripts else x, ones]
+    result = Backend(server).compute(subscripts=subscripts, operands=operands)
+    assert result.size >= width and (result == 2**-14).all()
 
 
 @pytest.mark.parametrize("subscripts", ["ijb,jkb->bik", "bij,bjk->ikb", "ijb,bjk->ikb"])
@@ -362,10 +393,10 @@ def test_products_with_little_to_reuse_in_any_order(backend, seed):
             sizes["e"], role["e"] = 2, "ro"
         terms = [[label for label in sizes if side in role[label]] for side in "lro"]
         lhs, rhs, result = ("".join(rng.permutation(term)) for term in terms)
-        dtype = pick(rng, ["float32", "float32", "float64", "int32", "complex64"])
-        return contraction(rng, f"{lhs},{rhs}->{result}", sizes, dtype)
+        dtypes = ["float32", "float32", "float64", "int32", "complex64", *rng.choice(DTYPES, 3)]
+        return contraction(rng, f"{lhs},{rhs}->{result}", sizes, str(pick(rng, dtypes)))
 
-    backend.check(expect_einsum, (product() for _ in range(1 if backend.emulated else 25)))
+    backend.check(expect_einsum, (product() for _ in range(1 if backend.emulated else 40)))
 
 
 def test_a_long_sum_across_memory_into_another_order(backend):

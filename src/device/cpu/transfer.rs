@@ -36,7 +36,10 @@ impl Transfer<'_> {
         let least = if is_large_cast { WORTHWHILE_CAST } else { WORTHWHILE_RUN };
         // SAFETY: every branch touches only elements of the two grids, or its own spare tiles.
         unsafe {
-            if run(to.columns, from.columns) >= least {
+            if is_large_cast && to.is_dense() && from.is_dense() {
+                let count = to.rows.len * to.columns.len;
+                cast(self.simd, (to.at(0, 0), to.dtype), (from.at(0, 0), from.dtype), count, ahead);
+            } else if run(to.columns, from.columns) >= least {
                 self.copy_runs(to, from, ahead);
             } else if run(to.rows, from.rows) >= least {
                 self.copy_runs(to.transposed(), from.transposed(), ahead);

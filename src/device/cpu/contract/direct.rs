@@ -101,10 +101,10 @@ impl Direct {
         let unit = if walk == Walk::AlongDepth { dealt.map_or(DOTS, |own| own.1) } else { TILE };
         let per_task =
             (TASK_PRODUCTS / (parts.step * repeats.count())).max(1).next_multiple_of(unit);
-        let (leaves, stored) =
-            (Leaves::new(step.accumulator(), tuning.simd), step.places[LHS].dtype);
-        let widening = leaves.with_dots_of([stored, step.places[RHS].dtype], tuning.simd);
-        let (leaves, item) = widening.map_or((leaves, leaves.dtype), |own| (own, stored));
+        let (leaves, item) = match Leaves::reading(step, tuning.simd) {
+            Some(leaves) => (leaves, step.places[LHS].dtype),
+            None => (Leaves::new(step.accumulator(), tuning.simd), step.accumulator()),
+        };
         Self {
             places: step.places,
             walk,

@@ -50,8 +50,9 @@ pub struct Elementwise {
 
 impl Elementwise {
     pub fn new(nest: &Nest, tuning: Tuning) -> Option<Self> {
-        let (axes, dtype) = (nest.axes(|_| true).in_order_of(OUT), nest.places[OUT].dtype);
-        if axes.count() < STRETCH || axes.inner().strides[OUT] != 1 {
+        let (axes, dtype) = (nest.axes(|_| true).in_order_of(OUT), nest.leaves.dtype);
+        let needs_casts = nest.places.iter().any(|place| place.dtype != dtype);
+        if needs_casts || axes.count() < STRETCH || axes.inner().strides[OUT] != 1 {
             return None;
         }
         let [other, lead] =
@@ -90,7 +91,7 @@ impl Elementwise {
         Some(Self {
             places: nest.places,
             tuning,
-            leaves: Leaves::new(dtype, tuning.simd),
+            leaves: nest.leaves,
             operands: if is_constant(RHS) { [RHS, LHS] } else { [LHS, RHS] },
             cuts: [Cut::every(rows.count(), tile_rows * down.max(1)), across],
             rows: [LHS, RHS, OUT].map(|own| rows.of(own)),

@@ -11,7 +11,7 @@
 //! | Small or thin products with their batches innermost | [`runs`] |
 //! | Other products in awkward orders | Any of those, after [`relaid`] has copied a tensor in [`slabs`] |
 //! | Elementwise and outer products with no long run | [`elementwise`] |
-//! | Those of several dtypes, or that cannot be arranged | [`direct`], an output to a lane |
+//! | Those whose operands differ in dtype, or that cannot be arranged | [`direct`], an output to a lane |
 
 mod blocked;
 mod direct;
@@ -32,6 +32,7 @@ mod small;
 mod tiny;
 mod vector;
 
+use super::cast::same_bits;
 use super::cut::Cut;
 use super::{Launch, Tuning, map, reduce};
 use crate::device::schedule::Lowering;
@@ -75,8 +76,10 @@ enum Driver {
 }
 
 pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
+    let step = &with_signed_places(step);
     let may_rewrite = tuning.rewrites < MOST_REWRITES;
-    let (nest, tuning) = (Nest::of(step), Tuning { rewrites: tuning.rewrites + 1, ..tuning });
+    let (nest, tuning) =
+        (Nest::of(step, tuning.simd), Tuning { rewrites: tuning.rewrites + 1, ..tuning });
     let has_long_runs = nest.as_ref().and_then(Nest::run).is_some_and(|run| run.len >= LONG_RUN);
     if let Some(launch) =
         small_products(step, tuning).filter(|_| !(has_long_runs && step.depth.is_empty()))
@@ -163,6 +166,16 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     add_up(&total, tuning, lowering);
 }
 
+/// Wrapping arithmetic is the same for both signs, and the kernels know only one.
+fn with_signed_places(step: &Contract) -> Contract {
+    let (mut step, dtype) = (step.clone(), step.accumulator());
+    step.places
+        .iter_mut()
+        .filter(|own| same_bits(own.dtype, dtype))
+        .for_each(|own| own.dtype = dtype);
+    step
+}
+
 fn small_products(step: &Contract, tuning: Tuning) -> Option<Launch> {
     #[cfg(target_arch = "x86_64")]
     if let Some(kernel) = tiny::TinyProducts::new(step, tuning) {
@@ -180,7 +193,7 @@ fn lower_arranged(
     lowering: &mut Lowering<Launch>,
 ) {
     for own in (0..3).filter(|&own| moved[own]) {
-        nest.move_to(own, lowering.scratch(nest.elements(own) * step.accumulator().size()));
+        nest.move_to(own, lowering.scratch(nest.moved_bytes(own)));
     }
     for own in [LHS, RHS].into_iter().filter(|&own| moved[own]) {
         copy(&given.copy(&nest, own), tuning, lowering);
@@ -206,7 +219,7 @@ fn slabs_to_arrange(step: &Contract, tuning: Tuning) -> Option<Vec<Contract>> {
     let bytes = step.outputs().count().saturating_mul(step.accumulator().size());
     let slabs = Slabs::of(step, OUT, bytes, tuning.copy_bytes.min(SMALL_COPY_BYTES))?;
     let slabs = slabs.parts().is_none().then(|| slabs.cut(step)).filter(|all| all.len() > 1)?;
-    Nest::of(&slabs[0])?.arranged(tuning.copy_bytes).map(|_| slabs)
+    Nest::of(&slabs[0], tuning.simd)?.arranged(tuning.copy_bytes).map(|_| slabs)
 }
 
 fn lower_in_slabs(
@@ -245,8 +258,7 @@ fn lower_runs(kernel: Runs, nest: &Nest, tuning: Tuning, lowering: &mut Lowering
         return lowering.push(Launch::new(kernel, tuning), &nest.places, None);
     }
     let mut partial = nest.clone().densely(OUT, usize::MAX);
-    partial
-        .move_to(OUT, lowering.scratch(parts * nest.elements(OUT) * nest.places[OUT].dtype.size()));
+    partial.move_to(OUT, lowering.scratch(parts * nest.moved_bytes(OUT)));
     let kernel = kernel.into_parts(&partial);
     lowering.push(Launch::new(kernel, tuning), &partial.places, None);
     add_up(&partial.total(nest, parts), tuning, lowering);

@@ -1,8 +1,10 @@
 //! A product with little to reuse, seen in the order of its largest tensor. That one can then be read or
 //! written in long runs, if the smaller ones are first copied into its order.
 
+use super::super::Simd;
+use super::leaves::Leaves;
 use crate::program::{BufferId, Contract, Fold, LHS, Map, Method, OUT, Place, RHS, Reduce};
-use crate::tensor::{Axes, Axis};
+use crate::tensor::{Axes, Axis, DType};
 
 /// The shortest run that is of use, and one past which there is little more to gain.
 pub const SHORTEST_RUN: usize = 8;
@@ -21,6 +23,8 @@ pub const SMALL_COPY_BYTES: usize = 4 << 20;
 #[derive(Clone)]
 pub struct Nest {
     pub places: [Place; 3],
+    /// They read the operands as they are. A result that is moved has their dtype.
+    pub leaves: Leaves,
     /// The largest tensor.
     pub lead: usize,
     /// Outermost first. The result stays put along those that are summed.
@@ -28,7 +32,7 @@ pub struct Nest {
 }
 
 impl Nest {
-    pub fn of(step: &Contract) -> Option<Self> {
+    pub fn of(step: &Contract, simd: Simd) -> Option<Self> {
         let has_reuse = step.rows.count().min(step.columns.count()) > 2 && !step.depth.is_empty();
         // Each lane then has a product of its own, which for small ones is quicker than parting them.
         let (rows, columns) = (step.rows.count(), step.columns.count());
@@ -36,14 +40,10 @@ impl Nest {
             || rows * columns <= MOST_REUSE * (rows + columns);
         let runs_along_batches = is_light
             && step.batch.iter().any(|axis| axis.strides == [1; 3] && axis.len >= AMPLE_RUN);
-        if has_reuse && !runs_along_batches
-            || step.places.iter().any(|place| place.dtype != step.accumulator())
-        {
-            return None;
-        }
+        let leaves = Leaves::reading(step, simd).filter(|_| !has_reuse || runs_along_batches)?;
         let all = step.outputs().around(&step.depth.map(|[lhs, rhs, _]| [lhs, rhs, 0]));
         let lead = [RHS, LHS, OUT].into_iter().max_by_key(|&own| elements(&all, own))?;
-        Some(Self { places: step.places, lead, axes: all.in_order_of(lead).to_vec() })
+        Some(Self { places: step.places, leaves, lead, axes: all.in_order_of(lead).to_vec() })
     }
 
     /// Those of the axes that pass `test`.
@@ -80,7 +80,7 @@ impl Nest {
             divisors.max_by_key(|&own| ((own * inside).is_multiple_of(16), own)).unwrap_or(aim);
         let (tiled, moved) = self.tiled(axis, piece).arranged(copy_bytes)?;
         let is_small =
-            |own: usize| !moved[own] || tiled.elements(own) <= self.elements(self.lead) / 8;
+            |own: usize| !moved[own] || tiled.moved_bytes(own) <= self.bytes(self.lead) / 8;
         (tiled.run_length() >= AMPLE_RUN && (0..3).all(is_small)).then_some((axis, piece))
     }
 
@@ -95,9 +95,9 @@ impl Nest {
 
     /// The same product with much longer runs, and which tensors that lays out anew.
     pub fn arranged(&self, copy_bytes: usize) -> Option<(Self, [bool; 3])> {
-        let (size, dtype) = (elements(&self.axes, self.lead), self.places[OUT].dtype);
+        let size = self.bytes(self.lead);
         let length = Self::run_length;
-        if size < WORTH_ARRANGING || length(self) >= AMPLE_RUN {
+        if self.elements(self.lead) < WORTH_ARRANGING || length(self) >= AMPLE_RUN {
             return None;
         }
         let mut best: Option<(Self, _)> = None;
@@ -110,13 +110,12 @@ impl Nest {
                 .fold(self.clone(), |nest, own| nest.densely(own, first));
             // Any copy is quicker than gathering, but only a small one pays for lengthening a run.
             let has_run = length(best.as_ref().map_or(self, |(nest, _)| nest)) >= SHORTEST_RUN;
-            let share = |part: usize, bytes: usize| (size / part).min(bytes / dtype.size());
+            let share = |part: usize, bytes: usize| (size / part).min(bytes);
             let most = (size / 8).max(match has_run {
                 true => share(4, SMALL_COPY_BYTES),
                 false => share(1, SMALL_COPY_BYTES).max(share(3, copy_bytes)),
             });
-            if moved[self.lead] || (0..3).any(|own| moved[own] && elements(&nest.axes, own) > most)
-            {
+            if moved[self.lead] || (0..3).any(|own| moved[own] && nest.moved_bytes(own) > most) {
                 break;
             }
             best = Some((nest, moved));
@@ -143,8 +142,20 @@ impl Nest {
         elements(&self.axes, own)
     }
 
+    fn bytes(&self, own: usize) -> usize {
+        self.elements(own).saturating_mul(self.places[own].dtype.size())
+    }
+
+    fn moved_dtype(&self, own: usize) -> DType {
+        if own == OUT { self.leaves.dtype } else { self.places[own].dtype }
+    }
+
+    pub fn moved_bytes(&self, own: usize) -> usize {
+        self.elements(own).saturating_mul(self.moved_dtype(own).size())
+    }
+
     pub fn move_to(&mut self, own: usize, buffer: BufferId) {
-        self.places[own] = Place { buffer, offset: 0, ..self.places[own] };
+        self.places[own] = Place { buffer, offset: 0, dtype: self.moved_dtype(own) };
     }
 
     /// One tensor's strides here and in `other`, which has the same axes, along those that both have.

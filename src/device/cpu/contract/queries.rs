@@ -41,10 +41,7 @@ impl Queries {
         else {
             return None;
         };
-        let dtypes = [LHS, RHS].map(|own| step.places[own].dtype);
-        let leaves =
-            Leaves::new(step.accumulator(), tuning.simd).with_dots_of(dtypes, tuning.simd)?;
-        let size = dtypes[RHS].size();
+        let (leaves, size) = (Leaves::reading(&step, tuning.simd)?, step.places[RHS].dtype.size());
         let suits = !leaves.dtype.is_complex()
             && depth.strides[..OUT] == [1, 1]
             // Adding across a register has to be a small part of each sum.

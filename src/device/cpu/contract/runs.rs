@@ -3,8 +3,9 @@
 
 use super::super::bypass::Bypass;
 use super::super::cut::{Cut, chunks, pieces_of};
-use super::super::grid::Line;
+use super::super::grid::{Grid, Line};
 use super::super::scratch::Scratch;
+use super::super::transfer::Transfer;
 use super::super::{Frame, Kernel, Simd, Tuning};
 use super::leaves::{Leaves, Stretches};
 use super::nest::{Nest, SHORTEST_RUN};
@@ -22,6 +23,8 @@ const DEEPEST_BLOCK: usize = 64;
 /// In one part, which bounds how many additions follow each other.
 const MOST_BLOCKS: usize = 512;
 const TASK_PRODUCTS: usize = 1 << 16;
+/// Of the sums of a narrow result, which are made in a stage and then cast.
+const MOST_STAGED: usize = 1 << 16;
 const AHEAD: isize = 1024;
 
 pub struct Runs {
@@ -50,19 +53,24 @@ impl Runs {
             [1, 0, 1] => [RHS, LHS],
             _ => return None,
         };
-        let (leaves, lead) = (Leaves::new(nest.places[OUT].dtype, tuning.simd), nest.lead);
+        let (leaves, lead) = (nest.leaves, nest.lead);
+        let is_staged = nest.places[OUT].dtype != leaves.dtype;
         let (depth, (rows, repeats)) = (nest.axes(|[.., out]| out == 0), rows_of(nest, len));
         let tile = TILE_BYTES / leaves.dtype.size();
         let has_reuse =
             strides == [1; 3] && nest.elements(lead) / len < rows.count() * depth.count();
         let in_a_lane: usize = (0..3).map(|own| nest.elements(own) / len).sum();
         let longest = match depth.is_empty() {
+            true if is_staged => tile,
             true => TASK_PRODUCTS,
             false if has_reuse => tile.min(REUSED_BYTES / leaves.dtype.size() / in_a_lane),
             false => tile,
         };
         let columns = Cut::evenly(len, longest, 64);
         let tile_rows = (tile / columns.step).max(1).next_multiple_of(repeats);
+        if is_staged && tile_rows * columns.step > MOST_STAGED {
+            return None;
+        }
         let tiles = rows.count().div_ceil(tile_rows) * columns.count();
         let depth_follows = depth.inner().strides[lead] == len as isize;
         let is_large = |own: usize| 4 * nest.elements(own) > nest.elements(lead);
@@ -88,7 +96,7 @@ impl Runs {
             block_depth,
             simd: tuning.simd,
             bypasses: depth.count() <= block_depth
-                && tuning.bypasses(nest.elements(OUT), leaves.dtype),
+                && tuning.bypasses(nest.elements(OUT), nest.places[OUT].dtype),
             ahead: [LHS, RHS, OUT].map(|own| match tuning.prefetch && is_large(own) {
                 true if depth_follows && len <= tile / STREAMS => TILE_BYTES as isize,
                 true => AHEAD,
@@ -128,18 +136,29 @@ impl Kernel for Runs {
 
     unsafe fn run(&self, task: usize, frame: &Frame, scratch: &mut Scratch) {
         let ([depth, rows, columns], [first, second]) = (pieces_of(self.cuts, task), self.operands);
-        let (size, order) = (self.leaves.dtype.size() as isize, [first, second, OUT]);
+        let (dtype, order) = (self.leaves.dtype, [first, second, OUT]);
         let part = depth.start / self.cuts[0].step * self.cuts[1].total * self.cuts[2].total;
-        let bases = order.map(|own| {
+        let mut bases = order.map(|own| {
             let skipped = columns.start as isize * self.strides[own]
                 + if own == OUT { part as isize } else { 0 };
-            frame.address(self.places[own]).wrapping_offset(skipped * size)
+            frame
+                .address(self.places[own])
+                .wrapping_offset(skipped * self.places[own].dtype.size() as isize)
         });
-        let [a, b, c, d, e, ..] = &mut scratch.tables;
+        let Scratch { tiles: [stage, room, ..], tables: [a, b, c, d, e, ..], spare } = scratch;
+        let (out, is_staged) = (bases[2], self.places[OUT].dtype != dtype);
         let (bypass, mut turns) = (Bypass::new(self.simd, self.bypasses), [[0; 2]; DEEPEST_BLOCK]);
         for tile in chunks(rows, self.tile_rows) {
-            let rows = [(first, &mut *a), (second, &mut *b), (OUT, &mut *c)]
+            let mut rows = [(first, &mut *a), (second, &mut *b), (OUT, &mut *c)]
                 .map(|(own, table)| Line::new(&self.rows[own], tile.clone(), table));
+            let mut sums = None;
+            if is_staged {
+                bases[2] = stage.get(tile.len() * columns.len() * dtype.size());
+                let own = Grid::dense(bases[2], dtype, tile.len(), columns.len(), columns.len());
+                let rows = std::mem::replace(&mut rows[2], own.rows);
+                let results = Grid { base: out, dtype: self.places[OUT].dtype, rows, ..own };
+                sums = Some((own, results));
+            }
             for block in
                 chunks(depth.clone(), self.block_depth).take_while(|_| !frame.cancel.is_set())
             {
@@ -155,10 +174,16 @@ impl Kernel for Runs {
                     len: columns.len(),
                     ahead: order.map(|own| self.ahead[own]),
                     accumulate: block.start > depth.start,
-                    bypasses: bypass.is_on(),
+                    bypasses: bypass.is_on() && !is_staged,
                 };
                 // SAFETY: the views lie in their buffers, and only this task has these outputs.
                 unsafe { self.leaves.stretches[self.strides[first] as usize](&job) };
+            }
+            if let Some((sums, results)) = sums {
+                // SAFETY: as above.
+                unsafe {
+                    bypass.copy(results, sums, room, &mut Transfer { simd: self.simd, spare })
+                };
             }
         }
     }

@@ -48,6 +48,38 @@ pub trait Vector: Copy {
 
 // SAFETY, of every block in this file: as `Vector` requires of its callers.
 
+/// How the numbers of a vector lie in memory. Each method is as that of [`Vector`].
+pub trait Item<V: Vector>: Sized {
+    unsafe fn splat(from: *const Self) -> V;
+    unsafe fn load(from: *const Self) -> V;
+    unsafe fn load_first(from: *const Self, count: usize) -> V;
+
+    /// Loads a vector, or `only` its first few lanes.
+    #[inline(always)]
+    unsafe fn take(from: *const Self, only: Option<usize>) -> V {
+        unsafe {
+            if let Some(count) = only { Self::load_first(from, count) } else { Self::load(from) }
+        }
+    }
+}
+
+impl<T: Number, V: Vector<Number = T>> Item<V> for T {
+    #[inline(always)]
+    unsafe fn splat(from: *const T) -> V {
+        unsafe { V::splat(*from) }
+    }
+
+    #[inline(always)]
+    unsafe fn load(from: *const T) -> V {
+        unsafe { V::load(from) }
+    }
+
+    #[inline(always)]
+    unsafe fn load_first(from: *const T, count: usize) -> V {
+        unsafe { V::load_first(from, count) }
+    }
+}
+
 /// For the compiler to vectorise as it can.
 impl<T: Number, const N: usize> Vector for [T; N] {
     type Number = T;

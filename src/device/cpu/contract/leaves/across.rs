@@ -6,7 +6,7 @@ use super::super::super::bypass::{self, LEAST_RUN_BYTES, whole_lines};
 use super::super::super::grid::Line;
 use super::super::super::prefetch::prefetch;
 use super::super::super::simd::CACHE_LINE;
-use super::super::vector::Vector;
+use super::super::vector::{Item, Vector};
 use super::{put, take};
 
 const ENDS_AHEAD: usize = 4096;
@@ -23,7 +23,7 @@ pub struct Lanewise {
     pub accumulate: bool,
 }
 
-/// For each row, `out[..len] = sum(lhs[turn][..len] * rhs[turn][..len])`. Offsets are in numbers.
+/// For each row, `out[..len] = sum(lhs[turn][..len] * rhs[turn][..len])`. Offsets are in elements.
 pub struct Stretches<'a> {
     /// Of `lhs`, `rhs` and `out`.
     pub bases: [*mut u8; 3],
@@ -35,6 +35,9 @@ pub struct Stretches<'a> {
     /// Whether whole lines go round the caches. Never if they accumulate.
     pub bypasses: bool,
 }
+
+/// Of a row in both operands, and in the result.
+type Starts<V, T> = ([*mut T; 2], *mut <V as Vector>::Number);
 
 // SAFETY, of every block below: the job describes live memory, and no lane past it is touched.
 
@@ -63,44 +66,46 @@ pub unsafe fn lanewise<V: Vector>(job: &Lanewise) {
 }
 
 #[inline(always)]
-pub unsafe fn stretches<V: Vector, const SCALED: bool>(job: &Stretches) {
+pub unsafe fn stretches<V: Vector, T: Item<V>, const SCALED: bool>(job: &Stretches) {
     let (job, size) = (&Stretches { ..*job }, size_of::<V::Number>());
     let bytes = job.len * size;
     // A ragged end is stored as usual, and would hold up the stores behind it. Rows mostly follow each other.
     let later_end = if job.bypasses { bytes + ENDS_AHEAD.next_multiple_of(bytes) } else { 0 };
     unsafe {
         for row in 0..job.rows[0].len {
-            let start =
-                |own: usize| job.bases[own].cast::<V::Number>().offset(job.rows[own].at(row));
-            let starts = [start(0), start(1), start(2)];
-            let out = starts[2].cast::<u8>();
+            let start = |own: usize| job.bases[own].cast::<T>().offset(job.rows[own].at(row));
+            let starts = (
+                [start(0), start(1)],
+                job.bases[2].cast::<V::Number>().offset(job.rows[2].at(row)),
+            );
+            let out = starts.1.cast::<u8>();
             let lines = whole_lines(out, bytes);
             if !job.bypasses || lines.len() < bytes.min(LEAST_RUN_BYTES) {
-                along::<V, SCALED, false>(job, starts, 0..job.len);
+                along::<V, T, SCALED, false>(job, starts, 0..job.len);
                 continue;
             }
             if lines.len() < bytes {
                 prefetch(out, later_end as isize);
             }
-            ragged_end::<V, SCALED>(job, starts, 0..lines.start / size);
-            along::<V, SCALED, true>(job, starts, lines.start / size..lines.end / size);
-            ragged_end::<V, SCALED>(job, starts, lines.end / size..job.len);
+            ragged_end::<V, T, SCALED>(job, starts, 0..lines.start / size);
+            along::<V, T, SCALED, true>(job, starts, lines.start / size..lines.end / size);
+            ragged_end::<V, T, SCALED>(job, starts, lines.end / size..job.len);
         }
     }
 }
 
 /// Less than a line. A masked store or a prefetch would bring the lines beside it into the cache.
 #[inline(always)]
-unsafe fn ragged_end<V: Vector, const SCALED: bool>(
+unsafe fn ragged_end<V: Vector, T: Item<V>, const SCALED: bool>(
     job: &Stretches,
-    starts: [*mut V::Number; 3],
+    starts: Starts<V, T>,
     Range { start: mut at, end }: Range<usize>,
 ) {
     while at < end {
         let count = V::LANES.min(end - at);
         unsafe {
-            let sum = sums::<V, SCALED, 1>(job, starts, at, (count < V::LANES).then_some(count));
-            starts[2].add(at).copy_from_nonoverlapping(sum.as_ptr().cast(), count);
+            let sum = sums::<V, T, SCALED, 1>(job, starts, at, (count < V::LANES).then_some(count));
+            starts.1.add(at).copy_from_nonoverlapping(sum.as_ptr().cast(), count);
         }
         at += count;
     }
@@ -108,41 +113,47 @@ unsafe fn ragged_end<V: Vector, const SCALED: bool>(
 
 /// Part of one row, which is whole lines if it `BYPASSES` the caches.
 #[inline(always)]
-unsafe fn along<V: Vector, const SCALED: bool, const BYPASSES: bool>(
+unsafe fn along<V: Vector, T: Item<V>, const SCALED: bool, const BYPASSES: bool>(
     job: &Stretches,
-    starts: [*mut V::Number; 3],
+    starts: Starts<V, T>,
     Range { start: mut at, end }: Range<usize>,
 ) {
     unsafe {
         while at + 4 * V::LANES <= end {
-            at += stretch::<V, SCALED, BYPASSES, 4>(job, starts, at, None);
+            at += stretch::<V, T, SCALED, BYPASSES, 4>(job, starts, at, None);
         }
         while at + V::LANES <= end {
-            at += stretch::<V, SCALED, BYPASSES, 1>(job, starts, at, None);
+            at += stretch::<V, T, SCALED, BYPASSES, 1>(job, starts, at, None);
         }
         if !BYPASSES && at < end {
-            stretch::<V, SCALED, false, 1>(job, starts, at, Some(end - at));
+            stretch::<V, T, SCALED, false, 1>(job, starts, at, Some(end - at));
         }
     }
 }
 
 /// So many vectors of one row from `at` on, or `only` a few lanes. Gives the numbers done.
 #[inline(always)]
-unsafe fn stretch<V: Vector, const SCALED: bool, const BYPASSES: bool, const VECTORS: usize>(
+unsafe fn stretch<
+    V: Vector,
+    T: Item<V>,
+    const SCALED: bool,
+    const BYPASSES: bool,
+    const VECTORS: usize,
+>(
     job: &Stretches,
-    starts: [*mut V::Number; 3],
+    starts: Starts<V, T>,
     at: usize,
     only: Option<usize>,
 ) -> usize {
     unsafe {
-        let sums = sums::<V, SCALED, VECTORS>(job, starts, at, only);
+        let sums = sums::<V, T, SCALED, VECTORS>(job, starts, at, only);
         for v in 0..VECTORS {
-            let to = starts[2].add(at + v * V::LANES);
+            let to = starts.1.add(at + v * V::LANES);
             if BYPASSES {
                 bypass::store(sums[v], to.cast());
                 continue;
             }
-            if starts_line::<V>(v) {
+            if starts_line::<V::Number>(v * V::LANES) {
                 prefetch(to, job.ahead[2]);
             }
             put(sums[v], to, only, job.accumulate);
@@ -152,9 +163,9 @@ unsafe fn stretch<V: Vector, const SCALED: bool, const BYPASSES: bool, const VEC
 }
 
 #[inline(always)]
-unsafe fn sums<V: Vector, const SCALED: bool, const VECTORS: usize>(
+unsafe fn sums<V: Vector, T: Item<V>, const SCALED: bool, const VECTORS: usize>(
     job: &Stretches,
-    [lhs, rhs, _]: [*mut V::Number; 3],
+    ([lhs, rhs], _): Starts<V, T>,
     at: usize,
     only: Option<usize>,
 ) -> [V; VECTORS] {
@@ -165,14 +176,16 @@ unsafe fn sums<V: Vector, const SCALED: bool, const VECTORS: usize>(
                 let along = at + v * V::LANES;
                 let a = lhs.offset(lhs_turn).add(if SCALED { 0 } else { along });
                 let b = rhs.offset(rhs_turn).add(along);
-                if starts_line::<V>(v) {
+                if starts_line::<T>(v * V::LANES) {
                     prefetch(b, job.ahead[1]);
                     if !SCALED {
                         prefetch(a, job.ahead[0]);
                     }
                 }
-                sums[v] = sums[v]
-                    .add_product(if SCALED { V::splat(*a) } else { take(a, only) }, take(b, only));
+                sums[v] = sums[v].add_product(
+                    if SCALED { T::splat(a) } else { T::take(a, only) },
+                    T::take(b, only),
+                );
             }
         }
         sums
@@ -180,6 +193,6 @@ unsafe fn sums<V: Vector, const SCALED: bool, const VECTORS: usize>(
 }
 
 #[inline(always)]
-fn starts_line<V>(vector: usize) -> bool {
-    (vector * size_of::<V>()).is_multiple_of(CACHE_LINE)
+fn starts_line<T>(lane: usize) -> bool {
+    (lane * size_of::<T>()).is_multiple_of(CACHE_LINE)
 }

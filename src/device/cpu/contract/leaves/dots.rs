@@ -3,7 +3,7 @@
 use super::super::super::grid::Line;
 use super::super::super::prefetch::{prefetch, prefetch_stream};
 use super::super::super::simd::{CACHE_LINE, opaque};
-use super::super::vector::{Number, Vector};
+use super::super::vector::{Item, Number, Vector};
 
 /// Dot products that run side by side.
 pub const DOTS: usize = 4;
@@ -34,32 +34,6 @@ pub struct CrossedDots {
 }
 
 // SAFETY, of every block below: the job describes live memory, and no lane past it is touched.
-
-/// How the numbers of a vector lie in memory. Each method is as that of [`Vector`].
-pub trait Item<V: Vector>: Sized {
-    unsafe fn load(from: *const Self) -> V;
-    unsafe fn load_first(from: *const Self, count: usize) -> V;
-
-    /// Loads a vector, or `only` its first few lanes.
-    #[inline(always)]
-    unsafe fn take(from: *const Self, only: Option<usize>) -> V {
-        unsafe {
-            if let Some(count) = only { Self::load_first(from, count) } else { Self::load(from) }
-        }
-    }
-}
-
-impl<T: Number, V: Vector<Number = T>> Item<V> for T {
-    #[inline(always)]
-    unsafe fn load(from: *const T) -> V {
-        unsafe { V::load(from) }
-    }
-
-    #[inline(always)]
-    unsafe fn load_first(from: *const T, count: usize) -> V {
-        unsafe { V::load_first(from, count) }
-    }
-}
 
 #[inline(always)]
 pub unsafe fn dots<V: Vector, T: Item<V>, const PAIRS: usize>(job: &Dots) {

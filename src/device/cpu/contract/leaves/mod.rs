@@ -7,13 +7,14 @@
 mod across;
 mod dots;
 #[cfg(target_arch = "x86_64")]
-mod halves;
+mod narrow;
 mod panel;
 mod row;
 
 use super::super::Simd;
 use super::super::simd::Level;
-use super::vector::Vector;
+use super::vector::{Item, Vector};
+use crate::program::{Contract, LHS, RHS};
 use crate::tensor::{C64, C128, DType};
 pub use across::{Lanewise, Stretches};
 use across::{lanewise, stretches};
@@ -66,7 +67,7 @@ macro_rules! leaves {
                 unsafe { row::<$vector>(job) }
             }
             unsafe fn stretches_of<const SCALED: bool>(job: &Stretches) {
-                unsafe { stretches::<$vector, SCALED>(job) }
+                unsafe { stretches::<$vector, <$vector as Vector>::Number, SCALED>(job) }
             }
             unsafe fn lanewise_of(job: &Lanewise) {
                 unsafe { lanewise::<$vector>(job) }
@@ -132,17 +133,17 @@ impl Leaves {
         Self { panels, ..self }
     }
 
-    /// With dots that read both operands as they are, if there are such.
-    pub fn with_dots_of(self, [dtype, other]: [DType; 2], simd: Simd) -> Option<Self> {
-        if dtype != other || dtype == self.dtype {
-            return (dtype == other).then_some(self);
+    /// With dots and stretches that read both operands of `step` as they are, if there are such.
+    pub fn reading(step: &Contract, simd: Simd) -> Option<Self> {
+        let (leaves, dtype) = (Self::new(step.accumulator(), simd), step.places[LHS].dtype);
+        match dtype {
+            _ if dtype != step.places[RHS].dtype => None,
+            _ if dtype == leaves.dtype => Some(leaves),
+            #[cfg(target_arch = "x86_64")]
+            _ => narrow::widening(leaves, dtype, simd),
+            #[cfg(not(target_arch = "x86_64"))]
+            _ => None,
         }
-        #[cfg(target_arch = "x86_64")]
-        if self.dtype == DType::F32 {
-            return halves::with_half_dots(self, dtype, simd);
-        }
-        let _ = simd;
-        None
     }
 
     /// The widest panel.
@@ -165,7 +166,7 @@ impl Leaves {
 /// Loads a vector, or its first few lanes.
 #[inline(always)]
 unsafe fn take<V: Vector>(from: *const V::Number, only: Option<usize>) -> V {
-    unsafe { dots::Item::take(from, only) }
+    unsafe { Item::take(from, only) }
 }
 
 /// Stores or adds a vector, or its first few lanes.

@@ -1,53 +1,76 @@
-//! Dot products of half floats, which are widened as they are loaded from where they lie.
+//! Products of half floats, small integers and truths, which are widened as they are loaded from where they lie.
 
 use std::arch::x86_64::*;
 
 use half::{bf16, f16};
 
 use super::super::super::simd::{Level, Simd, for_level};
-use super::super::vector::x86::{F32x8, F32x16};
+use super::super::vector::x86::{F32x8, F32x16, I32x8, I32x16};
+use super::super::vector::{Item, Vector};
 use super::Leaves;
-use super::dots::{CrossedDots, DOTS, Dots, Item, crossed_dots, dots};
-use crate::tensor::DType;
+use super::across::{Stretches, stretches};
+use super::dots::{CrossedDots, DOTS, Dots, crossed_dots, dots};
+use crate::tensor::{DType, Truth};
 
-/// If `dtype` is a half float that this level can widen.
-pub fn with_half_dots(leaves: Leaves, dtype: DType, simd: Simd) -> Option<Leaves> {
+/// If this level can widen `dtype` to that of the leaves.
+pub fn widening(leaves: Leaves, dtype: DType, simd: Simd) -> Option<Leaves> {
     macro_rules! leaves {
-        ($level:ident, $vector:ty) => {{
+        ($level:ident, $floats:ty, $integers:ty) => {{
             // SAFETY: as the caller of a leaf promises.
             for_level! { $level
-                unsafe fn dots_of<T: Item<$vector>, const PAIRS: usize>(job: &Dots) {
-                    unsafe { dots::<$vector, T, PAIRS>(job) }
+                unsafe fn dots_of<V: Vector, T: Item<V>, const PAIRS: usize>(job: &Dots) {
+                    unsafe { dots::<V, T, PAIRS>(job) }
                 }
-                unsafe fn crossed_dots_of<T: Item<$vector>, const COUNT: usize>(job: &CrossedDots) {
-                    unsafe { crossed_dots::<$vector, T, COUNT>(job) }
+                unsafe fn crossed_dots_of<V: Vector, T: Item<V>, const COUNT: usize>(job: &CrossedDots) {
+                    unsafe { crossed_dots::<V, T, COUNT>(job) }
+                }
+                unsafe fn stretches_of<V: Vector, T: Item<V>, const SCALED: bool>(job: &Stretches) {
+                    unsafe { stretches::<V, T, SCALED>(job) }
                 }
             }
-            fn reading<T: Item<$vector>>(leaves: Leaves) -> Leaves {
-                Leaves {
-                    dots: [dots_of::<T, 1>, dots_of::<T, DOTS>],
-                    crossed_dots: [crossed_dots_of::<T, 2>, crossed_dots_of::<T, 3>],
+            fn reading<V: Vector, T: Item<V>>(leaves: Leaves) -> Option<Leaves> {
+                Some(Leaves {
+                    dots: [dots_of::<V, T, 1>, dots_of::<V, T, DOTS>],
+                    crossed_dots: [crossed_dots_of::<V, T, 2>, crossed_dots_of::<V, T, 3>],
+                    stretches: [stretches_of::<V, T, true>, stretches_of::<V, T, false>],
                     ..leaves
-                }
+                })
             }
-            match dtype {
-                DType::F16 => Some(reading::<f16>(leaves)),
-                DType::BF16 => Some(reading::<bf16>(leaves)),
+            match (leaves.dtype, dtype) {
+                (DType::F32, DType::F16) => reading::<$floats, f16>(leaves),
+                (DType::F32, DType::BF16) => reading::<$floats, bf16>(leaves),
+                (DType::F32, DType::Bool) => reading::<$floats, Truth>(leaves),
+                (DType::I32, DType::I8) => reading::<$integers, i8>(leaves),
+                (DType::I32, DType::U8) => reading::<$integers, u8>(leaves),
+                (DType::I32, DType::I16) => reading::<$integers, i16>(leaves),
+                (DType::I32, DType::U16) => reading::<$integers, u16>(leaves),
                 _ => None,
             }
         }};
     }
     match simd.level() {
         Level::Baseline => None,
-        Level::Avx2 => leaves!(Avx2, F32x8),
-        Level::Avx512 => leaves!(Avx512, F32x16),
+        Level::Avx2 => leaves!(Avx2, F32x8, I32x8),
+        Level::Avx512 => leaves!(Avx512, F32x16, I32x16),
     }
 }
 
 // SAFETY, of every block below: as `Item` requires of its callers.
+
+/// Each group names how its bits are loaded: one for all lanes, a whole vector, and only the first few.
 macro_rules! items {
-    ($($half:ty => $vector:ident, $load:ident, $load_first:ident, |$bits:ident| $widen:expr;)+) => {$(
-        impl Item<$vector> for $half {
+    ($($splat:ident, $load:ident, $load_first:ident, |$bits:ident| {
+        $($item:ty => $vector:ident: $widen:expr,)+
+    })+) => {$($(
+        impl Item<$vector> for $item {
+            #[inline(always)]
+            unsafe fn splat(from: *const Self) -> $vector {
+                unsafe {
+                    let $bits = $splat(*from.cast());
+                    $vector($widen)
+                }
+            }
+
             #[inline(always)]
             unsafe fn load(from: *const Self) -> $vector {
                 unsafe {
@@ -64,16 +87,42 @@ macro_rules! items {
                 }
             }
         }
-    )+};
+    )+)+};
 }
 
 items! {
-    f16 => F32x8, _mm_loadu_si128, first_of_eight, |bits| _mm256_cvtph_ps(bits);
-    f16 => F32x16, _mm256_loadu_si256, first_of_sixteen, |bits| _mm512_cvtph_ps(bits);
-    bf16 => F32x8, _mm_loadu_si128, first_of_eight,
-        |bits| _mm256_castsi256_ps(_mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(bits)));
-    bf16 => F32x16, _mm256_loadu_si256, first_of_sixteen,
-        |bits| _mm512_castsi512_ps(_mm512_slli_epi32::<16>(_mm512_cvtepu16_epi32(bits)));
+    _mm_set1_epi8, _mm_loadu_si64, first_of_eight_bytes, |bits| {
+        Truth => F32x8: _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(bits)),
+        i8 => I32x8: _mm256_cvtepi8_epi32(bits),
+        u8 => I32x8: _mm256_cvtepu8_epi32(bits),
+    }
+    _mm_set1_epi8, _mm_loadu_si128, first_of_sixteen_bytes, |bits| {
+        Truth => F32x16: _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(bits)),
+        i8 => I32x16: _mm512_cvtepi8_epi32(bits),
+        u8 => I32x16: _mm512_cvtepu8_epi32(bits),
+    }
+    _mm_set1_epi16, _mm_loadu_si128, first_of_eight, |bits| {
+        f16 => F32x8: _mm256_cvtph_ps(bits),
+        bf16 => F32x8: _mm256_castsi256_ps(_mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(bits))),
+        i16 => I32x8: _mm256_cvtepi16_epi32(bits),
+        u16 => I32x8: _mm256_cvtepu16_epi32(bits),
+    }
+    _mm256_set1_epi16, _mm256_loadu_si256, first_of_sixteen, |bits| {
+        f16 => F32x16: _mm512_cvtph_ps(bits),
+        bf16 => F32x16: _mm512_castsi512_ps(_mm512_slli_epi32::<16>(_mm512_cvtepu16_epi32(bits))),
+        i16 => I32x16: _mm512_cvtepi16_epi32(bits),
+        u16 => I32x16: _mm512_cvtepu16_epi32(bits),
+    }
+}
+
+#[inline(always)]
+unsafe fn first_of_eight_bytes(from: *const u8, count: usize) -> __m128i {
+    unsafe { _mm_cvtsi64_si128((0..count).rfold(0, |all, at| all << 8 | i64::from(*from.add(at)))) }
+}
+
+#[inline(always)]
+unsafe fn first_of_sixteen_bytes(from: *const i8, count: usize) -> __m128i {
+    unsafe { _mm_maskz_loadu_epi8(((1u32 << count) - 1) as u16, from) }
 }
 
 /// AVX2 masks only pairs, so the last is loaded apart.
