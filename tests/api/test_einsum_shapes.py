@@ -311,6 +311,26 @@ def test_a_long_sum_of_half_floats_across_memory_rounds_once(server, subscripts,
     assert result.size >= width and (result == 2**-14).all()
 
 
+@pytest.mark.parametrize(
+    "subscripts",
+    ["nc,c->n", "nc,c->nc", "nc,dc->dn", "nc,nd->ndc", "ncd,ndc->nc", "nk,n->nk", "nk,n->k"],
+)
+def test_products_that_are_cast_in_slabs(shared, subscripts):
+    """A small budget makes several, of which the last is short. They may be parts of the sum."""
+    rng = seeded("cast in slabs", subscripts)
+    sizes = {"n": 3_001 if "k" in subscripts else 50_021, "c": 3, "d": 2, "k": 67}
+    pairs = [("uint8", "float32"), ("float64", "float32"), ("float32", "complex64")]
+    pairs += [("bool", "int16"), ("int8", "uint8"), *[(own, own) for own in NARROW[:4]]]
+
+    def product(dtypes):
+        cases = [contraction(rng, subscripts, sizes, dtype) for dtype in dtypes]
+        operands = [in_any_order(rng, case["operands"][own]) for own, case in enumerate(cases)]
+        return cases[0] | {"operands": operands}
+
+    backend = Backend(shared("--gpu", "off", "--max-memory", "64MiB"))
+    backend.check(expect_einsum, map(product, pairs))
+
+
 @pytest.mark.parametrize("subscripts", ["ijb,jkb->bik", "bij,bjk->ikb", "ijb,bjk->ikb"])
 def test_innermost_batches_too_many_to_copy_at_once(server, subscripts):
     """They are parted in slabs, of which the last is short."""

@@ -11,7 +11,8 @@
 //! | Small or thin products with their batches innermost | [`runs`] |
 //! | Other products in awkward orders | Any of those, after [`relaid`] has copied a tensor in [`slabs`] |
 //! | Elementwise and outer products with no long run | [`elementwise`] |
-//! | Those whose operands differ in dtype, or that cannot be arranged | [`direct`], an output to a lane |
+//! | Products with little reuse and dtypes that differ, or are narrow | Any of those, after [`widened`] has cast them in [`slabs`] |
+//! | Those that cannot be arranged | [`direct`], an output to a lane |
 
 mod blocked;
 mod direct;
@@ -31,6 +32,7 @@ mod small;
 #[cfg(target_arch = "x86_64")]
 mod tiny;
 mod vector;
+mod widened;
 
 use super::cast::same_bits;
 use super::cut::Cut;
@@ -104,7 +106,7 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
             if whole == axis.len {
                 nest = nest.tiled(axis, piece);
             } else if let Some(slabs) = Slabs::parting(step, axis, whole) {
-                return lower_in_slabs(step, None, slabs, tuning, lowering);
+                return lower_in_slabs(step, slabs, tuning, lowering, lower);
             }
         }
         if let Some((arranged, moved)) = nest.arranged(tuning.copy_bytes).filter(|_| may_rewrite) {
@@ -124,11 +126,14 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
         }
     }
     let may_relay = may_rewrite && oriented.is_none() && lowering.kernels() < MANY_KERNELS;
+    if may_relay && let Some(slabs) = widened::slabs(step, tuning) {
+        return lower_in_slabs(step, slabs, tuning, lowering, lower_widened);
+    }
     if may_relay
         && let Some((order, slabs)) = Order::of_crossed_vectors(step, tuning)
             .or_else(|| Order::of_crossed_result(step, tuning))
     {
-        return lower_in_slabs(step, Some(order), slabs, tuning, lowering);
+        return lower_in_slabs(step, slabs, tuning, lowering, lower_relaid(order));
     }
     if may_relay && let Some(slabs) = slabs_to_arrange(step, tuning) {
         return slabs.iter().for_each(|slab| lower(slab, tuning, lowering));
@@ -139,7 +144,7 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
         && may_relay
         && let Some((order, slabs)) = Order::wanted(step, tuning)
     {
-        return lower_in_slabs(step, Some(order), slabs, tuning, lowering);
+        return lower_in_slabs(step, slabs, tuning, lowering, lower_relaid(order));
     }
     let (step, driver) = match &oriented {
         Some(step) => (step, Driver::Row),
@@ -224,32 +229,45 @@ fn slabs_to_arrange(step: &Contract, tuning: Tuning) -> Option<Vec<Contract>> {
 
 fn lower_in_slabs(
     step: &Contract,
-    order: Option<Order>,
     slabs: Slabs,
     tuning: Tuning,
     lowering: &mut Lowering<Launch>,
+    lower_slab: impl Fn(&Contract, Tuning, &mut Lowering<Launch>),
 ) {
     let in_parts = slabs.parts().map(|parts| step.in_parts(parts, room_for(parts, step, lowering)));
     for slab in slabs.cut(in_parts.as_ref().map_or(step, |(partial, _)| partial)) {
-        match order {
-            Some(order) => lower_relaid(&slab, order, tuning, lowering),
-            None => lower(&slab, tuning, lowering),
-        }
+        lower_slab(&slab, tuning, lowering);
     }
     if let Some((_, total)) = in_parts {
         add_up(&total, tuning, lowering);
     }
 }
 
-fn lower_relaid(step: &Contract, order: Order, tuning: Tuning, lowering: &mut Lowering<Launch>) {
-    let (relaid, moving) = order.apply(step, lowering.scratch(order.bytes(step)));
-    if order.tensor == OUT {
-        lower(&relaid, tuning, lowering);
-        copy(&moving, tuning, lowering);
-    } else {
-        copy(&moving, tuning, lowering);
-        lower(&relaid, tuning, lowering);
+fn lower_relaid(order: Order) -> impl Fn(&Contract, Tuning, &mut Lowering<Launch>) {
+    move |step, tuning, lowering| {
+        let (relaid, moving) = order.apply(step, lowering.scratch(order.bytes(step)));
+        lower_with_copies(&relaid, &[(order.tensor, moving)], tuning, lowering);
     }
+}
+
+fn lower_widened(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
+    let mut wide = step.clone();
+    let cast =
+        |own| (own, widened::apply(&mut wide, own, lowering.scratch(widened::bytes(step, own))));
+    let casts: Vec<_> = widened::tensors(step).map(cast).collect();
+    lower_with_copies(&wide, &casts, tuning, lowering);
+}
+
+/// Each copy is with the tensor that it moves.
+fn lower_with_copies(
+    step: &Contract,
+    copies: &[(usize, Map)],
+    tuning: Tuning,
+    lowering: &mut Lowering<Launch>,
+) {
+    copies.iter().filter(|own| own.0 != OUT).for_each(|own| copy(&own.1, tuning, lowering));
+    lower(step, tuning, lowering);
+    copies.iter().filter(|own| own.0 == OUT).for_each(|own| copy(&own.1, tuning, lowering));
 }
 
 fn lower_runs(kernel: Runs, nest: &Nest, tuning: Tuning, lowering: &mut Lowering<Launch>) {

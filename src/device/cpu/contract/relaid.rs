@@ -9,9 +9,9 @@ use crate::program::{BufferId, Contract, LHS, Map, OUT, Place, RHS};
 use crate::tensor::{Axes, Axis};
 
 /// A smaller product would gain less than the copies take to start.
-const LEAST_FLOPS: f64 = 1e5;
+pub const LEAST_FLOPS: f64 = 1e5;
 /// A copy that is read only once has to be still in cache by then.
-const CACHED_COPY_BYTES: usize = 4 << 20;
+pub const CACHED_COPY_BYTES: usize = 4 << 20;
 
 /// A dense order for one tensor, which has three groups of axes.
 #[derive(Clone, Copy)]
