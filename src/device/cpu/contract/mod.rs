@@ -99,8 +99,7 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
         return add_up(&total, tuning, lowering);
     }
     let oriented = RowProduct::oriented(step, tuning);
-    if let Some(nest) = nest.filter(|_| oriented.is_none()) {
-        let mut nest = nest;
+    if let Some(mut nest) = nest.filter(|_| oriented.is_none()) {
         if let Some((axis, piece)) = nest.worth_tiling(tuning.copy_bytes).filter(|_| may_rewrite) {
             let (whole, step) = (axis.len - axis.len % piece, &nest.step(step));
             if whole == axis.len {

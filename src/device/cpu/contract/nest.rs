@@ -64,24 +64,33 @@ impl Nest {
     /// A long axis just outside a short run, which a smaller tensor lacks, and pieces of it that are short
     /// enough for that tensor to repeat along one. They divide the axis if any will.
     pub fn worth_tiling(&self, copy_bytes: usize) -> Option<(Axis<3>, usize)> {
-        let untiled = self.arranged(copy_bytes).map_or(self.run_length(), |own| own.0.run_length());
+        let (axis, piece) = self.long_axis_in_pieces()?;
+        // The run that a nest is arranged to, and the bytes that are copied for that.
+        let outcome = |nest: &Self| match nest.arranged(copy_bytes) {
+            Some((own, moved)) => {
+                (own.run_length(), (0..3).filter(|&i| moved[i]).map(|i| own.moved_bytes(i)).sum())
+            }
+            None => (nest.run_length(), 0),
+        };
+        let [(run, copied), (tiled_run, tiled_copied)] =
+            [self, &self.tiled(axis, piece)].map(outcome);
         // A sum keeps a short run in registers, and so gains nothing from a longer one.
         let sums = self.axes.iter().any(|axis| axis.strides[OUT] == 0);
-        if untiled >= if sums { SHORTEST_RUN } else { AMPLE_RUN / 2 } {
-            return None;
-        }
+        let is_short = run < if sums { SHORTEST_RUN } else { AMPLE_RUN / 2 };
+        let little = self.bytes(self.lead) / 8;
+        let gains = (is_short && tiled_copied <= little) || tiled_copied + little < copied;
+        (gains && tiled_run >= AMPLE_RUN).then_some((axis, piece))
+    }
+
+    fn long_axis_in_pieces(&self) -> Option<(Axis<3>, usize)> {
         let inside = |index: usize| self.axes[index + 1..].iter().map(|axis| axis.len).product();
         let index =
             (0..self.axes.len()).rfind(|&own| self.axes[own].len * inside(own) >= AMPLE_RUN)?;
         let (axis, inside): (_, usize) = (self.axes[index], inside(index));
         let aim = 1 << (axis.len / 16).min(TILED_RUN.div_ceil(inside)).checked_ilog2()?;
         let divisors = (aim / 2 + 1..=2 * aim).filter(|&piece| axis.len.is_multiple_of(piece));
-        let piece =
-            divisors.max_by_key(|&own| ((own * inside).is_multiple_of(16), own)).unwrap_or(aim);
-        let (tiled, moved) = self.tiled(axis, piece).arranged(copy_bytes)?;
-        let is_small =
-            |own: usize| !moved[own] || tiled.moved_bytes(own) <= self.bytes(self.lead) / 8;
-        (tiled.run_length() >= AMPLE_RUN && (0..3).all(is_small)).then_some((axis, piece))
+        let piece = divisors.max_by_key(|&own| ((own * inside).is_multiple_of(16), own));
+        Some((axis, piece.unwrap_or(aim)))
     }
 
     /// With an axis as two: its whole pieces, and the turns of one.
