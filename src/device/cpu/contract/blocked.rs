@@ -8,7 +8,8 @@ use super::super::scratch::{Scratch, Tile};
 use super::super::transfer::Transfer;
 use super::super::{Frame, Kernel, Tuning};
 use super::leaves::{Leaves, ROWS};
-use super::{library, panels, parts_for, woven, woven_in_runs};
+use super::weave::{woven, woven_in_runs};
+use super::{library, panels, parts_for};
 use crate::program::{Contract, LHS, OUT, Place, RHS};
 use crate::tensor::{Axes, Axis};
 

@@ -9,9 +9,11 @@ use super::super::prefetch::{FAR, STREAM_AHEAD};
 use super::super::scratch::Scratch;
 use super::super::transfer::Transfer;
 use super::super::{Frame, Kernel, Tuning};
+use super::kinds::{MANY_BATCHES, by_size, has_tiny_runs, interleaved};
 use super::leaves::{DOTS, Dots, Lanewise, Leaves};
 use super::nest::SHORTEST_RUN;
-use super::{MANY_BATCHES, by_size, has_tiny_runs, interleaved, parts_for, woven};
+use super::parts_for;
+use super::weave::woven;
 use crate::program::{Contract, LHS, OUT, Place, RHS};
 use crate::tensor::{Axes, DType};
 

@@ -13,7 +13,7 @@ use super::super::transfer::Transfer;
 use super::super::{Frame, Kernel, Tuning};
 use super::leaves::{Leaves, Stretches};
 use super::nest::{Nest, SHORTEST_RUN};
-use super::woven;
+use super::weave::woven;
 use crate::program::{LHS, OUT, Place, RHS};
 use crate::tensor::{Axes, Axis, C128};
 

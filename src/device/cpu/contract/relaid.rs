@@ -1,10 +1,11 @@
 //! Products that are quicker once a tensor has been copied into another order.
 
 use super::super::Tuning;
+use super::kinds::{LONG_DOT, by_size, has_tiny_runs, interleaved};
 use super::nest::SHORTEST_RUN;
 use super::queries::Queries;
 use super::slabs::Slabs;
-use super::{LONG_DOT, WOVEN_RUN, by_size, has_tiny_runs, interleaved, woven};
+use super::weave::{WOVEN_RUN, woven};
 use crate::program::{BufferId, Contract, LHS, Map, OUT, Place, RHS};
 use crate::tensor::{Axes, Axis};
 

@@ -8,7 +8,7 @@ use super::super::prefetch::FAR;
 use super::super::scratch::Scratch;
 use super::super::simd::{Simd, opaque};
 use super::super::{Frame, Kernel, Tuning};
-use super::{LONG_DOT, MANY_BATCHES};
+use super::kinds::{LONG_DOT, MANY_BATCHES};
 use crate::program::{Contract, LHS, OUT, Place, RHS};
 use crate::tensor::{Axes, DType, Element};
 

@@ -8,7 +8,7 @@ use super::super::prefetch::{STREAM_AHEAD, prefetch};
 use super::super::scratch::Scratch;
 use super::super::simd::for_level;
 use super::super::{Frame, Kernel, Tuning};
-use super::MANY_BATCHES;
+use super::kinds::MANY_BATCHES;
 use crate::program::{Contract, LHS, OUT, Place, RHS};
 use crate::tensor::{Axes, DType};
 

@@ -2,9 +2,10 @@
 //! than gathering its elements.
 
 use super::super::Tuning;
+use super::direct::Walk;
+use super::kinds::{LONG_DOT, direct_walk};
 use super::relaid::{CACHED_COPY_BYTES, LEAST_FLOPS};
 use super::slabs::Slabs;
-use super::{LONG_DOT, Walk, direct_walk};
 use crate::program::{BufferId, Contract, LHS, Map, OUT, Place, RHS};
 use crate::tensor::{Axes, Axis};
 

@@ -1,0 +1,95 @@
+//! Tells kinds of product apart by their shapes and strides.
+
+use super::direct::Walk;
+use super::nest::SHORTEST_RUN;
+use crate::program::{Contract, LHS, OUT, RHS};
+use crate::tensor::Axis;
+
+/// A shorter sum does not pay for adding across a vector.
+pub const LONG_DOT: usize = 16;
+/// A run of a sum that is worth a visit to memory.
+const AMPLE_DOT: usize = 256;
+/// A shorter sum across two orders is quicker to gather than to take in two passes.
+const CROSSED_DOT: usize = 1024;
+/// Enough to fill the lanes with one element of each.
+pub const MANY_BATCHES: usize = 32;
+
+/// Of a dot product whose operands run along different summed axes, as in `ij,ji->`, one of those.
+/// Summing it last lets an operand be transposed tile by tile.
+pub fn crossing_axis(step: &Contract) -> Option<usize> {
+    let along = |operand: usize| step.depth.iter().position(|axis| axis.strides[operand] == 1);
+    let (left, right) = (along(LHS)?, along(RHS)?);
+    let is_dot = step.rows.is_empty() && step.columns.is_empty();
+    // The right operand's is the quicker, unless it leaves many partial sums.
+    let last = if step.depth[left].len < step.depth[right].len.min(64) { left } else { right };
+    (is_dot && left != right && step.depth.count() >= CROSSED_DOT).then_some(last)
+}
+
+/// Of a matrix times a vector whose sum is in short runs, as in `bca,ba->c`, the summed axis that lies
+/// outside the matrix's rows. Summing that one last lets the matrix be read in order.
+pub fn outlying_axis(step: &Contract) -> Option<usize> {
+    let (matrix, rows) = match (&step.rows, &step.columns) {
+        (rows, none) if none.is_empty() => (LHS, rows),
+        (none, columns) if none.is_empty() => (RHS, columns),
+        _ => return None,
+    };
+    let is_run =
+        |axis: &Axis<3>| axis.strides[..OUT] == [1, 1] && (LONG_DOT..AMPLE_DOT).contains(&axis.len);
+    let other = 1 - step.depth.iter().position(is_run).filter(|_| step.depth.len() == 2)?;
+    // The partial sums have to be small beside the matrix.
+    let run_bytes = step.depth[1 - other].len * step.places[matrix].dtype.size();
+    let are_few = run_bytes >= 16 * step.accumulator().size()
+        && step.outputs().iter().all(|axis| axis.strides[matrix] != 0);
+    let lies_outside =
+        step.depth[other].strides[matrix].unsigned_abs() > rows.finest_stride(matrix);
+    (are_few && lies_outside).then_some(other)
+}
+
+/// How to walk a product in which blocking would find too little to reuse.
+pub fn direct_walk(step: &Contract) -> Option<Walk> {
+    let (rows, columns, depth) = (step.rows.count(), step.columns.count(), step.depth.count());
+    let outputs = step.batch.count() * rows * columns;
+    let along_memory = |operand: usize| {
+        step.depth.iter().any(|axis| axis.strides[operand] == 1 && axis.len >= LONG_DOT)
+    };
+    let [larger, smaller] = by_size(step);
+    let few = rows.min(columns) <= 2 || rows * columns <= 9;
+    if few && along_memory(larger) && (along_memory(smaller) || rows.max(columns) >= 8) {
+        return Some(Walk::AlongDepth);
+    }
+    if (outputs < 8 && depth >= LONG_DOT)
+        || interleaved(step).is_some_and(|(own, _)| along_memory(LHS + RHS - own))
+    {
+        return Some(Walk::AlongDepth);
+    }
+    let batch_is_finest =
+        step.batch.finest_stride(OUT) == 1 || step.batch.finest_stride(larger) == 1;
+    // Setting a block up costs as much as gathering this many products.
+    let tiny = rows * columns * depth <= 48 && step.batch.count() >= MANY_BATCHES;
+    let nothing_to_reuse = rows * columns <= 3 || tiny || (batch_is_finest && (few || depth == 1));
+    nothing_to_reuse.then_some(Walk::AcrossOutputs)
+}
+
+/// The operands, with the larger first.
+pub fn by_size(step: &Contract) -> [usize; 2] {
+    if step.rows.count() >= step.columns.count() { [LHS, RHS] } else { [RHS, LHS] }
+}
+
+/// Of dots whose terms lie among those of a few others, as in `nc,n->c`, that operand and how many they are.
+pub fn interleaved(step: &Contract) -> Option<(usize, usize)> {
+    let [larger, smaller] = by_size(step);
+    let (free, outputs) = ([step.rows.count(), step.columns.count()], step.outputs());
+    let of = |own: usize| {
+        let len =
+            outputs.iter().find(|axis| axis.strides[own] == 1 && axis.len < SHORTEST_RUN)?.len;
+        let follows =
+            |axis: &Axis<3>| axis.strides[own] == len as isize && axis.len >= 4 * LONG_DOT;
+        (free[LHS + RHS - own] == 1 && step.depth.iter().any(follows)).then_some((own, len))
+    };
+    of(larger).or_else(|| of(smaller))
+}
+
+/// Whether `operand` lies along outputs too few to transpose, and is gathered an element at a time.
+pub fn has_tiny_runs(step: &Contract, operand: usize) -> bool {
+    step.outputs().iter().any(|axis| axis.strides[operand] == 1 && axis.len < 4)
+}
