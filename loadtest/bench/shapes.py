@@ -75,6 +75,10 @@ OTHER: list[Workload] = [
     Reduction("var", "float32", (2_000_003, 4), 1),
     Reduction("sum", "bfloat16", (4001, 3001), 1),
     Reduction("sum", "float32", (1000, 1000), 0),
+    Reduction("max", "float16", (4001, 3001), 0),
+    Reduction("std", "uint8", (61, 223, 223, 3), (0, 1, 2)),
+    Reduction("mean", "int32", (3001, 2999), 0),
+    Reduction("any", "float32", (31, 67, 55, 57), 2),
     einsum("ij,jk->ik", "float32", i=1001, j=777, k=1203),
     einsum("ij,jk->ik", "float32", 96),
     einsum("ji,jk->ik", "float64", i=613, j=1021, k=509),
@@ -102,6 +106,12 @@ OTHER: list[Workload] = [
     einsum("nchw->nhwc", "float32", 224, n=32, c=3),
     einsum("ij,jk->ik", "float32", 192),
     einsum("ij,ji->ij", "float32", 2001),
+    einsum("tnc,tn->tc", "float32", t=301, n=10_007, c=3),
+    einsum("ir,jr->ijr", "float32", i=501, j=499, r=17),
+    einsum("ij,jk->ik", "bfloat16", 700),
+    einsum("nd,qd->qn", "bfloat16", n=50_021, d=385, q=7),
+    einsum("ij,i->ij", "float16", i=2503, j=2499),
+    einsum("ij,j->i", "int8", i=5003, j=4999),
 ]
 
 SETS = {"core": CORE, "other": OTHER, "random": random_shapes.workloads(50)}
