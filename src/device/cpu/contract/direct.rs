@@ -9,13 +9,14 @@ use super::super::prefetch::{FAR, STREAM_AHEAD};
 use super::super::scratch::Scratch;
 use super::super::transfer::Transfer;
 use super::super::{Frame, Kernel, Tuning};
-use super::kinds::{MANY_BATCHES, by_size, has_tiny_runs, interleaved};
+use super::kinds::{MANY_BATCHES, MOST_INTERLEAVED, by_size, has_tiny_runs, interleaved};
 use super::leaves::{DOTS, Dots, Lanewise, Leaves};
-use super::nest::SHORTEST_RUN;
 use super::parts_for;
 use super::weave::woven;
 use crate::program::{Contract, LHS, OUT, Place, RHS};
-use crate::tensor::{Axes, DType};
+use crate::tensor::Axes;
+
+const _: () = assert!(DOTS <= MOST_INTERLEAVED, "a stage has a slot for each vector of any group");
 
 const TILE: usize = 512;
 /// Elements of one operand that are staged at a time.
@@ -38,8 +39,6 @@ pub struct Direct {
     walk: Walk,
     tuning: Tuning,
     leaves: Leaves,
-    /// What dots read their operands as.
-    item: DType,
     /// An operand whose vectors are interleaved, so many at a time, and are dealt out together.
     dealt: Option<(usize, usize)>,
     /// As each operand sees them.
@@ -103,16 +102,13 @@ impl Direct {
         let unit = if walk == Walk::AlongDepth { dealt.map_or(DOTS, |own| own.1) } else { TILE };
         let per_task =
             (TASK_PRODUCTS / (parts.step * repeats.count())).max(1).next_multiple_of(unit);
-        let (leaves, item) = match Leaves::reading(step, tuning.simd) {
-            Some(leaves) => (leaves, step.places[LHS].dtype),
-            None => (Leaves::new(step.accumulator(), tuning.simd), step.accumulator()),
-        };
+        let leaves = Leaves::reading(step, tuning.simd)
+            .unwrap_or_else(|| Leaves::new(step.accumulator(), tuning.simd));
         Self {
             places: step.places,
             walk,
             tuning,
             leaves,
-            item,
             dealt,
             cuts: [parts, Cut::every(outputs.count(), per_task)],
             outputs: [LHS, RHS, OUT].map(|operand| outputs.of(operand)),
@@ -218,7 +214,7 @@ impl Direct {
         stages: [*mut u8; 2],
         transfer: &mut Transfer,
     ) {
-        let (dtype, len, count) = (self.item, grids[0].rows.len, grids[0].columns.len);
+        let (dtype, len, count) = (self.leaves.item, grids[0].rows.len, grids[0].columns.len);
         let sum_size = self.leaves.dtype.size();
         let in_place = grids.map(|grid| grid.rows.is_contiguous() && same_bits(grid.dtype, dtype));
         let is_spread = self.tuning.prefetch && in_place == [true; 2];
@@ -236,7 +232,7 @@ impl Direct {
             }
         });
         // The offset of the vector that each slot of each stage holds.
-        let mut staged = [[isize::MIN; SHORTEST_RUN]; 2];
+        let mut staged = [[isize::MIN; MOST_INTERLEAVED]; 2];
         // SAFETY: as the caller promises.
         unsafe {
             if first {

@@ -1,7 +1,6 @@
 //! Tells kinds of product apart by their shapes and strides.
 
 use super::direct::Walk;
-use super::nest::SHORTEST_RUN;
 use crate::program::{Contract, LHS, OUT, RHS};
 use crate::tensor::Axis;
 
@@ -11,6 +10,8 @@ pub const LONG_DOT: usize = 16;
 const AMPLE_DOT: usize = 256;
 /// A shorter sum across two orders is quicker to gather than to take in two passes.
 const CROSSED_DOT: usize = 1024;
+/// With more outputs side by side, vectors run across them.
+pub const MOST_INTERLEAVED: usize = 7;
 /// Enough to fill the lanes with one element of each.
 pub const MANY_BATCHES: usize = 32;
 
@@ -78,13 +79,14 @@ pub fn by_size(step: &Contract) -> [usize; 2] {
 /// Of dots whose terms lie among those of a few others, as in `nc,n->c`, that operand and how many they are.
 pub fn interleaved(step: &Contract) -> Option<(usize, usize)> {
     let [larger, smaller] = by_size(step);
-    let (free, outputs) = ([step.rows.count(), step.columns.count()], step.outputs());
+    let outputs = step.outputs();
     let of = |own: usize| {
         let len =
-            outputs.iter().find(|axis| axis.strides[own] == 1 && axis.len < SHORTEST_RUN)?.len;
+            outputs.iter().find(|axis| axis.strides[own] == 1 && axis.len <= MOST_INTERLEAVED)?.len;
         let follows =
             |axis: &Axis<3>| axis.strides[own] == len as isize && axis.len >= 4 * LONG_DOT;
-        (free[LHS + RHS - own] == 1 && step.depth.iter().any(follows)).then_some((own, len))
+        let is_read_once = outputs.iter().all(|axis| axis.strides[own] != 0);
+        (is_read_once && step.depth.iter().any(follows)).then_some((own, len))
     };
     of(larger).or_else(|| of(smaller))
 }

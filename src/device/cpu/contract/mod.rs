@@ -95,8 +95,9 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
         return add_up(&total, tuning, lowering);
     }
     let oriented = RowProduct::oriented(step, tuning);
+    let may_relay = may_rewrite && oriented.is_none() && lowering.kernels() < MANY_KERNELS;
     if let Some(mut nest) = nest.filter(|_| oriented.is_none()) {
-        if let Some((axis, piece)) = nest.worth_tiling(tuning.copy_bytes).filter(|_| may_rewrite) {
+        if let Some((axis, piece)) = nest.worth_tiling(tuning.copy_bytes).filter(|_| may_relay) {
             let (whole, step) = (axis.len - axis.len % piece, &nest.step(step));
             if whole == axis.len {
                 nest = nest.tiled(axis, piece);
@@ -120,7 +121,6 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
             return lowering.push(Launch::new(kernel, tuning), &step.places, None);
         }
     }
-    let may_relay = may_rewrite && oriented.is_none() && lowering.kernels() < MANY_KERNELS;
     if may_relay && let Some(slabs) = widened::slabs(step, tuning) {
         return lower_in_slabs(step, slabs, tuning, lowering, lower_widened);
     }

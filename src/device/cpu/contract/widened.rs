@@ -7,7 +7,7 @@ use super::kinds::{LONG_DOT, direct_walk};
 use super::relaid::{CACHED_COPY_BYTES, LEAST_FLOPS};
 use super::slabs::Slabs;
 use crate::program::{BufferId, Contract, LHS, Map, OUT, Place, RHS};
-use crate::tensor::{Axes, Axis};
+use crate::tensor::{Axes, Axis, DType};
 
 /// With more rows and columns than this, a blocked product casts as it packs at little cost.
 const FEW: usize = 4;
@@ -19,7 +19,11 @@ pub fn slabs(step: &Contract, tuning: Tuning) -> Option<Slabs> {
         Some(walk) => walk == Walk::AcrossOutputs,
         None => step.rows.count().min(step.columns.count()) <= FEW && step.depth.count() < LONG_DOT,
     };
-    if !suits || step.cost().flops < LEAST_FLOPS {
+    // Only real floats have kernels for many short sums. Any others would be gathered after the cast.
+    let has_kernel = step.batch.is_empty()
+        || step.depth.is_empty()
+        || matches!(step.accumulator(), DType::F32 | DType::F64);
+    if !suits || !has_kernel || step.cost().flops < LEAST_FLOPS {
         return None;
     }
     let most = tuning.copy_bytes.min(CACHED_COPY_BYTES);

@@ -28,6 +28,8 @@ use row::{row, rows};
 #[derive(Clone, Copy)]
 pub struct Leaves {
     pub dtype: DType,
+    /// What both kinds of dots, and stretches, read their operands as. The rest read `dtype`.
+    pub item: DType,
     pub lanes: usize,
     /// By number of vectors: for whole ones, for a partial last one, and for packed operands.
     panels: &'static [[unsafe fn(&Panel); 3]],
@@ -75,6 +77,7 @@ macro_rules! leaves {
         }
         Leaves {
             dtype: $dtype,
+            item: $dtype,
             lanes: <$vector>::LANES,
             panels: &[$([panel_of::<$vectors, false>, panel_of::<$vectors, true>, packed_panel_of::<$vectors>]),+],
             turn_rows: None,
@@ -140,7 +143,7 @@ impl Leaves {
             _ if dtype != step.places[RHS].dtype => None,
             _ if dtype == leaves.dtype => Some(leaves),
             #[cfg(target_arch = "x86_64")]
-            _ => narrow::widening(leaves, dtype, simd),
+            _ => narrow::widening(Self { item: dtype, ..leaves }, simd),
             #[cfg(not(target_arch = "x86_64"))]
             _ => None,
         }

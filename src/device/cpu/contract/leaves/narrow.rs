@@ -12,8 +12,8 @@ use super::across::{Stretches, stretches};
 use super::dots::{CrossedDots, DOTS, Dots, crossed_dots, dots};
 use crate::tensor::{DType, Truth};
 
-/// If this level can widen `dtype` to that of the leaves.
-pub fn widening(leaves: Leaves, dtype: DType, simd: Simd) -> Option<Leaves> {
+/// If this level can widen the leaves' item to their dtype.
+pub fn widening(leaves: Leaves, simd: Simd) -> Option<Leaves> {
     macro_rules! leaves {
         ($level:ident, $floats:ty, $integers:ty) => {{
             // SAFETY: as the caller of a leaf promises.
@@ -36,7 +36,7 @@ pub fn widening(leaves: Leaves, dtype: DType, simd: Simd) -> Option<Leaves> {
                     ..leaves
                 })
             }
-            match (leaves.dtype, dtype) {
+            match (leaves.dtype, leaves.item) {
                 (DType::F32, DType::F16) => reading::<$floats, f16>(leaves),
                 (DType::F32, DType::BF16) => reading::<$floats, bf16>(leaves),
                 (DType::F32, DType::Bool) => reading::<$floats, Truth>(leaves),
