@@ -9,7 +9,7 @@ use std::slice;
 
 use super::super::grid::{Grid, Line};
 use super::super::scratch::Tile;
-use super::super::simd::{CACHE_LINE, Level, Simd, for_level};
+use super::super::simd::{Level, Simd, for_level};
 use super::super::transfer::Transfer;
 use super::blocked::{Block, FEW_ROWS};
 use super::leaves::{Leaves, Panel, packed_panel, panel};
@@ -120,8 +120,7 @@ pub unsafe fn multiply(
     let ([lhs, rhs, _], (packed, own)) = (block.grids, tiles.split_at_mut(2));
     let (rows, depth, columns) = (lhs.rows.len, lhs.columns.len, rhs.columns.len);
     let turns = depth.div_ceil(2);
-    // The extra line keeps a panel's rows out of each other's cache sets.
-    let pitch = turns.next_multiple_of(CACHE_LINE / 4) + CACHE_LINE / 4;
+    let pitch = panels::packed_pitch(turns, 4);
     let lhs_pairs = Grid::dense(own[0].get(4 * rows * pitch), DType::F32, rows, turns, pitch);
     let [rhs_rows, rhs_pairs] = [1, 2].map(|tile| own[tile].get(4 * turns * columns));
     for batch in 0..block.batches[OUT].len {
@@ -147,7 +146,7 @@ pub unsafe fn multiply(
                 columns,
             );
             for first in (0..rows).map(|row| lhs_pairs.at(row, 0)) {
-                first.cast::<u16>().add(depth).write(0);
+                first.cast::<u16>().add(depth).write_bytes(0, depth % 2);
                 least = least.min(swap_halves(slice::from_raw_parts_mut(first.cast(), turns)));
             }
             let (grids, leaves) = match least >= rank(LEAST_MAGNITUDE) {

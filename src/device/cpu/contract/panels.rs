@@ -92,8 +92,7 @@ pub unsafe fn multiply(
     }
     let resident = strips.len().div_ceil((packed_len * size).div_ceil(RESIDENT_BYTES));
     let packed_rhs = tiles[1].get(if rhs_in_place { 0 } else { packed_len * size });
-    // The extra line keeps a panel's rows out of each other's cache sets.
-    let pitch = depth.next_multiple_of(64 / size) + if depth >= 128 { 64 / size } else { 0 };
+    let pitch = packed_pitch(depth, size);
     let packed_lhs = Grid::dense(
         tiles[0].get(if lhs_in_place { 0 } else { rows * pitch * size }),
         dtype,
@@ -224,6 +223,12 @@ pub unsafe fn multiply(
             unsafe { kernel(job) };
         }
     }
+}
+
+/// Of rows of so many elements of `size` bytes. An extra line keeps long ones out of each other's cache sets.
+pub fn packed_pitch(len: usize, size: usize) -> usize {
+    let line = CACHE_LINE / size;
+    len.next_multiple_of(line) + if len >= 128 { line } else { 0 }
 }
 
 /// A few lines further along whichever dimension is not the contiguous one.

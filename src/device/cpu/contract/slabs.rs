@@ -86,6 +86,6 @@ impl Slabs {
     }
 }
 
-fn groups(step: &mut Contract) -> [&mut Axes<3>; 4] {
+pub fn groups(step: &mut Contract) -> [&mut Axes<3>; 4] {
     [&mut step.batch, &mut step.rows, &mut step.columns, &mut step.depth]
 }

@@ -5,7 +5,7 @@ use super::super::Tuning;
 use super::direct::Walk;
 use super::kinds::{LONG_DOT, direct_walk};
 use super::relaid::{CACHED_COPY_BYTES, LEAST_FLOPS};
-use super::slabs::Slabs;
+use super::slabs::{Slabs, groups};
 use crate::program::{BufferId, Contract, LHS, Map, OUT, Place, RHS};
 use crate::tensor::{Axes, Axis, DType};
 
@@ -38,12 +38,8 @@ pub fn tensors(step: &Contract) -> impl Iterator<Item = usize> {
 }
 
 fn axes(step: &Contract, tensor: usize) -> Vec<Axis<3>> {
-    let groups = [&step.batch, &step.rows, &step.columns, &step.depth];
-    groups
-        .into_iter()
-        .flat_map(|own| own.iter().copied())
-        .filter(|axis| axis.strides[tensor] != 0)
-        .collect()
+    let all = groups(&mut step.clone()).map(|own| own.to_vec()).concat();
+    all.into_iter().filter(|axis| axis.strides[tensor] != 0).collect()
 }
 
 /// Of a tensor once it is cast.
@@ -62,7 +58,7 @@ pub fn apply(step: &mut Contract, tensor: usize, buffer: BufferId) -> Map {
     };
     let wide = Place { buffer, offset: 0, dtype: step.accumulator() };
     step.places[tensor] = wide;
-    for group in [&mut step.batch, &mut step.rows, &mut step.columns, &mut step.depth] {
+    for group in groups(step) {
         *group = group.map(|mut strides| {
             strides[tensor] = dense(strides[tensor]);
             strides

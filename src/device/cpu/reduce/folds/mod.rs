@@ -84,9 +84,9 @@ pub fn choose(method: &Method, needs: Needs, simd: Simd) -> Box<dyn LaneFold> {
         return fold;
     }
     match method.fold {
-        Fold::Count => erase(Count(Tally::Number), simd, false),
-        Fold::Any => erase(Count(Tally::Any), simd, false),
-        Fold::All => erase(Count(Tally::All), simd, false),
+        Fold::Count | Fold::Any | Fold::All => {
+            erase(Count(Tally::for_fold(method.fold).expect("the fold is a count")), simd, false)
+        }
         Fold::ArgMin if has_short_positions => {
             erase(ArgExtreme::<f32, false, i32>(PhantomData), simd, false)
         }
