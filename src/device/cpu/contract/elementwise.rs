@@ -50,7 +50,7 @@ pub struct Elementwise {
 
 impl Elementwise {
     pub fn new(nest: &Nest, tuning: Tuning) -> Option<Self> {
-        let (axes, dtype) = (nest.axes(|_| true).in_order_of(OUT), nest.leaves.dtype);
+        let (axes, dtype) = (nest.axes(|_| true).in_order_of(OUT), nest.leaves.item);
         let needs_casts = nest.places.iter().any(|place| place.dtype != dtype);
         if needs_casts || axes.count() < STRETCH || axes.inner().strides[OUT] != 1 {
             return None;
@@ -156,7 +156,7 @@ impl Kernel for Elementwise {
         let [all_rows, all_turns] = pieces_of(self.cuts, task);
         let Scratch { tiles, tables: [a, b, c, d, e, f, g, ..], spare } = scratch;
         let mut transfer = Transfer { simd: self.tuning.simd, spare };
-        let ([first, second], dtype) = (self.operands, self.leaves.dtype);
+        let ([first, second], dtype) = (self.operands, self.leaves.item);
         let (order, full_width) = ([first, second, OUT], self.columns.count());
         let mut stages = [(0, a, b), (1, c, d)].map(|(side, table, footprint_table)| {
             let footprint = footprint(&self.columns, order[side]);
@@ -198,7 +198,7 @@ impl Kernel for Elementwise {
                     }
                 }
                 // SAFETY: the views lie in their buffers, and only this task has these outputs.
-                unsafe { self.leaves.stretches[usize::from(!is_scaled)](&job) };
+                unsafe { self.leaves.item_stretches[usize::from(!is_scaled)](&job) };
             }
         }
     }
@@ -206,7 +206,7 @@ impl Kernel for Elementwise {
 
 impl Elementwise {
     fn bytes(&self, elements: isize) -> isize {
-        elements * self.leaves.dtype.size() as isize
+        elements * self.leaves.item.size() as isize
     }
 
     /// The bytes from one tile of a tensor to the next.
@@ -244,6 +244,8 @@ impl Stage<'_> {
                 transfer.copy(to, from, ahead);
             } else if self.held.replace((start, width)) != Some((start, width)) {
                 match from.dtype.size() {
+                    1 => self.gather::<u8>(start, width, ahead),
+                    2 => self.gather::<u16>(start.cast(), width, ahead),
                     4 => self.gather::<u32>(start.cast(), width, ahead),
                     8 => self.gather::<u64>(start.cast(), width, ahead),
                     _ => self.gather::<C128>(start.cast(), width, ahead),

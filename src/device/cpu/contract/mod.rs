@@ -17,6 +17,8 @@
 mod blocked;
 mod direct;
 mod elementwise;
+#[cfg(target_arch = "x86_64")]
+mod items;
 mod kinds;
 mod leaves;
 mod library;
@@ -109,8 +111,9 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
             return lower_arranged(step, [nest, arranged], moved, tuning, lowering);
         }
         // A panel does several short rows of an outer product at once.
-        let suits_panels =
-            step.rows.count().min(step.columns.count()) > 2 && direct_walk(step).is_none();
+        let suits_panels = step.rows.count().min(step.columns.count()) > 2
+            && direct_walk(step).is_none()
+            && nest.leaves.item == nest.leaves.dtype;
         if let Some(kernel) = Runs::new(&nest, tuning) {
             if has_long_runs || !suits_panels {
                 return lower_runs(kernel, &nest, tuning, lowering);

@@ -7,11 +7,11 @@ use super::super::grid::{Grid, Line};
 use super::super::scratch::Scratch;
 use super::super::transfer::Transfer;
 use super::super::{Frame, Kernel, Simd, Tuning};
-use super::leaves::{Leaves, Stretches};
+use super::leaves::Stretches;
 use super::nest::{Nest, SHORTEST_RUN};
 use super::parts_for;
 use crate::program::{LHS, OUT, Place, RHS};
-use crate::tensor::{Axes, Axis};
+use crate::tensor::{Axes, Axis, DType};
 
 /// Of the results that stay in the first-level cache while the depth goes by.
 const TILE_BYTES: usize = 8 << 10;
@@ -29,7 +29,9 @@ const AHEAD: isize = 1024;
 
 pub struct Runs {
     places: [Place; 3],
-    leaves: Leaves,
+    leaf: unsafe fn(&Stretches),
+    /// What the leaf writes.
+    sums: DType,
     /// Which operand may be constant along a run, and which is not.
     operands: [usize; 2],
     strides: [isize; 3],
@@ -54,8 +56,10 @@ impl Runs {
             _ => return None,
         };
         let (leaves, lead) = (nest.leaves, nest.lead);
-        let is_staged = nest.places[OUT].dtype != leaves.dtype;
         let (depth, (rows, repeats)) = (nest.axes(|[.., out]| out == 0), rows_of(nest, len));
+        // Whatever the blocks are, such a depth is one of them.
+        let is_narrowed = nest.places[OUT].dtype == leaves.item && depth.count() <= STREAMS / 2;
+        let is_staged = nest.places[OUT].dtype != leaves.dtype && !is_narrowed;
         let tile = TILE_BYTES / leaves.dtype.size();
         let has_reuse =
             strides == [1; 3] && nest.elements(lead) / len < rows.count() * depth.count();
@@ -86,7 +90,9 @@ impl Runs {
         let task_rows = (products / (parts.step * columns.step)).max(1).next_multiple_of(tile_rows);
         Some(Self {
             places: nest.places,
-            leaves,
+            sums: if is_narrowed { leaves.item } else { leaves.dtype },
+            leaf: if is_narrowed { leaves.item_stretches } else { leaves.stretches }
+                [strides[operands[0]] as usize],
             operands,
             strides,
             cuts: [parts, Cut::every(rows.count(), task_rows), columns],
@@ -136,7 +142,7 @@ impl Kernel for Runs {
 
     unsafe fn run(&self, task: usize, frame: &Frame, scratch: &mut Scratch) {
         let ([depth, rows, columns], [first, second]) = (pieces_of(self.cuts, task), self.operands);
-        let (dtype, order) = (self.leaves.dtype, [first, second, OUT]);
+        let (dtype, order) = (self.sums, [first, second, OUT]);
         let part = depth.start / self.cuts[0].step * self.cuts[1].total * self.cuts[2].total;
         let mut bases = order.map(|own| {
             let skipped = columns.start as isize * self.strides[own]
@@ -177,7 +183,7 @@ impl Kernel for Runs {
                     bypasses: bypass.is_on() && !is_staged,
                 };
                 // SAFETY: the views lie in their buffers, and only this task has these outputs.
-                unsafe { self.leaves.stretches[self.strides[first] as usize](&job) };
+                unsafe { (self.leaf)(&job) };
             }
             if let Some((sums, results)) = sums {
                 // SAFETY: as above.

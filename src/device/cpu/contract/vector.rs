@@ -1,5 +1,6 @@
 //! The few register operations from which the product kernels are made.
 
+use super::super::bypass;
 use crate::tensor::{C64, C128};
 
 pub trait Number: Copy + Default {
@@ -53,12 +54,31 @@ pub trait Item<V: Vector>: Sized {
     unsafe fn splat(from: *const Self) -> V;
     unsafe fn load(from: *const Self) -> V;
     unsafe fn load_first(from: *const Self, count: usize) -> V;
+    unsafe fn store(value: V, to: *mut Self);
+    unsafe fn store_first(value: V, to: *mut Self, count: usize);
+    /// As [`bypass::store`].
+    unsafe fn bypass(value: V, to: *mut Self);
 
     /// Loads a vector, or `only` its first few lanes.
     #[inline(always)]
     unsafe fn take(from: *const Self, only: Option<usize>) -> V {
         unsafe {
             if let Some(count) = only { Self::load_first(from, count) } else { Self::load(from) }
+        }
+    }
+
+    /// Stores or adds a vector, or `only` its first few lanes.
+    #[inline(always)]
+    unsafe fn put(value: V, to: *mut Self, only: Option<usize>, accumulate: bool) {
+        unsafe {
+            match (only, accumulate) {
+                (None, false) => Self::store(value, to),
+                (None, true) => Self::store(value.add(Self::load(to)), to),
+                (Some(count), false) => Self::store_first(value, to, count),
+                (Some(count), true) => {
+                    Self::store_first(value.add(Self::load_first(to, count)), to, count)
+                }
+            }
         }
     }
 }
@@ -77,6 +97,21 @@ impl<T: Number, V: Vector<Number = T>> Item<V> for T {
     #[inline(always)]
     unsafe fn load_first(from: *const T, count: usize) -> V {
         unsafe { V::load_first(from, count) }
+    }
+
+    #[inline(always)]
+    unsafe fn store(value: V, to: *mut T) {
+        unsafe { value.store(to) }
+    }
+
+    #[inline(always)]
+    unsafe fn store_first(value: V, to: *mut T, count: usize) {
+        unsafe { value.store_first(to, count) }
+    }
+
+    #[inline(always)]
+    unsafe fn bypass(value: V, to: *mut T) {
+        unsafe { bypass::store(value, to.cast()) }
     }
 }
 

@@ -1,8 +1,9 @@
 //! Sums across memory, in which each lane has an output of its own.
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use super::super::super::bypass::{self, LEAST_RUN_BYTES, whole_lines};
+use super::super::super::bypass::{LEAST_RUN_BYTES, whole_lines};
 use super::super::super::grid::Line;
 use super::super::super::prefetch::prefetch;
 use super::super::super::simd::CACHE_LINE;
@@ -37,7 +38,7 @@ pub struct Stretches<'a> {
 }
 
 /// Of a row in both operands, and in the result.
-type Starts<V, T> = ([*mut T; 2], *mut <V as Vector>::Number);
+type Starts<T, O> = ([*mut T; 2], *mut O);
 
 // SAFETY, of every block below: the job describes live memory, and no lane past it is touched.
 
@@ -66,46 +67,46 @@ pub unsafe fn lanewise<V: Vector>(job: &Lanewise) {
 }
 
 #[inline(always)]
-pub unsafe fn stretches<V: Vector, T: Item<V>, const SCALED: bool>(job: &Stretches) {
-    let (job, size) = (&Stretches { ..*job }, size_of::<V::Number>());
+pub unsafe fn stretches<V: Vector, T: Item<V>, O: Item<V>, const SCALED: bool>(job: &Stretches) {
+    let (job, size) = (&Stretches { ..*job }, size_of::<O>());
     let bytes = job.len * size;
     // A ragged end is stored as usual, and would hold up the stores behind it. Rows mostly follow each other.
     let later_end = if job.bypasses { bytes + ENDS_AHEAD.next_multiple_of(bytes) } else { 0 };
     unsafe {
         for row in 0..job.rows[0].len {
             let start = |own: usize| job.bases[own].cast::<T>().offset(job.rows[own].at(row));
-            let starts = (
-                [start(0), start(1)],
-                job.bases[2].cast::<V::Number>().offset(job.rows[2].at(row)),
-            );
+            let starts =
+                ([start(0), start(1)], job.bases[2].cast::<O>().offset(job.rows[2].at(row)));
             let out = starts.1.cast::<u8>();
             let lines = whole_lines(out, bytes);
             if !job.bypasses || lines.len() < bytes.min(LEAST_RUN_BYTES) {
-                along::<V, T, SCALED, false>(job, starts, 0..job.len);
+                along::<V, T, O, SCALED, false>(job, starts, 0..job.len);
                 continue;
             }
             if lines.len() < bytes {
                 prefetch(out, later_end as isize);
             }
-            ragged_end::<V, T, SCALED>(job, starts, 0..lines.start / size);
-            along::<V, T, SCALED, true>(job, starts, lines.start / size..lines.end / size);
-            ragged_end::<V, T, SCALED>(job, starts, lines.end / size..job.len);
+            ragged_end::<V, T, O, SCALED>(job, starts, 0..lines.start / size);
+            along::<V, T, O, SCALED, true>(job, starts, lines.start / size..lines.end / size);
+            ragged_end::<V, T, O, SCALED>(job, starts, lines.end / size..job.len);
         }
     }
 }
 
 /// Less than a line. A masked store or a prefetch would bring the lines beside it into the cache.
 #[inline(always)]
-unsafe fn ragged_end<V: Vector, T: Item<V>, const SCALED: bool>(
+unsafe fn ragged_end<V: Vector, T: Item<V>, O: Item<V>, const SCALED: bool>(
     job: &Stretches,
-    starts: Starts<V, T>,
+    starts: Starts<T, O>,
     Range { start: mut at, end }: Range<usize>,
 ) {
     while at < end {
-        let count = V::LANES.min(end - at);
+        let (count, mut stage) = (V::LANES.min(end - at), MaybeUninit::<V>::uninit());
+        let only = (count < V::LANES).then_some(count);
         unsafe {
-            let sum = sums::<V, T, SCALED, 1>(job, starts, at, (count < V::LANES).then_some(count));
-            starts.1.add(at).copy_from_nonoverlapping(sum.as_ptr().cast(), count);
+            let [sum] = sums::<V, T, SCALED, 1>(job, starts.0, at, only);
+            O::store(sum, stage.as_mut_ptr().cast());
+            starts.1.add(at).copy_from_nonoverlapping(stage.as_ptr().cast(), count);
         }
         at += count;
     }
@@ -113,20 +114,20 @@ unsafe fn ragged_end<V: Vector, T: Item<V>, const SCALED: bool>(
 
 /// Part of one row, which is whole lines if it `BYPASSES` the caches.
 #[inline(always)]
-unsafe fn along<V: Vector, T: Item<V>, const SCALED: bool, const BYPASSES: bool>(
+unsafe fn along<V: Vector, T: Item<V>, O: Item<V>, const SCALED: bool, const BYPASSES: bool>(
     job: &Stretches,
-    starts: Starts<V, T>,
+    starts: Starts<T, O>,
     Range { start: mut at, end }: Range<usize>,
 ) {
     unsafe {
         while at + 4 * V::LANES <= end {
-            at += stretch::<V, T, SCALED, BYPASSES, 4>(job, starts, at, None);
+            at += stretch::<V, T, O, SCALED, BYPASSES, 4>(job, starts, at, None);
         }
         while at + V::LANES <= end {
-            at += stretch::<V, T, SCALED, BYPASSES, 1>(job, starts, at, None);
+            at += stretch::<V, T, O, SCALED, BYPASSES, 1>(job, starts, at, None);
         }
         if !BYPASSES && at < end {
-            stretch::<V, T, SCALED, false, 1>(job, starts, at, Some(end - at));
+            stretch::<V, T, O, SCALED, false, 1>(job, starts, at, Some(end - at));
         }
     }
 }
@@ -136,27 +137,28 @@ unsafe fn along<V: Vector, T: Item<V>, const SCALED: bool, const BYPASSES: bool>
 unsafe fn stretch<
     V: Vector,
     T: Item<V>,
+    O: Item<V>,
     const SCALED: bool,
     const BYPASSES: bool,
     const VECTORS: usize,
 >(
     job: &Stretches,
-    starts: Starts<V, T>,
+    starts: Starts<T, O>,
     at: usize,
     only: Option<usize>,
 ) -> usize {
     unsafe {
-        let sums = sums::<V, T, SCALED, VECTORS>(job, starts, at, only);
+        let sums = sums::<V, T, SCALED, VECTORS>(job, starts.0, at, only);
         for v in 0..VECTORS {
             let to = starts.1.add(at + v * V::LANES);
             if BYPASSES {
-                bypass::store(sums[v], to.cast());
+                O::bypass(sums[v], to);
                 continue;
             }
-            if starts_line::<V::Number>(v * V::LANES) {
+            if starts_line::<O>(v * V::LANES) {
                 prefetch(to, job.ahead[2]);
             }
-            put(sums[v], to, only, job.accumulate);
+            O::put(sums[v], to, only, job.accumulate);
         }
     }
     VECTORS * V::LANES
@@ -165,7 +167,7 @@ unsafe fn stretch<
 #[inline(always)]
 unsafe fn sums<V: Vector, T: Item<V>, const SCALED: bool, const VECTORS: usize>(
     job: &Stretches,
-    ([lhs, rhs], _): Starts<V, T>,
+    [lhs, rhs]: [*mut T; 2],
     at: usize,
     only: Option<usize>,
 ) -> [V; VECTORS] {

@@ -42,6 +42,8 @@ pub struct Leaves {
     pub lanewise: unsafe fn(&Lanewise),
     /// If `lhs` is constant along a row, and if it is not.
     pub stretches: [unsafe fn(&Stretches); 2],
+    /// The same for a result that is of `item` too. Half floats are rounded each time that they accumulate.
+    pub item_stretches: [unsafe fn(&Stretches); 2],
     /// For one vector, and for several.
     pub row: [unsafe fn(&Row); 2],
 }
@@ -69,7 +71,8 @@ macro_rules! leaves {
                 unsafe { row::<$vector>(job) }
             }
             unsafe fn stretches_of<const SCALED: bool>(job: &Stretches) {
-                unsafe { stretches::<$vector, <$vector as Vector>::Number, SCALED>(job) }
+                type Number = <$vector as Vector>::Number;
+                unsafe { stretches::<$vector, Number, Number, SCALED>(job) }
             }
             unsafe fn lanewise_of(job: &Lanewise) {
                 unsafe { lanewise::<$vector>(job) }
@@ -85,6 +88,7 @@ macro_rules! leaves {
             crossed_dots: [crossed_dots_of::<2>, crossed_dots_of::<3>],
             lanewise: lanewise_of,
             stretches: [stretches_of::<true>, stretches_of::<false>],
+            item_stretches: [stretches_of::<true>, stretches_of::<false>],
             row: [row_of, rows_of],
         }
     }};
@@ -175,12 +179,5 @@ unsafe fn take<V: Vector>(from: *const V::Number, only: Option<usize>) -> V {
 /// Stores or adds a vector, or its first few lanes.
 #[inline(always)]
 unsafe fn put<V: Vector>(value: V, to: *mut V::Number, only: Option<usize>, accumulate: bool) {
-    unsafe {
-        match (only, accumulate) {
-            (None, false) => value.store(to),
-            (None, true) => value.add(V::load(to)).store(to),
-            (Some(count), false) => value.store_first(to, count),
-            (Some(count), true) => value.add(V::load_first(to, count)).store_first(to, count),
-        }
-    }
+    unsafe { Item::put(value, to, only, accumulate) }
 }
