@@ -4,6 +4,7 @@
 //! input's reader, and the running total. So the order of merging never depends on timing.
 
 use std::collections::HashMap;
+use std::iter::repeat_n;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
@@ -78,6 +79,7 @@ async fn arrival<T>(receiver: Receiver<T>) -> T {
 /// A piece and its connections to the others.
 struct Wired {
     piece: Piece,
+    reusable: Arc<Reusable>,
     readers: Vec<Baton<Box<dyn Stream>>>,
     /// One for each feed that is a slot.
     incoming: Vec<Receiver<Tensor>>,
@@ -183,8 +185,11 @@ impl Pool {
         cancel: &Cancel,
     ) -> Result<(Box<Pieces>, usize, usize)> {
         let (stations, room, cancel) = (self.stations.clone(), account.headroom(), cancel.clone());
-        let effort: usize = plan.pieces.iter().map(|piece| effort(&piece.program.steps)).sum();
-        offload(effort, move || {
+        let effort_of = |piece: &Piece| effort(&piece.program.steps);
+        let preparing: usize =
+            plan.pieces.chunk_by(share_program).map(|alike| effort_of(&alike[0])).sum();
+        let effort: usize = plan.pieces.iter().map(effort_of).sum();
+        offload(preparing + effort / 64, move || {
             let host_bytes = |piece: &Piece, device: DeviceChoice| {
                 cancel.check()?;
                 // No device takes more host memory than the CPU does.
@@ -196,11 +201,10 @@ impl Pool {
                     .prepared
                     .host_bytes())
             };
-            let own = plan
-                .pieces
-                .iter()
-                .map(|piece| host_bytes(piece, device))
-                .collect::<Result<Vec<_>>>()?;
+            let mut own = Vec::new();
+            for alike in plan.pieces.chunk_by(share_program) {
+                own.resize(own.len() + alike.len(), host_bytes(&alike[0], device)?);
+            }
             // The last is about what the plan itself takes.
             let fixed = [
                 host_bytes(&plan.finish, DeviceChoice::Cpu)?,
@@ -231,6 +235,7 @@ impl Pool {
     ) -> Result<Finished> {
         let Wired {
             piece: Piece { reads, program, feeds, uses },
+            reusable,
             readers,
             incoming,
             mut outgoing,
@@ -273,7 +278,7 @@ impl Pool {
 
         let keys = inputs.iter().map(Tensor::key).collect();
         let submission = Submission {
-            reusable: Reusable::new(program),
+            reusable,
             keys,
             device,
             batchable: None,
@@ -311,6 +316,10 @@ impl Pool {
         }
         Ok(finished)
     }
+}
+
+fn share_program(a: &Piece, b: &Piece) -> bool {
+    Arc::ptr_eq(&a.program, &b.program)
 }
 
 /// The slots that a piece fills, and their bytes.
@@ -364,7 +373,12 @@ fn wire(pieces: Vec<Piece>, streams: Streams, totals: &mut Option<Relay<Totals>>
         .iter()
         .map(|piece| piece.feeds.iter().filter_map(&mut subscribe).collect())
         .collect();
-    let connect = |(piece, incoming): (Piece, _)| Wired {
+    let reusables: Vec<_> = pieces
+        .chunk_by(share_program)
+        .flat_map(|alike| repeat_n(Reusable::new(alike[0].program.clone()), alike.len()))
+        .collect();
+    let connect = |((piece, incoming), reusable): ((Piece, _), _)| Wired {
+        reusable,
         readers: piece
             .reads
             .iter()
@@ -378,5 +392,5 @@ fn wire(pieces: Vec<Piece>, streams: Streams, totals: &mut Option<Relay<Totals>>
         incoming,
         piece,
     };
-    pieces.into_iter().zip(incoming).map(connect).collect()
+    pieces.into_iter().zip(incoming).zip(reusables).map(connect).collect()
 }

@@ -24,7 +24,7 @@ pub enum Runnable {
 impl From<Plan> for Runnable {
     fn from(plan: Plan) -> Self {
         match plan {
-            Plan::Whole(program) => Self::Whole(Reusable::new(program)),
+            Plan::Whole(program) => Self::Whole(Reusable::new(program.into())),
             Plan::Pieces(pieces) => Self::Pieces(pieces),
         }
     }
@@ -50,13 +50,13 @@ impl Display for Runnable {
 
 /// A program, and what the CPU has made of it.
 pub struct Reusable {
-    pub program: Program,
+    pub program: Arc<Program>,
     /// With how long it should take.
     on_cpu: OnceLock<(Arc<dyn Prepared>, Duration)>,
 }
 
 impl Reusable {
-    pub(super) fn new(program: Program) -> Arc<Self> {
+    pub(super) fn new(program: Arc<Program>) -> Arc<Self> {
         Arc::new(Self { program, on_cpu: OnceLock::new() })
     }
 

@@ -144,6 +144,19 @@ impl Map {
         }
     }
 
+    /// Makes so many elements that follow each other `value`.
+    pub fn fill(output: Place, len: usize, value: Scalar) -> Self {
+        let mut strides = [0; MAP_INPUTS + 1];
+        strides[Self::OUTPUT] = 1;
+        let (operation, dtype) = (Operation::Constant(value), output.dtype);
+        Self {
+            inputs: SmallVec::new(),
+            output,
+            code: [Instruction { operation, dtype, register: 0 }].into(),
+            axes: Axes::from_iter([Axis { len, strides }]),
+        }
+    }
+
     /// Whether the step only moves bytes.
     pub fn is_plain_copy(&self) -> bool {
         matches!(self.code[..], [Instruction { operation: Operation::Load(0), dtype, .. }]

@@ -1,5 +1,7 @@
 //! Work that is too large or too scattered for one program: several, and how their results join.
 
+use std::sync::Arc;
+
 use super::{Method, Program};
 use crate::tensor::{Axes, TensorType};
 
@@ -24,7 +26,8 @@ pub struct Pieces {
 pub struct Piece {
     /// What is read before the program runs, for it or for a later one.
     pub reads: Vec<Read>,
-    pub program: Program,
+    /// Neighbours that do the same may share one.
+    pub program: Arc<Program>,
     /// One for each of the program's inputs.
     pub feeds: Vec<Feed>,
     /// One for each of its outputs.

@@ -141,7 +141,7 @@ pub fn in_pieces(
         let feeds = (0..operands.len()).map(Feed::Input).collect();
         Ok(Piece {
             reads: Vec::new(),
-            program: program.finish(),
+            program: program.finish().into(),
             feeds,
             uses: vec![Use::Slot(slot)],
         })
@@ -157,6 +157,11 @@ pub fn in_pieces(
     Ok(Pieces {
         pieces,
         total: None,
-        finish: Piece { reads: Vec::new(), program: program.finish(), feeds, uses: Vec::new() },
+        finish: Piece {
+            reads: Vec::new(),
+            program: program.finish().into(),
+            feeds,
+            uses: Vec::new(),
+        },
     })
 }

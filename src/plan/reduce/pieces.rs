@@ -2,6 +2,7 @@
 //! region in which chunks overlap is ever assembled.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use super::chunked::{Block, Chunked, most_parts};
 use super::regions::{Cells, Region, partition};
@@ -11,7 +12,8 @@ use crate::error::{At, Result, error};
 use crate::limits;
 use crate::plan::{Context, Elements};
 use crate::program::{
-    Builder, Expr, Feed, Function, Method, Piece, Pieces, Read, Share, Total, Use, View, nest,
+    Builder, Expr, Feed, Function, Method, Piece, Pieces, Program, Read, Share, Total, Use, View,
+    nest,
 };
 use crate::tensor::{Layout, Scalar, Shape, Shown, TensorType};
 
@@ -48,6 +50,7 @@ impl Reduction {
             combination,
             gives_states,
             method: None,
+            of_whole_block: None,
         };
 
         let groups = schedule::groups(&blocks, &regions, combination.is_some());
@@ -101,6 +104,8 @@ struct Writer<'a> {
     gives_states: bool,
     /// The same for every region.
     method: Option<Method>,
+    /// The latest program that folded one whole block. Most blocks of a stream need the same.
+    of_whole_block: Option<Arc<Program>>,
 }
 
 impl Writer<'_> {
@@ -131,11 +136,41 @@ impl Writer<'_> {
             }
             blocks.iter().for_each(|&block| add(self.feed(block), &self.blocks[block].ty));
         }
+        let whole_block = match stages {
+            &[Stage { region, so_far: None, blocks: &[block], kept_in: None }]
+                if self.mask.is_none() && self.blocks[block].cells == region.cells =>
+            {
+                Some(region)
+            }
+            _ => None,
+        };
+        let known = self.of_whole_block.clone().filter(|program| program.inputs == types);
+        let (program, uses) = match whole_block.zip(known) {
+            Some((region, program)) => (program, vec![Use::Share(self.share(&region.cells))]),
+            None => self.program(types, stages, &numbers)?,
+        };
+        if whole_block.is_some() {
+            self.of_whole_block = Some(program.clone());
+        }
+        let read = |&slot: &usize| {
+            let Block { input, ty, is_streamed, .. } = &self.blocks[slot];
+            is_streamed.then(|| Read { input: *input, ty: ty.clone(), slot })
+        };
+        Ok(Piece { reads: group.iter().filter_map(read).collect(), program, feeds, uses })
+    }
+
+    /// `numbers` says which of the program's inputs each feed is.
+    fn program(
+        &mut self,
+        types: Vec<TensorType>,
+        stages: &[Stage],
+        numbers: &HashMap<Feed, usize>,
+    ) -> Result<(Arc<Program>, Vec<Use>)> {
         let mut program = Builder::new(types);
         let mask = self.checked.spread(self.mask.map(|_| program.input(0)).as_ref())?;
         let mut uses = Vec::new();
         for stage in stages {
-            let value = self.assemble(&mut program, stage, &numbers)?;
+            let value = self.assemble(&mut program, stage, numbers)?;
             let (output, own_use) = match stage.kept_in {
                 Some(slot) => (program.evaluate(&value)?, Use::Slot(slot)),
                 None => self.fold(&mut program, &value, mask.as_ref(), stage.region)?,
@@ -143,19 +178,9 @@ impl Writer<'_> {
             program.output("piece", &output)?;
             uses.push(own_use);
         }
-        let read = |&slot: &usize| {
-            let Block { input, ty, is_streamed, .. } = &self.blocks[slot];
-            is_streamed.then(|| Read { input: *input, ty: ty.clone(), slot })
-        };
-        Ok(Piece {
-            reads: group.iter().filter_map(read).collect(),
-            program: program.finish(),
-            feeds,
-            uses,
-        })
+        Ok((program.finish().into(), uses))
     }
 
-    /// `numbers` says which of the program's inputs each feed is.
     fn assemble(
         &self,
         program: &mut Builder,
@@ -191,33 +216,38 @@ impl Writer<'_> {
         let (checked, cells) = (self.checked, &region.cells);
         let mut view = program.evaluate(value)?;
         let mut mask = mask.map(|mask| mask.with_layout(window(&mask.layout, cells, None)));
-        // The whole array's cells and positions, as row-major layouts that the region is a window on.
-        let numbering = |reduced: bool| {
-            let own: Cells = (0..cells.len())
-                .filter(|&axis| checked.reduced[axis] == reduced)
-                .map(|axis| cells[axis])
-                .collect();
-            window(&Layout::row_major(&checked.lengths(reduced)), &own, None)
-        };
-        let (kept, mut positions, mut copies) = (numbering(false), numbering(true), 1);
+        let (mut own, mut copies) = (cells.clone(), 1);
         // Along an axis where neither a gap nor the mask changes, one element stands for all.
         let reduced_axes = (0..cells.len()).filter(|&axis| checked.reduced[axis]);
-        for (position, axis) in reduced_axes.enumerate().filter(|_| region.holders.is_empty()) {
+        for axis in reduced_axes.filter(|_| region.holders.is_empty()) {
             if mask.as_ref().is_none_or(|mask| mask.layout.strides[axis] == 0) {
                 copies *= cells[axis].len;
-                (view.layout.shape[axis], positions.shape[position]) = (1, 1);
+                (view.layout.shape[axis], own[axis].len) = (1, 1);
                 mask.iter_mut().for_each(|mask| mask.layout.shape[axis] = 1);
             }
         }
         let elements = Elements { view: &view, mask: mask.as_ref(), reduced: &checked.reduced };
         let (output, method) = checked.fold(program, elements, self.gives_states)?;
         self.method = Some(method);
-        let (cells, first_position, positions) =
-            (nest([&kept]), positions.offset, nest([&positions]));
-        Ok((
-            output,
-            Use::Share(Share { first_cell: kept.offset, cells, first_position, positions, copies }),
-        ))
+        Ok((output, Use::Share(Share { copies, ..self.share(&own) })))
+    }
+
+    fn share(&self, cells: &Cells) -> Share {
+        // The whole array's cells and positions, as row-major layouts that these are a window on.
+        let [kept, positions] = [false, true].map(|reduced| {
+            let own: Cells = (0..cells.len())
+                .filter(|&axis| self.checked.reduced[axis] == reduced)
+                .map(|axis| cells[axis])
+                .collect();
+            window(&Layout::row_major(&self.checked.lengths(reduced)), &own, None)
+        });
+        Share {
+            first_cell: kept.offset,
+            cells: nest([&kept]),
+            first_position: positions.offset,
+            positions: nest([&positions]),
+            copies: 1,
+        }
     }
 }
 
@@ -257,7 +287,7 @@ fn finishing(
     };
     Ok(Piece {
         reads: Vec::new(),
-        program: reduced.into_program(program)?,
+        program: reduced.into_program(program)?.into(),
         feeds,
         uses: Vec::new(),
     })

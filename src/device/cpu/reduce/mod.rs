@@ -37,6 +37,11 @@ pub use totals::Totals;
 use widening::RowSums;
 
 pub fn lower(step: &Reduce, tuning: Tuning, lowering: &mut Lowering<Launch>) {
+    if let Some((sum, constants)) = states::from_plain_sum(step) {
+        lower(&sum, tuning, lowering);
+        let tuning = Tuning { threads: 1, prefetch: false, ..tuning };
+        return constants.iter().for_each(|fill| super::map::lower(fill, tuning, lowering));
+    }
     let row_sums = RowSums::of(step, tuning.simd);
     if let Some(real) = parts::sum(step).filter(|_| row_sums.is_none()) {
         return lower(&real, tuning, lowering);

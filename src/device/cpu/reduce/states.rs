@@ -5,6 +5,34 @@
 use super::super::grid::{Grid, Line};
 use super::super::transfer::Transfer;
 use super::lanes::{LaneFold, States};
+use crate::program::{Fold, Map, Method, Place, Reduce};
+use crate::tensor::{DType, Scalar};
+
+/// The states of a sum or a mean that needs no compensation, as a finished sum and two constants. Those have
+/// quicker folds.
+pub fn from_plain_sum(step: &Reduce) -> Option<(Reduce, [Map; 2])> {
+    let Method { fold, input, output, magnitude, skip_nan } = step.method;
+    let (cells, terms) = (step.kept.count(), step.reduced.count());
+    let is_plain = step.mask.is_none() && !magnitude && !skip_nan && !step.method.is_exact();
+    if !step.gives_states || !is_plain || !matches!(fold, Fold::Sum | Fold::Mean) {
+        return None;
+    }
+    let bits = 8 * input.size() as u32 + terms.next_power_of_two().ilog2();
+    let output = match input {
+        DType::F16 | DType::BF16 | DType::F32 if output.size() <= 4 => output,
+        _ if !input.is_inexact() && bits <= f64::MANTISSA_DIGITS => DType::I64,
+        _ => return None,
+    };
+    let plane = |field: usize| Place {
+        offset: step.output.offset + (field * cells) as isize,
+        dtype: DType::F64,
+        ..step.output
+    };
+    let method = Method::new(Fold::Sum, input, output);
+    let sum = Reduce { method, output: plane(0), gives_states: false, ..step.clone() };
+    let fill = |field, value| Map::fill(plane(field), cells, Scalar::Float(value));
+    Some((sum, [fill(1, 0.0), fill(2, terms as f64)]))
+}
 
 /// Portable states, of which there are `count`. Cells are counted from `first`.
 #[derive(Clone, Copy)]

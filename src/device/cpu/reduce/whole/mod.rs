@@ -45,7 +45,8 @@ pub struct Whole {
 impl Whole {
     pub fn new(step: &Reduce, mut tuning: Tuning) -> Option<Self> {
         let (method, [slabs, terms, width]) = (step.method, dense_shape(step)?);
-        let item = item_for(&method).filter(|_| step.mask.is_none() && !step.gives_states)?;
+        let is_final = !step.gives_states && step.output.dtype == method.output;
+        let item = item_for(&method).filter(|_| step.mask.is_none() && is_final)?;
         if slabs * width < 2 * MOST_LANES || !is_quicker(&method, item, terms, width) {
             return None;
         }
