@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::ops::Add;
 
-use super::super::prefetch::{prefetch, prefetch_far, takes_streams};
+use super::super::prefetch::{IN_ORDER_AHEAD, prefetch, prefetch_far, takes_streams};
 use super::super::simd::{CACHE_LINE, opaque};
 use super::block::{Ahead, Block, Filter, Rows, lanes_of, turn};
 use super::fold::{FIELD_BYTES, Fields, Fold};
@@ -97,6 +97,12 @@ impl<'a, F: Fold, K: Filter, const N: usize> Band<'a, F, K, N> {
                 Some(ahead) if block.picked.is_empty() => ahead.base,
                 _ => start(row + rows),
             };
+        }
+        if let Some(Ahead { is_far: true, is_cold: true, pitch, .. }) = block.items.ahead
+            && !takes_streams()
+        {
+            // What is asked for in order has to lie past all of these rows.
+            next[0] = next[0].wrapping_offset((N as isize * pitch - IN_ORDER_AHEAD).max(0));
         }
         // Picked rows are too scattered for the hardware to follow, and so need a longer lead.
         let is_cold = block.items.ahead.is_some_and(|ahead| ahead.is_cold)

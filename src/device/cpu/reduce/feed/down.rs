@@ -127,12 +127,8 @@ pub unsafe fn absorb(
                     if in_place { GROUP } else { most },
                 ),
             };
-            let is_far = near != 0
-                && in_runs
-                && !is_spread
-                && !picks_rows
-                && (takes_streams || !in_place)
-                && is_stream(source, reduction);
+            let is_far =
+                near != 0 && in_runs && !is_spread && !picks_rows && is_stream(source, reduction);
             let ahead = if is_far { FAR } else { near };
             let lanes = Lanes { reduction, states, at: strip * lanes, width, is_spread };
             if picks_rows && in_place {
