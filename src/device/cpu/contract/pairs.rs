@@ -3,15 +3,17 @@
 //! The instruction is two fused multiply-adds that take subnormals for zero. Blocks in which there could be
 //! any are left to the usual kernels, so the result has the bits that those would give.
 
-use std::arch::x86_64::{__m512, __m512bh, _mm512_dpbf16_ps};
+use std::arch::x86_64::*;
+use std::array::from_fn;
 use std::mem::transmute;
-use std::slice;
 
+use super::super::cut::chunks;
 use super::super::grid::{Grid, Line};
+use super::super::prefetch::prefetch;
 use super::super::scratch::Tile;
 use super::super::simd::{Level, Simd, for_level};
 use super::super::transfer::Transfer;
-use super::blocked::{Block, FEW_ROWS};
+use super::blocked::Block;
 use super::leaves::{Leaves, Panel, packed_panel, panel};
 use super::panels;
 use super::vector::Vector;
@@ -22,12 +24,18 @@ use crate::tensor::DType;
 
 /// The bits of 2^-56. Every sum of products of numbers from there on is a multiple of 2^-126.
 const LEAST_MAGNITUDE: u16 = (127 - 56) << 7;
-/// Of each dimension. A smaller product does not repay pairing its operands.
-const LEAST_LENGTH: usize = 2 * FEW_ROWS;
+/// A shallower or smaller product does not repay pairing its operands.
+const LEAST_DEPTH: usize = 16;
+const LEAST_PRODUCTS: usize = 1 << 15;
+/// The numbers in a register, and the columns of the widest panel.
+const HALVES: usize = 2 * Pairs::LANES;
+const STRIP: usize = 4 * Pairs::LANES;
 
 pub fn suits(step: &Contract, simd: Simd) -> bool {
     [LHS, RHS].iter().all(|&own| step.places[own].dtype == DType::BF16)
-        && [&step.rows, &step.columns, &step.depth].iter().all(|own| own.count() >= LEAST_LENGTH)
+        && step.depth.count() >= LEAST_DEPTH
+        && (step.rows.count() * step.columns.count()).saturating_mul(step.depth.count())
+            >= LEAST_PRODUCTS
         && step.accumulator() == DType::F32
         && simd.level() == Level::Avx512
         && is_amd()
@@ -122,69 +130,122 @@ pub unsafe fn multiply(
     let turns = depth.div_ceil(2);
     let pitch = panels::packed_pitch(turns, 4);
     let lhs_pairs = Grid::dense(own[0].get(4 * rows * pitch), DType::F32, rows, turns, pitch);
-    let [rhs_rows, rhs_pairs] = [1, 2].map(|tile| own[tile].get(4 * turns * columns));
+    let strips = own[1].get(4 * turns * columns.next_multiple_of(STRIP));
+    let paired = leaves.with_panels(&PANELS);
     for batch in 0..block.batches[OUT].len {
         let grids @ [lhs, rhs, out] =
             [LHS, RHS, OUT].map(|i| block.grids[i].shifted(block.batches[i].at(batch)));
-        let batches = block.batches.map(|_| Line::strided(1, 0));
-        // SAFETY: each tile holds its operand, with a turn of zeros after an odd depth.
+        let alone = Block { grids, batches: [Line::strided(1, 0); 3], ..*block };
+        // SAFETY: as the caller promises, and each tile holds its operand.
         unsafe {
-            transfer.copy(
-                Grid::dense(lhs_pairs.base, lhs.dtype, rows, depth, 2 * pitch),
-                lhs,
-                panels::ahead_for_packing(lhs),
-            );
-            transfer.copy(
-                Grid::dense(rhs_rows, rhs.dtype, depth, columns, columns),
-                rhs,
-                panels::ahead_for_packing(rhs),
-            );
-            rhs_rows.add(2 * depth * columns).write_bytes(0, 2 * (depth % 2) * columns);
-            let mut least = pair_rows(
-                slice::from_raw_parts_mut(rhs_pairs.cast(), turns * columns),
-                slice::from_raw_parts(rhs_rows.cast(), 2 * turns * columns),
-                columns,
-            );
-            for first in (0..rows).map(|row| lhs_pairs.at(row, 0)) {
-                first.cast::<u16>().add(depth).write_bytes(0, depth % 2);
-                least = least.min(swap_halves(slice::from_raw_parts_mut(first.cast(), turns)));
+            let least = [
+                pair_along(lhs_pairs, with_contiguous_rows(lhs, &mut own[2], transfer)),
+                pair_down(strips.cast(), with_contiguous_rows(rhs, &mut own[2], transfer)),
+            ];
+            if least.iter().any(|&own| own < (LEAST_MAGNITUDE << 1) - 1) {
+                panels::multiply(&alone, leaves, packed, transfer);
+                continue;
             }
-            let (grids, leaves) = match least >= rank(LEAST_MAGNITUDE) {
-                true => (
-                    [lhs_pairs, Grid::dense(rhs_pairs, DType::F32, turns, columns, columns), out],
-                    leaves.with_panels(&PANELS),
-                ),
-                false => (grids, *leaves),
-            };
-            panels::multiply(&Block { grids, batches, ..*block }, &leaves, packed, transfer);
+            for own in chunks(0..columns, STRIP) {
+                let (base, pitch) = (strips.add(4 * turns * own.start), strip_pitch(own.len()));
+                let rhs = Grid::dense(base, DType::F32, turns, own.len(), pitch);
+                let grids = [lhs_pairs, rhs, Grid { columns: out.columns.slice(own), ..out }];
+                let strip = Block { grids, is_packed: true, ..alone };
+                panels::multiply(&strip, &paired, packed, transfer);
+            }
         }
     }
 }
 
-/// Orders numbers by their magnitudes, but with zero last.
-#[inline(always)]
-fn rank(bits: u16) -> u16 {
-    (bits << 1).wrapping_sub(1)
+fn strip_pitch(width: usize) -> usize {
+    width.next_multiple_of(Pairs::LANES).min(STRIP)
 }
 
-// Each gives the least [`rank`] that it met.
+/// The grid or a copy of it, and how far ahead of it to prefetch.
+unsafe fn with_contiguous_rows<'a>(
+    grid: Grid<'a>,
+    stage: &mut Tile,
+    transfer: &mut Transfer,
+) -> (Grid<'a>, isize) {
+    let (ahead, rows, width) = (panels::ahead_for_packing(grid), grid.rows.len, grid.columns.len);
+    if grid.columns.is_contiguous() {
+        return (grid, ahead);
+    }
+    let copy = Grid::dense(stage.get(2 * rows * width), grid.dtype, rows, width, width);
+    // SAFETY: the grid is an operand's, and the stage holds it.
+    unsafe { transfer.copy(copy, grid, ahead) };
+    (copy, 0)
+}
+
+// SAFETY, of every block below: nothing past the rows is loaded, and the targets have whole vectors. An odd depth
+// ends with a turn of zeros. Both ways to pair give the least [`Ranks`] that they met.
 for_level! { Avx512
-    fn swap_halves(pairs: &mut [u32]) -> u16 {
-        pairs.iter_mut().for_each(|pair| *pair = pair.rotate_left(16));
-        least_rank(bytemuck::cast_slice(pairs))
-    }
-
-    fn pair_rows(pairs: &mut [u32], rows: &[u16], width: usize) -> u16 {
-        for (pairs, two) in pairs.chunks_exact_mut(width).zip(rows.chunks_exact(2 * width)) {
-            for ((pair, &earlier), &later) in pairs.iter_mut().zip(two).zip(&two[width..]) {
-                *pair = u32::from(earlier) << 16 | u32::from(later);
+    /// Pairs the neighbours in each row.
+    unsafe fn pair_along(to: Grid, (from, ahead): (Grid, isize)) -> u16 {
+        let mut ranks = Ranks::new();
+        for row in 0..from.rows.len {
+            let (target, source) = (to.at(row, 0).cast::<u16>(), from.at(row, 0).cast::<u16>());
+            for at in (0..from.columns.len).step_by(HALVES) {
+                unsafe {
+                    let halves = ranks.load(source.add(at), from.columns.len - at, ahead);
+                    _mm512_storeu_si512(target.add(at).cast(), _mm512_rol_epi32::<16>(halves));
+                }
             }
         }
-        least_rank(rows)
+        ranks.least()
+    }
+
+    /// Pairs each two rows, in strips that follow each other.
+    unsafe fn pair_down(strips: *mut u32, (from, ahead): (Grid, isize)) -> u16 {
+        let (mut ranks, depth, width) = (Ranks::new(), from.rows.len, from.columns.len);
+        let turns = depth.div_ceil(2);
+        let woven = |first: usize| -> __m512i {
+            bytemuck::cast(from_fn::<_, HALVES, _>(|lane| (first + lane / 2 + lane % 2 * HALVES) as u16))
+        };
+        let orders = [woven(0), woven(Pairs::LANES)];
+        for turn in 0..turns {
+            let [earlier, later] = [0, 1].map(|own| from.at((2 * turn + own).min(depth - 1), 0).cast::<u16>());
+            for at in (0..width).step_by(HALVES) {
+                let (strip, left) = (at - at % STRIP, width - at);
+                unsafe {
+                    let to = strips.add(strip * turns + turn * strip_pitch(width - strip) + at % STRIP);
+                    let upper = ranks.load(earlier.add(at), left, ahead);
+                    let lower = ranks.load(later.add(at), if 2 * turn + 1 < depth { left } else { 0 }, ahead);
+                    _mm512_storeu_si512(to.cast(), _mm512_permutex2var_epi16(lower, orders[0], upper));
+                    if left > Pairs::LANES {
+                        let pairs = _mm512_permutex2var_epi16(lower, orders[1], upper);
+                        _mm512_storeu_si512(to.add(Pairs::LANES).cast(), pairs);
+                    }
+                }
+            }
+        }
+        ranks.least()
     }
 }
 
-#[inline(always)]
-fn least_rank(numbers: &[u16]) -> u16 {
-    numbers.iter().fold(u16::MAX, |least, &bits| least.min(rank(bits)))
+/// The least in each lane so far. A number's rank is twice its bits less one, which orders magnitudes with zero last.
+struct Ranks(__m512i);
+
+impl Ranks {
+    fn new() -> Self {
+        Self(bytemuck::cast([u16::MAX; HALVES]))
+    }
+
+    /// A register of numbers, or as many as are `left`.
+    #[inline(always)]
+    unsafe fn load(&mut self, from: *const u16, left: usize, ahead: isize) -> __m512i {
+        prefetch(from, ahead);
+        unsafe {
+            let halves =
+                _mm512_maskz_loadu_epi16(((1u64 << left.min(HALVES)) - 1) as u32, from.cast());
+            let ranks = _mm512_sub_epi16(_mm512_slli_epi16::<1>(halves), _mm512_set1_epi16(1));
+            self.0 = _mm512_min_epu16(self.0, ranks);
+            halves
+        }
+    }
+
+    #[inline(always)]
+    fn least(self) -> u16 {
+        bytemuck::cast::<_, [u16; HALVES]>(self.0).into_iter().fold(u16::MAX, u16::min)
+    }
 }

@@ -66,8 +66,10 @@ pub unsafe fn multiply(
         && parts == 1
         && rhs.rows.is_strided()
         && rhs.columns.contiguous_run() >= columns.min(least_run)
-        && (rows <= FEW_ROWS || rows < MANY_ROWS && compact(rhs, rhs.rows.stride));
-    let is_packed = !rhs_in_place
+        && (block.is_packed
+            || rows <= FEW_ROWS
+            || rows < MANY_ROWS && compact(rhs, rhs.rows.stride));
+    let is_packed = (!rhs_in_place || block.is_packed && out.columns.is_contiguous())
         && (!lhs_in_place || lhs.columns.stride == 1)
         && depth * size >= LEAST_PACKED_BYTES;
 
