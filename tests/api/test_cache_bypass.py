@@ -9,6 +9,7 @@ from harness.tensors import assert_identical
 from sampling.values import seeded
 
 DTYPES = ["float32", "float64", "complex64", "complex128", "int32", "int64", "float16", "uint8"]
+DTYPES += ["int16", "bool"]
 # Whole lines, ragged ends, and rows that are too short to gain.
 WIDTHS = [5, 16, 48, 67, 100, 128, 301]
 # With the size of each label but `w`.

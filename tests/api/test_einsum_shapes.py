@@ -158,19 +158,19 @@ def test_packed_products_of_every_depth_and_width(backend, dtype):
 
 @pytest.mark.parametrize("subscripts", ["ij,jk->ik", "ji,kj->ki", "bij,bkj->bik"])
 def test_bfloat16_products_of_odd_and_even_depths(backend, subscripts):
-    """Some CPUs take the depth in pairs."""
+    """Some CPUs take the depth in pairs, and the columns in strips of 64."""
     rng = seeded("pairs", subscripts)
 
     def product(depth):
         sizes = {
             "b": 2,
-            "i": int(rng.integers(48, 60)),
+            "i": pick(rng, [5, 23, 48, 59] if backend.emulated else [5, 23, 48, 59, 131]),
             "j": depth,
-            "k": int(rng.integers(48, 140)),
+            "k": pick(rng, [7, 16, 17, 33, 48, 64, 65, 80, 97, 139]),
         }
         return contraction(rng, subscripts, sizes, "bfloat16")
 
-    depths = [49] if backend.emulated else [48, 49, 63, 64, 127, 128, 129, 385, 771]
+    depths = [49] if backend.emulated else [16, 17, 33, 48, 63, 64, 127, 129, 385, 771] * 3
     backend.check(expect_einsum, map(product, depths))
 
 
@@ -282,6 +282,18 @@ def test_dots_that_end_anywhere_in_a_register(backend, dtype):
 NARROW = [*HALVES, "bool", "int8", "uint8", "int16", "uint16"]
 
 
+@pytest.mark.parametrize("dtype", HALVES)
+def test_every_half_float_is_rounded_once_when_scaled(backend, dtype):
+    """The factors make ties, subnormals, overflows and NaN."""
+    every = np.arange(0, 1 << 16, 61 if backend.emulated else 1).astype("uint16").view(dtype)
+    factors = np.array([1, 1.5, -3, 2**-9, 1 + 2**-7, 0, np.inf, np.nan], dtype)
+    with np.errstate(all="ignore"):
+        expected = np.outer(factors.astype("float32"), every.astype("float32")).astype(dtype)
+    result = backend.compute(subscripts="i,j->ij", operands=[factors, every])
+    assert result.dtype == expected.dtype
+    np.testing.assert_array_equal(result.astype("float32"), expected.astype("float32"))
+
+
 @pytest.mark.parametrize("dtype", NARROW)
 def test_narrow_operands_that_end_anywhere_in_a_register(backend, dtype):
     """They are widened as they are loaded, which must keep their signs if the result is wide."""
@@ -390,10 +402,13 @@ def test_a_few_vectors_times_a_matrix_past_the_cache(backend, subscripts):
     def product(count):
         depth, width = (37, 45) if backend.emulated else pick(rng, [(67, 2_093), (1_031, 141)])
         dtype = pick(rng, ["float32", "float32", "float64", "int32", "int64", "complex64"])
-        return contraction(rng, subscripts, {"i": count, "j": depth, "k": width}, dtype)
+        narrow = pick(rng, NARROW)
+        yield contraction(rng, subscripts, {"i": count, "j": depth, "k": width}, dtype)
+        depth *= 1 if backend.emulated else 4 // np.dtype(narrow).itemsize
+        yield contraction(rng, subscripts, {"i": count, "j": depth, "k": width}, narrow)
 
-    counts = [5] if backend.emulated else [2, 3, 4, 5, 6, 7, 8, 20, 21]
-    backend.check(expect_einsum, map(product, counts))
+    counts = [5] if backend.emulated else [1, 2, 3, 4, 5, 6, 7, 8, 20, 21]
+    backend.check(expect_einsum, (case for count in counts for case in product(count)))
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -435,7 +450,7 @@ def test_elementwise_products_too_large_to_rearrange(backend, subscripts):
     backend.check(expect_einsum, (contraction(rng, subscripts, sizes, dtype) for dtype in dtypes))
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "int64", "complex128"])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "int64", "complex128", *NARROW])
 def test_elementwise_products_in_any_order(backend, dtype):
     """Their tiles share one table of offsets, and the last along an axis has only its start."""
     rng = seeded("elementwise orders", dtype)

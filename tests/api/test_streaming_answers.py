@@ -110,3 +110,20 @@ def test_options_and_swapped_bytes(client, dtype, fields):
     x = tensor(seeded("streamed", dtype), (3, rows), dtype, "offset")
     case = fields | {"input": x, "axis": 1}
     check_both_ways(client, case, lambda x: x.astype(x.dtype.newbyteorder(">")))
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint8", "uint32", "float16", "float32"])
+@pytest.mark.parametrize("axis", [0, None])
+def test_sums_and_means_whose_blocks_need_no_compensation(client, dtype, axis):
+    """Each block's state is made from a plain sum, and the last block is shorter."""
+    rows = BUDGET // np.dtype(dtype).itemsize // 67 + 5
+    x = seeded("plain blocks", dtype).integers(-100, 100, (rows, 67)).astype(dtype)
+    for op in ("sum", "mean"):
+        reply = client.post("/reduce", params={"op": op, "axis": axis}, data=npy(x))
+        exact = x.sum(axis, "float64") / (x.size // (67 if axis == 0 else 1) if op == "mean" else 1)
+        result = result_of(reply)
+        assert result.dtype == getattr(x[:1], op)(axis).dtype
+        if result.dtype.kind != "f":
+            exact = x.sum(axis)
+        with np.errstate(over="ignore"):
+            np.testing.assert_array_equal(result, exact.astype(result.dtype))

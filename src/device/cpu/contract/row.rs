@@ -4,13 +4,13 @@
 
 use std::ops::Range;
 
-use super::super::cast::copy;
+use super::super::cast::cast;
 use super::super::cut::{Cut, chunks, pieces_of};
 use super::super::prefetch::{FAR, STREAM_AHEAD};
 use super::super::scratch::Scratch;
 use super::super::simd::CACHE_LINE;
-use super::super::{Frame, Kernel, Tuning};
-use super::leaves::{DEEPEST_ROWS, FEW_VECTORS, Leaves, Row};
+use super::super::{Frame, Kernel, Simd, Tuning};
+use super::leaves::{DEEPEST_ROWS, FEW_VECTORS, Leaves, MOST_VECTORS, Row};
 use super::parts_for;
 use crate::program::{Contract, LHS, OUT, Place, RHS};
 use crate::tensor::Axes;
@@ -22,14 +22,13 @@ const CACHED_DEPTH: usize = 256;
 const STREAMS: usize = 8;
 /// How far to prefetch along long rows, if they are too many to ask for the next ones as well.
 const ALONG_ROWS: isize = 256;
-/// With more, packing the matrix pays.
-const MOST_VECTORS: usize = 20;
 const TILE_BYTES: usize = 8192;
 const TASK_PRODUCTS: usize = 1 << 16;
 
 pub struct RowProduct {
     places: [Place; 3],
     leaves: Leaves,
+    simd: Simd,
     /// The bytes from one turn of the depth to the next, and from one batch to the next.
     steps: [isize; 3],
     batch_steps: [isize; 3],
@@ -54,10 +53,9 @@ impl RowProduct {
             return None;
         }
         let (&[columns], [_]) = (&step.columns[..], &step.depth[..]) else { return None };
-        let leaves = Leaves::new(step.accumulator(), tuning.simd);
+        let leaves = Leaves::reading(&step, tuning.simd)?;
         let least = if is_cached(&step) { leaves.lanes.min(8) } else { 8 * leaves.lanes };
-        let suits = step.places.iter().all(|place| place.dtype == leaves.dtype)
-            && columns.strides[RHS..] == [1, 1]
+        let suits = columns.strides[RHS..] == [1, 1]
             && columns.len >= least
             && (step.batch.is_empty() || (is_cached(&step) && columns.len >= 2 * leaves.lanes));
         suits.then_some(step)
@@ -73,9 +71,10 @@ impl RowProduct {
     }
 
     pub fn new(step: &Contract, parts: Cut, tuning: Tuning) -> Self {
-        let leaves = Leaves::new(step.accumulator(), tuning.simd);
+        let leaves = Leaves::reading(step, tuning.simd).expect("the step was oriented");
         let bytes = |axes: &Axes<3>| {
-            axes.inner().strides.map(|stride| stride * leaves.dtype.size() as isize)
+            [LHS, RHS, OUT]
+                .map(|own| axes.inner().strides[own] * step.places[own].dtype.size() as isize)
         };
         let batches = Cut::every(
             step.batch.count(),
@@ -84,6 +83,7 @@ impl RowProduct {
         Self {
             places: step.places,
             leaves,
+            simd: tuning.simd,
             steps: bytes(&step.depth),
             batch_steps: bytes(&step.batch),
             vectors: (step.rows.count(), bytes(&step.rows)),
@@ -95,7 +95,7 @@ impl RowProduct {
 }
 
 fn is_cached(step: &Contract) -> bool {
-    step.columns.count() * step.depth.count() * step.accumulator().size() <= CACHED_BYTES
+    step.columns.count() * step.depth.count() * step.places[RHS].dtype.size() <= CACHED_BYTES
 }
 
 fn tiles(step: &Contract) -> Cut {
@@ -116,7 +116,7 @@ impl Kernel for RowProduct {
                     .address(self.places[own])
                     .wrapping_offset(batch as isize * self.batch_steps[own])
             };
-            // SAFETY: the three views lie in their buffers, and have the leaves' dtype.
+            // SAFETY: the three views lie in their buffers, and the operands have the leaves' item.
             unsafe { self.multiply([at(LHS), at(RHS), at(OUT)], &depth, &columns, scratch) };
         }
     }
@@ -131,7 +131,8 @@ impl RowProduct {
         columns: &Range<usize>,
         scratch: &mut Scratch,
     ) {
-        let (size, (count, pitches)) = (self.leaves.dtype.size(), self.vectors);
+        let (Leaves { dtype, item, .. }, (count, pitches)) = (&self.leaves, self.vectors);
+        let (size, result) = (item.size(), self.places[OUT].dtype);
         let part = if depth.start == 0 { 0 } else { depth.start / self.cuts[1].step };
         let block_depth = match count {
             _ if self.is_cached => CACHED_DEPTH,
@@ -140,11 +141,13 @@ impl RowProduct {
         };
         let rows_ahead =
             || (block_depth as isize).max(STREAM_AHEAD / (columns.len() * size) as isize);
-        let out = out.wrapping_add((part * count * self.cuts[2].total + columns.start) * size);
+        let out =
+            out.wrapping_add((part * count * self.cuts[2].total + columns.start) * result.size());
         // Many rows of sums that are a power of two apart would push each other out of the cache.
         let (bytes, mut sums) = (columns.len() * size, (out, pitches[OUT]));
-        if count > FEW_VECTORS {
-            let pitch = bytes.next_multiple_of(2 * CACHE_LINE) + CACHE_LINE;
+        if count > FEW_VECTORS || result != *dtype {
+            let pitch =
+                (columns.len() * dtype.size()).next_multiple_of(2 * CACHE_LINE) + CACHE_LINE;
             sums = (scratch.tiles[0].get(count * pitch), pitch as isize);
         }
         let is_stream = self.steps[RHS] == bytes as isize
@@ -163,7 +166,10 @@ impl RowProduct {
                     true if self.prefetch && is_stream => FAR,
                     true if self.prefetch => self.batch_steps[RHS],
                     true => 0,
-                    false if count > FEW_VECTORS && 2 * columns.len() * size >= TILE_BYTES => {
+                    false
+                        if count > FEW_VECTORS
+                            && 2 * columns.len() * dtype.size() >= TILE_BYTES =>
+                    {
                         ALONG_ROWS
                     }
                     false => rows_ahead() * self.steps[RHS],
@@ -179,8 +185,10 @@ impl RowProduct {
             unsafe { self.leaves.row[usize::from(count > 1)](&job) };
         }
         for row in (0..count as isize).filter(|_| sums.0 != out) {
+            let (to, from) =
+                (out.wrapping_offset(row * pitches[OUT]), sums.0.wrapping_offset(row * sums.1));
             // SAFETY: as above, and the tile has these rows.
-            unsafe { copy(out.offset(row * pitches[OUT]), sums.0.offset(row * sums.1), bytes) };
+            unsafe { cast(self.simd, (to, result), (from, *dtype), columns.len(), 0) };
         }
     }
 }

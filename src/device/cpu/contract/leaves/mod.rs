@@ -22,13 +22,13 @@ pub use dots::{CrossedDots, DOTS, Dots};
 use dots::{crossed_dots, dots};
 pub use panel::{LOW_ROWS, Panel, ROWS, packed_panel, panel};
 use panel::{TurnRows, turn_rows};
-pub use row::{DEEPEST_ROWS, FEW_VECTORS, Row};
+pub use row::{DEEPEST_ROWS, FEW_VECTORS, MOST_VECTORS, Row};
 use row::{row, rows};
 
 #[derive(Clone, Copy)]
 pub struct Leaves {
     pub dtype: DType,
-    /// What both kinds of dots, and stretches, read their operands as. The rest read `dtype`.
+    /// What the operands are read as, but for panels and `lanewise`, which read `dtype`.
     pub item: DType,
     pub lanes: usize,
     /// By number of vectors: for whole ones, for a partial last one, and for packed operands.
@@ -65,10 +65,10 @@ macro_rules! leaves {
                 unsafe { crossed_dots::<$vector, <$vector as Vector>::Number, COUNT>(job) }
             }
             unsafe fn rows_of(job: &Row) {
-                unsafe { rows::<$vector>(job) }
+                unsafe { rows::<$vector, <$vector as Vector>::Number>(job) }
             }
             unsafe fn row_of(job: &Row) {
-                unsafe { row::<$vector>(job) }
+                unsafe { row::<$vector, <$vector as Vector>::Number>(job) }
             }
             unsafe fn stretches_of<const SCALED: bool>(job: &Stretches) {
                 type Number = <$vector as Vector>::Number;
@@ -140,7 +140,7 @@ impl Leaves {
         Self { panels, ..self }
     }
 
-    /// With dots and stretches that read both operands of `step` as they are, if there are such.
+    /// With leaves that read both operands of `step` as they are, if there are such.
     pub fn reading(step: &Contract, simd: Simd) -> Option<Self> {
         let (leaves, dtype) = (Self::new(step.accumulator(), simd), step.places[LHS].dtype);
         match dtype {

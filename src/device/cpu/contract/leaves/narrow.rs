@@ -8,6 +8,7 @@ use super::super::vector::{Item, Vector};
 use super::Leaves;
 use super::across::{Stretches, stretches};
 use super::dots::{CrossedDots, DOTS, Dots, crossed_dots, dots};
+use super::row::{Row, row, rows};
 use crate::tensor::{DType, Truth};
 
 /// If this level can widen the leaves' item to their dtype.
@@ -22,6 +23,12 @@ pub fn widening(leaves: Leaves, simd: Simd) -> Option<Leaves> {
                 unsafe fn crossed_dots_of<V: Vector, T: Item<V>, const COUNT: usize>(job: &CrossedDots) {
                     unsafe { crossed_dots::<V, T, COUNT>(job) }
                 }
+                unsafe fn row_of<V: Vector, T: Item<V>>(job: &Row) {
+                    unsafe { row::<V, T>(job) }
+                }
+                unsafe fn rows_of<V: Vector, T: Item<V>>(job: &Row) {
+                    unsafe { rows::<V, T>(job) }
+                }
                 unsafe fn stretches_of<V: Vector, T: Item<V>, O: Item<V>, const SCALED: bool>(job: &Stretches) {
                     unsafe { stretches::<V, T, O, SCALED>(job) }
                 }
@@ -32,6 +39,7 @@ pub fn widening(leaves: Leaves, simd: Simd) -> Option<Leaves> {
                     crossed_dots: [crossed_dots_of::<V, T, 2>, crossed_dots_of::<V, T, 3>],
                     stretches: [stretches_of::<V, T, V::Number, true>, stretches_of::<V, T, V::Number, false>],
                     item_stretches: [stretches_of::<V, T, T, true>, stretches_of::<V, T, T, false>],
+                    row: [row_of::<V, T>, rows_of::<V, T>],
                     ..leaves
                 })
             }

@@ -3,12 +3,14 @@
 use std::mem::MaybeUninit;
 
 use super::super::super::prefetch::{prefetch_span, prefetch_stream};
-use super::super::vector::Vector;
-use super::{put, take};
+use super::super::vector::{Item, Vector};
+use super::put;
 
 /// With more vectors than this, each part of the matrix is used often enough to be worth a copy.
 pub const FEW_VECTORS: usize = 4;
-/// The most depth of a [`Row`] with several vectors.
+/// The most vectors of a [`Row`]. With more, packing the matrix pays.
+pub const MOST_VECTORS: usize = 20;
+/// The most depth of one with several.
 pub const DEEPEST_ROWS: usize = 16;
 
 /// `out[..count][..width] = vectors[..count][..depth] * matrix[..depth][..width]`.
@@ -31,29 +33,49 @@ pub struct Row {
 
 /// For a single vector.
 #[inline(always)]
-pub unsafe fn row<V: Vector>(job: &Row) {
+pub unsafe fn row<V: Vector, T: Item<V>>(job: &Row) {
     let mut column = 0;
     while column < job.width {
         let (at, left) = ([0, column], job.width - column);
         column += unsafe {
             match left / V::LANES {
-                8.. => patch::<V, 1, 8>(job, at, None)[1],
-                4.. => patch::<V, 1, 4>(job, at, None)[1],
-                2.. => patch::<V, 1, 2>(job, at, None)[1],
-                _ => patch::<V, 1, 1>(job, at, Some(V::LANES.min(left)))[1],
+                8.. => patch::<V, T, T, 1, 8>(job, at, None)[1],
+                4.. => patch::<V, T, T, 1, 4>(job, at, None)[1],
+                2.. => patch::<V, T, T, 1, 2>(job, at, None)[1],
+                _ => patch::<V, T, T, 1, 1>(job, at, Some(V::LANES.min(left)))[1],
             }
         };
     }
 }
 
 #[inline(always)]
-pub unsafe fn rows<V: Vector>(job: &Row) {
+pub unsafe fn rows<V: Vector, T: Item<V>>(job: &Row) {
+    assert!(job.count <= MOST_VECTORS && job.depth <= DEEPEST_ROWS);
+    // Widening a factor each time that it is used would take as long as its products.
+    let mut factors = MaybeUninit::<[[V::Number; DEEPEST_ROWS]; MOST_VECTORS]>::uninit();
+    let (first, size) = (factors.as_mut_ptr().cast::<V::Number>(), size_of::<V::Number>() as isize);
+    let widened;
+    let mut job = job;
+    if size_of::<T>() < size_of::<V::Number>() {
+        for row in 0..job.count {
+            for turn in 0..job.depth {
+                let offset = row as isize * job.pitches[0] + turn as isize * job.vectors.1;
+                unsafe {
+                    T::splat(job.vectors.0.offset(offset).cast())
+                        .store_first(first.add(row * DEEPEST_ROWS + turn), 1)
+                };
+            }
+        }
+        let pitches = [DEEPEST_ROWS as isize * size, job.pitches[1]];
+        widened = Row { vectors: (first.cast(), size), pitches, ..*job };
+        job = &widened;
+    }
     let mut column = 0;
     while column < job.width {
         column += unsafe {
             match job.width - column {
-                left if left >= 4 * V::LANES => columns::<V, 4>(job, column, None),
-                left => columns::<V, 1>(job, column, Some(V::LANES.min(left))),
+                left if left >= 4 * V::LANES => columns::<V, T, 4>(job, column, None),
+                left => columns::<V, T, 1>(job, column, Some(V::LANES.min(left))),
             }
         };
     }
@@ -61,63 +83,72 @@ pub unsafe fn rows<V: Vector>(job: &Row) {
 
 /// Computes so many vectors of each row from `first` on, or `only` a few lanes. Gives the columns done.
 #[inline(always)]
-unsafe fn columns<V: Vector, const VECTORS: usize>(
+unsafe fn columns<V: Vector, T: Item<V>, const VECTORS: usize>(
     job: &Row,
     first: usize,
     only: Option<usize>,
 ) -> usize {
     let mut held = MaybeUninit::<[[V; VECTORS]; DEEPEST_ROWS]>::uninit();
-    let (mut job, mut row) = (Row { ..*job }, 0);
+    let mut job = Row { ..*job };
     (job.matrix.0, job.out) = (
-        job.matrix.0.wrapping_add(first * size_of::<V::Number>()),
+        job.matrix.0.wrapping_add(first * size_of::<T>()),
         job.out.wrapping_add(first * size_of::<V::Number>()),
     );
     unsafe {
-        if job.count > FEW_VECTORS && only.is_none() {
-            assert!(job.depth <= DEEPEST_ROWS);
-            // Rows a power of two apart would push each other out of the cache.
-            for turn in 0..job.depth {
-                let line = job.matrix.0.offset(turn as isize * job.matrix.1);
-                prefetch_span(line, VECTORS * size_of::<V>(), job.ahead);
-                held.as_mut_ptr()
-                    .cast::<[V; VECTORS]>()
-                    .add(turn)
-                    .write(line.cast::<[V; VECTORS]>().read_unaligned());
+        if job.count <= FEW_VECTORS || only.is_some() {
+            patches::<V, T, VECTORS>(job, only);
+            return VECTORS * V::LANES;
+        }
+        // Rows a power of two apart would push each other out of the cache.
+        for turn in 0..job.depth {
+            let line = job.matrix.0.offset(turn as isize * job.matrix.1).cast::<T>();
+            prefetch_span(line, VECTORS * V::LANES * size_of::<T>(), job.ahead);
+            for v in 0..VECTORS {
+                let to = held.as_mut_ptr().cast::<V>().add(turn * VECTORS + v);
+                to.write(T::load(line.add(v * V::LANES)));
             }
-            (job.matrix, job.ahead) =
-                ((held.as_ptr().cast(), size_of::<[V; VECTORS]>() as isize), 0);
         }
-        while row < job.count {
-            row += match job.count - row {
-                2 | 4 => patch::<V, 2, VECTORS>(&job, [row, 0], only)[0],
-                _ => patch::<V, 3, VECTORS>(&job, [row, 0], only)[0],
-            };
-            job.ahead = 0;
-        }
+        let matrix = (held.as_ptr().cast(), size_of::<[V; VECTORS]>() as isize);
+        patches::<V, V::Number, VECTORS>(Row { matrix, ahead: 0, ..job }, None);
     }
     VECTORS * V::LANES
 }
 
-/// The same for so many rows from `top` on. Gives the rows and the columns done.
+/// The first columns of every row. The matrix is of `M`.
 #[inline(always)]
-unsafe fn patch<V: Vector, const COUNT: usize, const VECTORS: usize>(
+unsafe fn patches<V: Vector, M: Item<V>, const VECTORS: usize>(mut job: Row, only: Option<usize>) {
+    let mut row = 0;
+    while row < job.count {
+        row += unsafe {
+            match job.count - row {
+                2 | 4 => patch::<V, V::Number, M, 2, VECTORS>(&job, [row, 0], only)[0],
+                _ => patch::<V, V::Number, M, 3, VECTORS>(&job, [row, 0], only)[0],
+            }
+        };
+        job.ahead = 0;
+    }
+}
+
+/// So many rows from `top` on, and columns from `first` on. Gives the rows and the columns done.
+#[inline(always)]
+unsafe fn patch<V: Vector, T: Item<V>, M: Item<V>, const COUNT: usize, const VECTORS: usize>(
     job: &Row,
     [top, first]: [usize; 2],
     only: Option<usize>,
 ) -> [usize; 2] {
     let [vector_pitch, out_pitch] = job.pitches;
     let mut factors = job.vectors.0.wrapping_offset(top as isize * vector_pitch);
-    let mut line = job.matrix.0.cast::<V::Number>().wrapping_add(first);
+    let mut line = job.matrix.0.cast::<M>().wrapping_add(first);
     unsafe {
         let mut sums = [[V::splat(Default::default()); VECTORS]; COUNT];
         for _ in 0..job.depth {
             let mut scales = [sums[0][0]; COUNT];
             for row in 0..COUNT {
-                scales[row] = V::splat(*factors.offset(row as isize * vector_pitch).cast());
+                scales[row] = T::splat(factors.offset(row as isize * vector_pitch).cast());
             }
-            prefetch_stream(line, VECTORS * size_of::<V>(), job.ahead);
+            prefetch_stream(line, VECTORS * V::LANES * size_of::<M>(), job.ahead);
             for v in 0..VECTORS {
-                let numbers = take(line.add(v * V::LANES), only);
+                let numbers = M::take(line.add(v * V::LANES), only);
                 for row in 0..COUNT {
                     sums[row][v] = sums[row][v].add_product(scales[row], numbers);
                 }
