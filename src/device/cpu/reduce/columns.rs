@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use std::ops::Add;
 
 use super::super::prefetch::{IN_ORDER_AHEAD, prefetch, prefetch_far, takes_streams};
-use super::super::simd::{CACHE_LINE, opaque};
+use super::super::simd::{CACHE_LINE, opaque, opaque_address};
 use super::block::{Ahead, Block, Filter, Rows, lanes_of, turn};
 use super::fold::{FIELD_BYTES, Fields, Fold};
 use super::folds::pick;
@@ -22,6 +22,12 @@ const LONG_LEAD_BYTES: usize = 16 << 10;
 /// The rows of a short group, as pairs and points in space have.
 const FEW: usize = 4;
 
+/// A turn, or two if one would not fill a vector. The compiler would then mask it, and gather its items.
+#[inline(always)]
+fn columns_at_once<F: Fold>() -> usize {
+    const { turn(size_of::<F::Item>()) }.max(turn(size_of::<f64>()))
+}
+
 /// # Safety
 /// The block lies in live memory, and each plane has a state for each of its columns.
 #[inline(always)]
@@ -35,7 +41,7 @@ pub unsafe fn absorb_columns<F: Fold, K: Filter>(
     filter: K,
 ) {
     let (mut states, block) = ((a, b, c, d), *block);
-    let is_wide = block.width >= turn(size_of::<F::Item>());
+    let is_wide = block.width >= columns_at_once::<F>();
     let mut row = 0;
     while row < block.rows {
         let left = block.rows - row;
@@ -139,7 +145,7 @@ impl<'a, F: Fold, K: Filter, const N: usize> Band<'a, F, K, N> {
     /// Each plane has a state for each column.
     #[inline(always)]
     unsafe fn absorb(&self, fold: F, states: &mut Planes<F>) -> usize {
-        let (width, turn) = (self.block.width, const { turn(size_of::<F::Item>()) });
+        let (width, turn) = (self.block.width, columns_at_once::<F>());
         let mut done = 0;
         // SAFETY: every lane named is below the width.
         unsafe {
@@ -152,9 +158,12 @@ impl<'a, F: Fold, K: Filter, const N: usize> Band<'a, F, K, N> {
                         held.copy_from_nonoverlapping(own, bytes)
                     });
                 }
-                self.prefetch(done);
+                for line in 0..turn * size_of::<F::Item>() / CACHE_LINE {
+                    self.prefetch(done + line * CACHE_LINE / size_of::<F::Item>());
+                }
+                let first = self.column(start);
                 for lane in lanes_of(turn) {
-                    let column = Column { band: self, lane: start + lane };
+                    let column = Column { lane, ..first };
                     set::<F>(
                         states,
                         start + lane,
@@ -170,12 +179,25 @@ impl<'a, F: Fold, K: Filter, const N: usize> Band<'a, F, K, N> {
             }
             // A block narrower than a turn is not worth a second vector loop.
             while N != FEW && done < width {
-                let column = Column { band: self, lane: done };
+                let column = self.column(done);
                 set::<F>(states, done, fold.absorb(get::<F>(states, done), &column));
                 done = opaque(done as isize + 1) as usize;
             }
         }
         self.rows
+    }
+
+    /// The compiler would lose track of where the rows come from, and check at each turn whether they overlap the
+    /// states. Where that seems too dear, it leaves the loop scalar.
+    #[inline(always)]
+    fn column(&self, at: usize) -> Column<'_, F, K, N> {
+        let mut items = self.items;
+        for row in &mut items {
+            *row = opaque_address(row.wrapping_add(at * size_of::<F::Item>()));
+        }
+        let mask = opaque_address(self.mask.base.wrapping_add(at));
+        let phases = opaque_address(self.block.phases.as_ptr().wrapping_add(at).cast()).cast();
+        Column { band: self, items, mask, phases, lane: 0 }
     }
 
     /// Asks for a line further along each row, or near the start of each of the next.
@@ -213,7 +235,7 @@ fn for_each_field<F: Fold>(
     held: &mut MaybeUninit<Held>,
     copy: impl Fn(*mut u8, *mut u8, usize),
 ) {
-    let (turn, held) = (const { turn(size_of::<F::Item>()) }, held.as_mut_ptr().cast::<u8>());
+    let (turn, held) = (columns_at_once::<F>(), held.as_mut_ptr().cast::<u8>());
     let own = |field: usize, plane: *mut u8, size: usize| {
         copy(
             plane.wrapping_add(first * size),
@@ -230,17 +252,21 @@ fn for_each_field<F: Fold>(
 /// One element from each of a block's rows. The compiler vectorises across neighbouring columns.
 struct Column<'a, F, K, const N: usize> {
     band: &'a Band<'a, F, K, N>,
-    /// Below the block's width.
+    /// Where the rows, the first of their masks and the phases have lane 0.
+    items: [*const u8; N],
+    mask: *const u8,
+    phases: *const u16,
+    /// Within the block's width.
     lane: usize,
 }
 
 impl<F: Fold, K: Filter, const N: usize> Column<'_, F, K, N> {
     #[inline(always)]
     fn load(&self, row: usize) -> (F::Item, bool) {
-        let Band { items, mask, filter, rows, .. } = self.band;
+        let Band { mask: Rows { pitch, .. }, filter, rows, .. } = self.band;
+        let mask = self.mask.wrapping_offset(row as isize * pitch);
         // SAFETY: the band's rows have this column. Only an unmasked band repeats any.
-        let (value, counts) =
-            unsafe { filter.load::<F>(items[row], mask.below(row).base, self.lane) };
+        let (value, counts) = unsafe { filter.load::<F>(self.items[row], mask, self.lane) };
         (value, counts & (N != FEW || row < 2 || row < *rows))
     }
 
@@ -305,7 +331,7 @@ impl<F: Fold, K: Filter, const N: usize> Group<F::Item> for Column<'_, F, K, N> 
         }
         let Band { block, position, .. } = self.band;
         // SAFETY: the block has a phase for each column.
-        let phase = unsafe { *block.phases.as_ptr().add(self.lane) };
+        let phase = unsafe { *self.phases.add(self.lane) };
         (value, position + i64::from(phase) + i64::from(row * block.spacing as u32))
     }
 
