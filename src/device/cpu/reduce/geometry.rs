@@ -77,6 +77,8 @@ impl Geometry {
             && along >= long_row
             && (along >= LONG_ROW || outputs >= WIDE);
         let phases_for = |width| phases_for(width, turn);
+        // As many as leave a short slab two groups of rows.
+        let slab_phases = phases_for(across.min(WIDE)).min(1 << (along / (2 * GROUP)).max(1).ilog2());
         if along_rows {
             (width, phases, strips) = (1, 1, LANES);
         } else if rows_are_finer && along >= WRAPPED_ROW {
@@ -90,10 +92,11 @@ impl Geometry {
             (width, phases, strips) = (Cut::evenly(across, most, WIDE).step, 1, 1);
         } else if kept_stride == 1
             && reduced_stride == across as isize
-            && along >= 2 * GROUP * phases_for(across)
+            && along >= 2 * GROUP
+            && across * slab_phases >= (2 * turn).min(WIDE)
         {
             // Narrow columns, whose rows follow each other in memory.
-            (width, phases) = (across, phases_for(across));
+            (width, phases) = (across, slab_phases);
             strips = LANES / (width * phases);
         } else {
             // Short rows and separated axes, which are gathered so that outputs lie side by side.
