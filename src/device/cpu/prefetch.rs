@@ -95,3 +95,13 @@ pub(super) fn prefetch_stream<T>(address: *const T, bytes: usize, ahead: isize) 
         prefetch_far::<1>(address.cast::<u8>().wrapping_add(FAR_BLOCK + line * CACHE_LINE));
     }
 }
+
+/// Fills the core's window with instructions that do nothing. A light loop over several streams otherwise runs so
+/// far ahead of a late line that AMD's cores read memory up to a fifth more slowly.
+#[inline(always)]
+pub(super) fn hold_back() {
+    // SAFETY: they do nothing.
+    unsafe {
+        std::arch::asm!(".rept 128", "nop", ".endr", options(nomem, nostack, preserves_flags))
+    }
+}

@@ -57,6 +57,8 @@ pub struct Block<'a> {
     /// Whether each group takes a row from each eighth of the block, which reads memory along eight
     /// streams. Only down columns, and only if positions do not matter.
     pub is_spread: bool,
+    /// Whether the loop is to be held back to the pace of memory. Only down columns.
+    pub is_paced: bool,
     pub width: usize,
     /// An item's position among the reduced axes is `position + row * spacing + phases[column]` down
     /// columns, and `position + column` along rows.

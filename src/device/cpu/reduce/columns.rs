@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::ops::Add;
 
-use super::super::prefetch::{IN_ORDER_AHEAD, prefetch, prefetch_far, takes_streams};
+use super::super::prefetch::{IN_ORDER_AHEAD, hold_back, prefetch, prefetch_far, takes_streams};
 use super::super::simd::{CACHE_LINE, opaque, opaque_address};
 use super::block::{Ahead, Block, Filter, Rows, lanes_of, turn};
 use super::fold::{FIELD_BYTES, Fields, Fold};
@@ -160,6 +160,9 @@ impl<'a, F: Fold, K: Filter, const N: usize> Band<'a, F, K, N> {
                 }
                 for line in 0..turn * size_of::<F::Item>() / CACHE_LINE {
                     self.prefetch(done + line * CACHE_LINE / size_of::<F::Item>());
+                }
+                if const { N == GROUP && K::KEEPS_ALL } && self.block.is_paced {
+                    hold_back();
                 }
                 let first = self.column(start);
                 for lane in lanes_of(turn) {

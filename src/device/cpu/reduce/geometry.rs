@@ -78,7 +78,8 @@ impl Geometry {
             && (along >= LONG_ROW || outputs >= WIDE);
         let phases_for = |width| phases_for(width, turn);
         // As many as leave a short slab two groups of rows.
-        let slab_phases = phases_for(across.min(WIDE)).min(1 << (along / (2 * GROUP)).max(1).ilog2());
+        let slab_phases =
+            phases_for(across.min(WIDE)).min(1 << (along / (2 * GROUP)).max(1).ilog2());
         if along_rows {
             (width, phases, strips) = (1, 1, LANES);
         } else if rows_are_finer && along >= WRAPPED_ROW {

@@ -146,6 +146,7 @@ impl Kernel for Pass {
                     let items = Rows { base: items, pitch, ahead: None };
                     let block = Block {
                         is_spread: false,
+                        is_paced: false,
                         items,
                         mask: None,
                         rows,

@@ -78,6 +78,7 @@ pub unsafe fn absorb(
                     width,
                     picked: &[],
                     is_spread: false,
+                    is_paced: false,
                     position: start as i64,
                     spacing: 0,
                     phases: &[],

@@ -21,6 +21,9 @@ const WORTH_PICKING: usize = 32;
 /// The fewest bytes in each stream of a spread block, and how far along it to prefetch.
 const SPREAD_STREAM: isize = 8 << 10;
 const SPREAD_AHEAD: isize = 512;
+/// A fold with no larger a state outruns memory, which is where a tensor of this size comes from.
+const LIGHT_STATE: usize = 16;
+const UNCACHED_BYTES: usize = 8 << 20;
 
 /// # Safety
 /// As [`absorb_tile`](super::absorb_tile).
@@ -75,6 +78,10 @@ pub unsafe fn absorb(
         && mask_in_place
         && !picks_rows
         && !step.method.fold.gives_position();
+    let is_paced = !takes_streams
+        && in_place
+        && reduction.fold.state_bytes() <= LIGHT_STATE
+        && step.kept.count() * step.reduced.count() >= UNCACHED_BYTES / item.size();
     let group = GROUP * phases;
     let most = if in_place && mask_in_place {
         STRETCH / all_columns.len
@@ -130,7 +137,7 @@ pub unsafe fn absorb(
             let is_far =
                 near != 0 && in_runs && !is_spread && !picks_rows && is_stream(source, reduction);
             let ahead = if is_far { FAR } else { near };
-            let lanes = Lanes { reduction, states, at: strip * lanes, width, is_spread };
+            let lanes = Lanes { reduction, states, at: strip * lanes, width, is_spread, is_paced };
             if picks_rows && in_place {
                 let base = Grid { rows: Line::strided(1, rows.stride), ..source };
                 // SAFETY: each row that was picked is contiguous, and lies in its buffer.
@@ -180,6 +187,7 @@ struct Lanes<'a> {
     at: usize,
     width: usize,
     is_spread: bool,
+    is_paced: bool,
 }
 
 impl Lanes<'_> {
@@ -200,6 +208,7 @@ impl Lanes<'_> {
             rows: whole,
             picked,
             is_spread: self.is_spread,
+            is_paced: self.is_paced,
             width: self.width * geometry.phases,
             position: position as i64,
             spacing: geometry.phases as i64,
