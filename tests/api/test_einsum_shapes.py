@@ -24,6 +24,8 @@ KINDS = {
     "matrix by vector": ("ij,j->i", (509, 523), (101, 131)),
     "vector by matrix": ("i,ij->j", (509, 523), (101, 131)),
     "vector by a matrix past the cache": ("i,ij->j", (1_031, 2_203), (103, 67)),
+    "matrix by vector past the cache, in long rows": ("ij,j->i", (263, 4_093), (5, 131)),
+    "batches of those in short rows": ("bij,bj->ib", (3, 1_031, 131), (3, 7, 37)),
     "dot": ("i,i->", (300_007,), (20_011,)),
     "row dots": ("ij,ij->i", (2_003, 67), (211, 67)),
     "column dots": ("ij,ij->j", (1_009, 131), (101, 131)),

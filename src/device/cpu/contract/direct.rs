@@ -1,11 +1,11 @@
 //! Products with little to reuse, in which each output is computed straight from the operands.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use super::super::cast::same_bits;
 use super::super::cut::{Cut, chunks, pieces_of};
 use super::super::grid::{Grid, Line};
-use super::super::prefetch::{FAR, STREAM_AHEAD};
+use super::super::prefetch::{FAR, STREAM_AHEAD, takes_streams};
 use super::super::scratch::Scratch;
 use super::super::transfer::Transfer;
 use super::super::{Frame, Kernel, Tuning};
@@ -14,7 +14,7 @@ use super::leaves::{DOTS, Dots, Lanewise, Leaves};
 use super::parts_for;
 use super::weave::woven;
 use crate::program::{Contract, LHS, OUT, Place, RHS};
-use crate::tensor::Axes;
+use crate::tensor::{Axes, Axis};
 
 const _: () = assert!(DOTS <= MOST_INTERLEAVED, "a stage has a slot for each vector of any group");
 
@@ -25,6 +25,8 @@ const STAGE: usize = 2048;
 /// vector at a time, which needs no list.
 const SHORT_DOT: usize = 512;
 const TASK_PRODUCTS: usize = 1 << 16;
+/// Of a row that pays for adding across a register by itself, and whose vector stays in the first-level cache.
+const LONE_DOT_BYTES: RangeInclusive<usize> = 512..=16 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Walk {
@@ -41,6 +43,8 @@ pub struct Direct {
     leaves: Leaves,
     /// An operand whose vectors are interleaved, so many at a time, and are dealt out together.
     dealt: Option<(usize, usize)>,
+    /// Whether the rows of a matrix go whole and one at a time, so that memory is read in order.
+    is_in_order: bool,
     /// As each operand sees them.
     outputs: [Axes<1>; 3],
     /// Further outputs, which each tile goes through while its operands are in cache.
@@ -104,8 +108,21 @@ impl Direct {
             (TASK_PRODUCTS / (parts.step * repeats.count())).max(1).next_multiple_of(unit);
         let leaves = Leaves::reading(step, tuning.simd)
             .unwrap_or_else(|| Leaves::new(step.accumulator(), tuning.simd));
+        let (len, apart) = (depth.count(), outputs.inner().strides);
+        let is_in_order = walk == Walk::AlongDepth
+            && tuning.prefetch
+            && !takes_streams()
+            && vectors.is_empty()
+            && parts.count() == 1
+            && step.places[..OUT].iter().all(|own| own.dtype == leaves.item)
+            && matches!(depth[..], [Axis { strides: [1, 1, _], .. }])
+            && [apart[larger], apart[smaller]] == [len as isize, 0]
+            && LONE_DOT_BYTES.contains(&(len * leaves.item.size()))
+            // Alone, a dot has `DOTS` times as many chains of additions.
+            && len <= DOTS * STAGE;
         Self {
             places: step.places,
+            is_in_order,
             walk,
             tuning,
             leaves,
@@ -170,6 +187,7 @@ impl Direct {
             .map(|(operand, table)| Line::new(&self.outputs[operand], outputs.clone(), table));
         let (slab, vectors) = match (self.walk, self.dealt) {
             (_, Some((_, count))) => ((STAGE / count).next_multiple_of(64), count),
+            (Walk::AlongDepth, _) if self.is_in_order => (DOTS * STAGE, 0),
             (Walk::AlongDepth, _) => (STAGE, DOTS),
             (Walk::AcrossOutputs, _) => ((STAGE / outputs.len()).clamp(8, 64), outputs.len()),
         };
@@ -220,7 +238,8 @@ impl Direct {
         let is_spread = self.tuning.prefetch && in_place == [true; 2];
         let ahead = grids.map(|grid| match grid.bytes(grid.columns.stride).abs() {
             _ if !self.tuning.prefetch => 0,
-            _ if count < DOTS || self.dealt.is_some() => FAR,
+            0 if self.is_in_order => 0,
+            _ if self.is_in_order || count < DOTS || self.dealt.is_some() => FAR,
             apart if apart > STREAM_AHEAD => STREAM_AHEAD / 2,
             apart => {
                 let rows = if is_spread {
@@ -285,7 +304,8 @@ impl Direct {
                     sums: sums.add(outputs.start * sum_size),
                     is_spread,
                 };
-                self.leaves.dots[usize::from(outputs.len().is_multiple_of(DOTS))](&job);
+                let is_grouped = outputs.len().is_multiple_of(DOTS) && !self.is_in_order;
+                self.leaves.dots[usize::from(is_grouped)](&job);
             }
         }
     }
