@@ -79,6 +79,8 @@ OTHER: list[Workload] = [
     Reduction("std", "uint8", (61, 223, 223, 3), (0, 1, 2)),
     Reduction("mean", "int32", (3001, 2999), 0),
     Reduction("any", "float32", (31, 67, 55, 57), 2),
+    Reduction("nanvar", "float64", (20_011, 257), 0),
+    Reduction("mean", "float32", (10_007, 401, 2), 1),
     einsum("ij,jk->ik", "float32", i=1001, j=777, k=1203),
     einsum("ij,jk->ik", "float32", 96),
     einsum("ji,jk->ik", "float64", i=613, j=1021, k=509),
@@ -112,6 +114,7 @@ OTHER: list[Workload] = [
     einsum("nd,qd->qn", "bfloat16", n=50_021, d=385, q=7),
     einsum("ij,i->ij", "float16", i=2503, j=2499),
     einsum("ij,j->i", "int8", i=5003, j=4999),
+    einsum("ij,jk->ik", "bfloat16", i=8, j=4099, k=4001),
 ]
 
 SETS = {"core": CORE, "other": OTHER, "random": random_shapes.workloads(50)}
