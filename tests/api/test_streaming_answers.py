@@ -114,8 +114,8 @@ def test_options_and_swapped_bytes(client, dtype, fields):
 
 @pytest.mark.parametrize("dtype", ["bool", "int8", "uint8", "uint32", "float16", "float32"])
 @pytest.mark.parametrize("axis", [0, None])
-def test_sums_and_means_whose_blocks_need_no_compensation(client, dtype, axis):
-    """Each block's state is made from a plain sum, and the last block is shorter."""
+def test_sums_and_means_of_whole_numbers(client, dtype, axis):
+    """A block of integers has its state made from an exact sum, and the last block is shorter."""
     rows = BUDGET // np.dtype(dtype).itemsize // 67 + 5
     x = seeded("plain blocks", dtype).integers(-100, 100, (rows, 67)).astype(dtype)
     for op in ("sum", "mean"):
@@ -127,3 +127,10 @@ def test_sums_and_means_whose_blocks_need_no_compensation(client, dtype, axis):
             exact = x.sum(axis)
         with np.errstate(over="ignore"):
             np.testing.assert_array_equal(result, exact.astype(result.dtype))
+
+
+@pytest.mark.parametrize("gap", [2_000, 100_000, 2_000_000])
+def test_a_streamed_sum_is_compensated_within_blocks_and_between_them(client, gap):
+    x = np.zeros(BUDGET // 4 + 1, "float32")
+    x[: 3 * gap : gap] = 2.0**60, 1, -(2.0**60)
+    assert result_of(client.post("/reduce?op=sum", data=npy(x))) == 1

@@ -37,7 +37,7 @@ pub use totals::Totals;
 use widening::RowSums;
 
 pub fn lower(step: &Reduce, tuning: Tuning, lowering: &mut Lowering<Launch>) {
-    if let Some((sum, constants)) = states::from_plain_sum(step) {
+    if let Some((sum, constants)) = states::from_exact_sum(step) {
         lower(&sum, tuning, lowering);
         let tuning = Tuning { threads: 1, prefetch: false, ..tuning };
         return constants.iter().for_each(|fill| super::map::lower(fill, tuning, lowering));

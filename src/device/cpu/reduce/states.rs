@@ -8,30 +8,29 @@ use super::lanes::{LaneFold, States};
 use crate::program::{Fold, Map, Method, Place, Reduce};
 use crate::tensor::{DType, Scalar};
 
-/// The states of a sum or a mean that needs no compensation, as a finished sum and two constants. Those have
-/// quicker folds.
-pub fn from_plain_sum(step: &Reduce) -> Option<(Reduce, [Map; 2])> {
-    let Method { fold, input, output, magnitude, skip_nan } = step.method;
+/// The states of a sum or a mean of integers, as an exact sum and any constants. A finished sum has quicker folds.
+pub fn from_exact_sum(step: &Reduce) -> Option<(Reduce, Vec<Map>)> {
+    let Method { fold, input, magnitude, .. } = step.method;
     let (cells, terms) = (step.kept.count(), step.reduced.count());
-    let is_plain = step.mask.is_none() && !magnitude && !skip_nan && !step.method.is_exact();
-    if !step.gives_states || !is_plain || !matches!(fold, Fold::Sum | Fold::Mean) {
+    let is_sum = matches!(fold, Fold::Sum | Fold::Mean) && !input.is_inexact() && !magnitude;
+    if !step.gives_states || step.mask.is_some() || !is_sum {
         return None;
     }
-    let bits = 8 * input.size() as u32 + terms.next_power_of_two().ilog2();
-    let output = match input {
-        DType::F16 | DType::BF16 | DType::F32 if output.size() <= 4 => output,
-        _ if !input.is_inexact() && bits <= f64::MANTISSA_DIGITS => DType::I64,
-        _ => return None,
-    };
-    let plane = |field: usize| Place {
+    let plane = |field: usize, dtype| Place {
         offset: step.output.offset + (field * cells) as isize,
-        dtype: DType::F64,
+        dtype,
         ..step.output
     };
-    let method = Method::new(Fold::Sum, input, output);
-    let sum = Reduce { method, output: plane(0), gives_states: false, ..step.clone() };
-    let fill = |field, value| Map::fill(plane(field), cells, Scalar::Float(value));
-    Some((sum, [fill(1, 0.0), fill(2, terms as f64)]))
+    let method = Method::new(Fold::Sum, input, DType::I64);
+    let sum =
+        |dtype| Reduce { method, output: plane(0, dtype), gives_states: false, ..step.clone() };
+    if step.method.is_exact() {
+        return Some((sum(DType::I64), Vec::new()));
+    }
+    let bits = 8 * input.size() as u32 + terms.next_power_of_two().ilog2();
+    let fill = |field, value| Map::fill(plane(field, DType::F64), cells, Scalar::Float(value));
+    (bits <= f64::MANTISSA_DIGITS)
+        .then(|| (sum(DType::F64), vec![fill(1, 0.0), fill(2, terms as f64)]))
 }
 
 /// Portable states, of which there are `count`. Cells are counted from `first`.

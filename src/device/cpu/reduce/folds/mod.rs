@@ -108,7 +108,7 @@ pub fn choose(method: &Method, needs: Needs, simd: Simd) -> Box<dyn LaneFold> {
         },
         Fold::Sum | Fold::Mean
             if !method.magnitude
-                && (method.is_exact() || !needs.portable_states)
+                && !needs.portable_states
                 && matches!(method.input, DType::U8 | DType::Bool) =>
         {
             match method.fold {

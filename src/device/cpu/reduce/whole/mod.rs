@@ -45,6 +45,7 @@ pub struct Whole {
 impl Whole {
     pub fn new(step: &Reduce, mut tuning: Tuning) -> Option<Self> {
         let (method, [slabs, terms, width]) = (step.method, dense_shape(step)?);
+        // A formula rounds as the dtype that it stores does, which for the sum in a state is not the method's.
         let is_final = !step.gives_states && step.output.dtype == method.output;
         let item = item_for(&method).filter(|_| step.mask.is_none() && is_final)?;
         if slabs * width < 2 * MOST_LANES || !is_quicker(&method, item, terms, width) {
