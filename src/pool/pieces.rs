@@ -189,6 +189,7 @@ impl Pool {
         let preparing: usize =
             plan.pieces.chunk_by(share_program).map(|alike| effort_of(&alike[0])).sum();
         let effort: usize = plan.pieces.iter().map(effort_of).sum();
+        // Counting a piece's memory takes a small part of what preparing it does.
         offload(preparing + effort / 64, move || {
             let host_bytes = |piece: &Piece, device: DeviceChoice| {
                 cancel.check()?;

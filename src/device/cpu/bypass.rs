@@ -149,9 +149,12 @@ pub unsafe fn store<V: Copy>(value: V, to: *mut u8) {
     unsafe {
         #[cfg(target_arch = "x86_64")]
         {
-            use std::arch::x86_64::{_mm_stream_si128, _mm256_stream_si256, _mm512_stream_si512};
+            use std::arch::x86_64::{
+                _mm_stream_si64, _mm_stream_si128, _mm256_stream_si256, _mm512_stream_si512,
+            };
             use std::mem::transmute_copy;
             match size_of::<V>() {
+                8 => return _mm_stream_si64(to.cast(), transmute_copy(&value)),
                 16 => return _mm_stream_si128(to.cast(), transmute_copy(&value)),
                 32 => return _mm256_stream_si256(to.cast(), transmute_copy(&value)),
                 64 => return _mm512_stream_si512(to.cast(), transmute_copy(&value)),

@@ -1,4 +1,4 @@
-//! Asks for memory before it is read. None of this changes a result.
+//! Asks for memory before it is read, and paces its readers. None of this changes a result.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 

@@ -30,7 +30,7 @@ pub struct Block<'a> {
     pub accumulate: bool,
     pub has_whole_depth: bool,
     /// Whether the right operand is one strip, as it would be packed.
-    pub is_packed: bool,
+    pub rhs_is_strip: bool,
     /// Whether whole lines of `out` may go round the caches.
     pub bypasses: bool,
 }
@@ -286,7 +286,7 @@ impl Kernel for Blocked {
                 batches: shifts,
                 accumulate: block.start > depth.start,
                 has_whole_depth: block.len() == depth.len(),
-                is_packed: false,
+                rhs_is_strip: false,
                 bypasses: bypass.is_on(),
             };
             // SAFETY: the grids lie in their buffers, and only this task has this tile of the output.

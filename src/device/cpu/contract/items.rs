@@ -1,13 +1,14 @@
 //! Half floats, small integers and truths, which are widened as they are loaded and narrowed as they are stored.
 
 use std::arch::x86_64::*;
+use std::mem::MaybeUninit;
 
 use half::{bf16, f16};
 
 use super::super::bypass;
 use super::super::simd::store_bytes;
-use super::vector::Item;
 use super::vector::x86::{F32x8, F32x16, I32x8, I32x16};
+use super::vector::{Item, Vector};
 use crate::tensor::Truth;
 
 // SAFETY, of every block below: as `Item` requires of its callers.
@@ -53,12 +54,11 @@ macro_rules! items {
             }
 
             #[inline(always)]
-            unsafe fn bypass($vector($wide): $vector, to: *mut Self) {
+            unsafe fn bypass(value: $vector, to: *mut Self) {
+                let mut items = MaybeUninit::<[Self; $vector::LANES]>::uninit();
                 unsafe {
-                    match size_of::<[Self; size_of::<$vector>() / 4]>() {
-                        8 => $store(to.cast(), $narrow),
-                        _ => bypass::store($narrow, to.cast()),
-                    }
+                    <Self as Item<$vector>>::store(value, items.as_mut_ptr().cast());
+                    bypass::store(items.assume_init(), to.cast());
                 }
             }
         }

@@ -110,7 +110,7 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
         if let Some((arranged, moved)) = nest.arranged(tuning.copy_bytes).filter(|_| may_rewrite) {
             return lower_arranged(step, [nest, arranged], moved, tuning, lowering);
         }
-        // A panel does several short rows of an outer product at once.
+        // A panel does several short rows of an outer product at once, but has to cast narrow ones.
         let suits_panels = step.rows.count().min(step.columns.count()) > 2
             && direct_walk(step).is_none()
             && nest.leaves.item == nest.leaves.dtype;

@@ -29,7 +29,7 @@ const LEAST_DEPTH: usize = 16;
 const LEAST_PRODUCTS: usize = 1 << 15;
 /// The numbers in a register, and the columns of the widest panel.
 const HALVES: usize = 2 * Pairs::LANES;
-const STRIP: usize = 4 * Pairs::LANES;
+const STRIP: usize = PANELS.len() * Pairs::LANES;
 
 pub fn suits(step: &Contract, simd: Simd) -> bool {
     [LHS, RHS].iter().all(|&own| step.places[own].dtype == DType::BF16)
@@ -142,7 +142,7 @@ pub unsafe fn multiply(
                 pair_along(lhs_pairs, with_contiguous_rows(lhs, &mut own[2], transfer)),
                 pair_down(strips.cast(), with_contiguous_rows(rhs, &mut own[2], transfer)),
             ];
-            if least.iter().any(|&own| own < (LEAST_MAGNITUDE << 1) - 1) {
+            if least.iter().any(|&own| own < Ranks::LEAST_SAFE) {
                 panels::multiply(&alone, leaves, packed, transfer);
                 continue;
             }
@@ -150,7 +150,7 @@ pub unsafe fn multiply(
                 let (base, pitch) = (strips.add(4 * turns * own.start), strip_pitch(own.len()));
                 let rhs = Grid::dense(base, DType::F32, turns, own.len(), pitch);
                 let grids = [lhs_pairs, rhs, Grid { columns: out.columns.slice(own), ..out }];
-                let strip = Block { grids, is_packed: true, ..alone };
+                let strip = Block { grids, rhs_is_strip: true, ..alone };
                 panels::multiply(&strip, &paired, packed, transfer);
             }
         }
@@ -227,6 +227,8 @@ for_level! { Avx512
 struct Ranks(__m512i);
 
 impl Ranks {
+    const LEAST_SAFE: u16 = 2 * LEAST_MAGNITUDE - 1;
+
     fn new() -> Self {
         Self(bytemuck::cast([u16::MAX; HALVES]))
     }

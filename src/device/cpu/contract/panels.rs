@@ -66,10 +66,10 @@ pub unsafe fn multiply(
         && parts == 1
         && rhs.rows.is_strided()
         && rhs.columns.contiguous_run() >= columns.min(least_run)
-        && (block.is_packed
+        && (block.rhs_is_strip
             || rows <= FEW_ROWS
             || rows < MANY_ROWS && compact(rhs, rhs.rows.stride));
-    let is_packed = (!rhs_in_place || block.is_packed && out.columns.is_contiguous())
+    let is_packed = (!rhs_in_place || block.rhs_is_strip && out.columns.is_contiguous())
         && (!lhs_in_place || lhs.columns.stride == 1)
         && depth * size >= LEAST_PACKED_BYTES;
 
