@@ -8,7 +8,6 @@ use super::super::super::grid::Line;
 use super::super::super::prefetch::prefetch;
 use super::super::super::simd::CACHE_LINE;
 use super::super::vector::{Item, Vector};
-use super::{put, take};
 
 const ENDS_AHEAD: usize = 4096;
 
@@ -56,11 +55,11 @@ pub unsafe fn lanewise<V: Vector>(job: &Lanewise) {
             for _ in 0..job.depth {
                 prefetch(a, job.ahead[0]);
                 prefetch(b, job.ahead[1]);
-                sum = sum.add_product(take(a, only), take(b, only));
+                sum = sum.add_product(Item::take(a, only), Item::take(b, only));
                 (a, b) = (a.wrapping_byte_offset(lhs_pitch), b.wrapping_byte_offset(rhs_pitch));
             }
             prefetch(job.sums.cast::<V::Number>().add(lane), job.ahead[2]);
-            put(sum, job.sums.cast::<V::Number>().add(lane), only, job.accumulate);
+            Item::put(sum, job.sums.cast::<V::Number>().add(lane), only, job.accumulate);
             lane += V::LANES;
         }
     }

@@ -13,7 +13,7 @@ mod row;
 
 use super::super::Simd;
 use super::super::simd::Level;
-use super::vector::{Item, Vector};
+use super::vector::Vector;
 use crate::program::{Contract, LHS, RHS};
 use crate::tensor::{C64, C128, DType};
 pub use across::{Lanewise, Stretches};
@@ -166,18 +166,4 @@ impl Leaves {
             false => partial,
         }
     }
-}
-
-// SAFETY, of both blocks below: the address holds the lanes that are named.
-
-/// Loads a vector, or its first few lanes.
-#[inline(always)]
-unsafe fn take<V: Vector>(from: *const V::Number, only: Option<usize>) -> V {
-    unsafe { Item::take(from, only) }
-}
-
-/// Stores or adds a vector, or its first few lanes.
-#[inline(always)]
-unsafe fn put<V: Vector>(value: V, to: *mut V::Number, only: Option<usize>, accumulate: bool) {
-    unsafe { Item::put(value, to, only, accumulate) }
 }

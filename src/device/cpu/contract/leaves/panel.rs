@@ -4,8 +4,7 @@ use super::super::super::bypass;
 use super::super::super::prefetch::prefetch;
 use super::super::super::real::Real;
 use super::super::super::simd::{CACHE_LINE, Simd, multiversion, opaque};
-use super::super::vector::Vector;
-use super::{put, take};
+use super::super::vector::{Item, Vector};
 
 /// Rows of the left operand that one panel product takes.
 pub const ROWS: usize = 6;
@@ -131,8 +130,10 @@ unsafe fn step<V: Vector, const VECTORS: usize, const HEIGHT: usize>(
     unsafe {
         let mut columns = sums[0];
         for v in 0..VECTORS {
-            columns[v] =
-                take(rhs.add(v * size_of::<V>()).cast(), tail.filter(|_| v == VECTORS - 1));
+            columns[v] = Item::take(
+                rhs.add(v * size_of::<V>()).cast::<V::Number>(),
+                tail.filter(|_| v == VECTORS - 1),
+            );
         }
         for row in 0..HEIGHT {
             let factor = V::splat(*lhs[row].offset(along).cast());
@@ -156,7 +157,12 @@ unsafe fn store<V: Vector, const VECTORS: usize, const HEIGHT: usize>(
                 match tail {
                     None if job.bypasses => unsafe { bypass::store(sums[row][v], to.cast()) },
                     _ => unsafe {
-                        put(sums[row][v], to, tail.filter(|_| v == VECTORS - 1), job.accumulate)
+                        Item::put(
+                            sums[row][v],
+                            to,
+                            tail.filter(|_| v == VECTORS - 1),
+                            job.accumulate,
+                        )
                     },
                 }
             }

@@ -4,7 +4,6 @@ use std::mem::MaybeUninit;
 
 use super::super::super::prefetch::{prefetch_span, prefetch_stream};
 use super::super::vector::{Item, Vector};
-use super::put;
 
 /// With more vectors than this, each part of the matrix is used often enough to be worth a copy.
 pub const FEW_VECTORS: usize = 4;
@@ -51,25 +50,10 @@ pub unsafe fn row<V: Vector, T: Item<V>>(job: &Row) {
 #[inline(always)]
 pub unsafe fn rows<V: Vector, T: Item<V>>(job: &Row) {
     assert!(job.count <= MOST_VECTORS && job.depth <= DEEPEST_ROWS);
-    // Widening a factor each time that it is used would take as long as its products.
-    let mut factors = MaybeUninit::<[[V::Number; DEEPEST_ROWS]; MOST_VECTORS]>::uninit();
-    let (first, size) = (factors.as_mut_ptr().cast::<V::Number>(), size_of::<V::Number>() as isize);
-    let widened;
-    let mut job = job;
-    if size_of::<T>() < size_of::<V::Number>() {
-        for row in 0..job.count {
-            for turn in 0..job.depth {
-                let offset = row as isize * job.pitches[0] + turn as isize * job.vectors.1;
-                unsafe {
-                    T::splat(job.vectors.0.offset(offset).cast())
-                        .store_first(first.add(row * DEEPEST_ROWS + turn), 1)
-                };
-            }
-        }
-        let pitches = [DEEPEST_ROWS as isize * size, job.pitches[1]];
-        widened = Row { vectors: (first.cast(), size), pitches, ..*job };
-        job = &widened;
-    }
+    let mut factors = MaybeUninit::uninit();
+    let is_narrow = size_of::<T>() < size_of::<V::Number>();
+    let job =
+        if is_narrow { &unsafe { with_wide_vectors::<V, T>(job, &mut factors) } } else { job };
     let mut column = 0;
     while column < job.width {
         column += unsafe {
@@ -79,6 +63,26 @@ pub unsafe fn rows<V: Vector, T: Item<V>>(job: &Row) {
             }
         };
     }
+}
+
+/// Widening a factor each time that it is used would take as long as its products.
+#[inline(always)]
+unsafe fn with_wide_vectors<V: Vector, T: Item<V>>(
+    job: &Row,
+    room: &mut MaybeUninit<[[V::Number; DEEPEST_ROWS]; MOST_VECTORS]>,
+) -> Row {
+    let (first, size) = (room.as_mut_ptr().cast::<V::Number>(), size_of::<V::Number>() as isize);
+    for row in 0..job.count {
+        for turn in 0..job.depth {
+            let offset = row as isize * job.pitches[0] + turn as isize * job.vectors.1;
+            unsafe {
+                let factor = T::splat(job.vectors.0.offset(offset).cast());
+                factor.store_first(first.add(row * DEEPEST_ROWS + turn), 1);
+            }
+        }
+    }
+    let pitches = [DEEPEST_ROWS as isize * size, job.pitches[1]];
+    Row { vectors: (first.cast(), size), pitches, ..*job }
 }
 
 /// Computes so many vectors of each row from `first` on, or `only` a few lanes. Gives the columns done.
@@ -159,7 +163,7 @@ unsafe fn patch<V: Vector, T: Item<V>, M: Item<V>, const COUNT: usize, const VEC
         for row in 0..COUNT {
             let to = job.out.offset((top + row) as isize * out_pitch).cast::<V::Number>();
             for v in 0..VECTORS {
-                put(sums[row][v], to.add(first + v * V::LANES), only, job.accumulate);
+                Item::put(sums[row][v], to.add(first + v * V::LANES), only, job.accumulate);
             }
         }
     }
