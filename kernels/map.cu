@@ -104,6 +104,10 @@ INLINE c128 apply(int function, c128 a, c128 b) {
   }
 }
 
+INLINE c128 complex_at(const void* value, int dtype) {
+  return dtype == C64 ? cast<c128>(*(const c64*)value) : *(const c128*)value;
+}
+
 KERNEL map(const void* in0, const void* in1, const void* in2, const void* in3, const void* in4, const void* in5,
            const void* in6, const void* in7, void* output, i32* refusal, JOB(MapJob)) {
   // Registers that are indexed at run time would otherwise live in local memory.
@@ -139,8 +143,8 @@ KERNEL map(const void* in0, const void* in1, const void* in2, const void* in3, c
         const f64 result = apply(function, load<f64>(source, 0, dtype), load<f64>(second, 0, dtype));
         *(f64*)value = result, dtype = F64;
       } else {
-        const c128 first = *(const c128*)source, result = apply(function, first, *(const c128*)second);
-        *(c128*)value = result;
+        const c128 result = apply(function, complex_at(source, dtype), complex_at(second, dtype));
+        *(c128*)value = result, dtype = C128;
       }
       source = value;
     }

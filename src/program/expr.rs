@@ -106,8 +106,7 @@ impl Expr {
         }
     }
 
-    /// The operands have one dtype, the condition of a `Select` aside. The result is rounded to that
-    /// dtype, or is `bool` for a comparison.
+    /// The operands have one dtype, the condition of a `Select` aside.
     pub fn apply(function: Function, operands: &[&Self]) -> Self {
         let dtype = operands[operands.len() - 1].dtype();
         let function = match function {
@@ -122,11 +121,7 @@ impl Expr {
             if is_condition { (*operand).clone() } else { operand.cast(working) }
         };
         let term = Term::Apply(function, operands.iter().enumerate().map(widen).collect());
-        if function.compares() {
-            Self::over(DType::Bool, term)
-        } else {
-            Self::over(working, term).cast(dtype)
-        }
+        Self::over(function.result_dtype(working), term).cast(function.result_dtype(dtype))
     }
 
     pub fn unary(&self, function: Function) -> Self {
@@ -159,9 +154,8 @@ impl Expr {
         self.equals(self)
     }
 
-    /// Real, whatever this is.
     pub fn abs(&self) -> Self {
-        self.unary(Function::Abs).cast(self.dtype().real())
+        self.unary(Function::Abs)
     }
 
     /// The same value, whose computation raises `refusal` wherever `condition` is false.

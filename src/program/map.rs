@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::{Cost, Place};
-use crate::tensor::{Axes, Axis, Class, DType, Scalar};
+use crate::tensor::{Axes, Axis, DType, Scalar};
 
 // With these, a map's description just fits the 4 KiB that a CUDA kernel's arguments may take.
 pub const MAP_INPUTS: usize = 8;
@@ -35,7 +35,7 @@ pub enum Function {
     Maximum,
     Less,
     LessEqual,
-    /// Of any number. That of a complex number is complex, with no imaginary part.
+    /// Of any number.
     Abs,
     // Of floats and complex numbers.
     Sqrt,
@@ -50,25 +50,21 @@ pub enum Function {
     LogAddExp,
     // Of complex numbers.
     Conjugate,
-    /// As a complex number with no imaginary part.
     Imaginary,
 }
 
 impl Function {
-    pub fn compares(self) -> bool {
-        matches!(self, Self::Equal | Self::Less | Self::LessEqual)
+    /// The dtype in which devices apply the function to operands of `dtype`.
+    pub fn working_dtype(self, dtype: DType) -> DType {
+        if dtype.is_half() && self != Self::Select { DType::F32 } else { dtype }
     }
 
-    /// The dtype in which devices apply the function to operands of `dtype`. There are few, so that
-    /// there are few leaves.
-    pub fn working_dtype(self, dtype: DType) -> DType {
-        let picks = self.compares() || matches!(self, Self::Select | Self::Minimum | Self::Maximum);
-        match dtype.class() {
-            Class::Bool if picks => dtype,
-            Class::Float => dtype.promote(DType::F32),
-            Class::Complex => DType::C128,
-            _ if dtype == DType::U64 => dtype,
-            _ => DType::I64,
+    /// The dtype of its value, for operands of `dtype`.
+    pub fn result_dtype(self, dtype: DType) -> DType {
+        match self {
+            Self::Equal | Self::Less | Self::LessEqual => DType::Bool,
+            Self::Abs | Self::Imaginary => dtype.real(),
+            _ => dtype,
         }
     }
 

@@ -10,7 +10,7 @@ from harness.devices import ON_EACH_DEVICE, ON_THE_CPU
 from harness.graphs import call, check_calls, check_judged
 from harness.tensors import COMPLEXES, DTYPES, FLOATS, INTEGERS, is_complex, is_inexact
 from oracle.elementwise import APPROXIMATE, BINARY, COMPARISONS, UNARY
-from oracle.expected import quietly
+from oracle.expected import Expected, quietly
 from oracle.nodes import expect_node
 from sampling.nodes import broadcastable, random_shape
 from sampling.ranges import extremes, hard_operands
@@ -138,6 +138,22 @@ def test_complex_maths_does_not_overflow_inside(backend):
         on_cut = np.array([complex(-4, 0.0), complex(-4, -0.0)], dtype)
         calls += [call("sqrt", on_cut), call("log", on_cut)]
     check_calls(backend, expect_node, calls)
+
+
+@pytest.mark.parametrize("dtype", COMPLEXES)
+def test_a_modulus_is_within_a_unit_in_the_last_place(backend, dtype):
+    rng, info = seeded("modulus", dtype), np.finfo(dtype)
+    count = 100 if backend.emulated else 20_000
+    exponents = rng.integers(info.minexp - info.nmant, info.maxexp - 1, count)
+    parts = np.ldexp(rng.uniform(-1, 1, (count, 2)), exponents[:, None]).astype(info.dtype)
+    special = [0, 3, 4, info.smallest_subnormal, np.inf, np.nan]
+    parts = np.concatenate([parts, np.array(list(itertools.product(special, special)), info.dtype)])
+    exact = np.hypot(*parts.astype("longdouble").T)
+    with quietly():
+        slack = np.nan_to_num(np.spacing(exact.astype(info.dtype)).astype("longdouble") / 2)
+    check_judged(
+        backend, [(call("abs", parts.view(dtype)[:, 0]), [Expected(info.dtype, exact, slack)])]
+    )
 
 
 @functools.cache

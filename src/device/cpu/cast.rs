@@ -7,6 +7,7 @@ use bytemuck::Pod;
 use half::{bf16, f16};
 
 use super::Simd;
+use super::floats::Real;
 use super::prefetch::prefetch_span;
 use super::simd::multiversion;
 use crate::memory::copy_bytes;
@@ -85,6 +86,20 @@ pub unsafe fn cast(
 
 fn direct(from: DType, to: DType) -> Option<Leaf> {
     use DType as D;
+    // Signedness matters only to a source, and only if its value is kept.
+    let signed = |dtype| match dtype {
+        D::Bool | D::I8 | D::U8 => Some(D::I8),
+        D::I16 | D::U16 => Some(D::I16),
+        D::I32 | D::U32 => Some(D::I32),
+        D::I64 | D::U64 => Some(D::I64),
+        _ => None,
+    };
+    let (from, to) = match (signed(from), signed(to)) {
+        (Some(source), _) if to == D::Bool => (source, to),
+        (Some(source), Some(target)) if to.size() < from.size() => (source, target),
+        (_, Some(target)) if to != D::Bool => (if from == D::Bool { D::U8 } else { from }, target),
+        _ => (from, to),
+    };
     macro_rules! pairs {
         ($($target:ty: $($source:ty)+;)+) => {
             match (from, to) {
@@ -94,25 +109,30 @@ fn direct(from: DType, to: DType) -> Option<Leaf> {
         };
     }
     pairs! {
-        f32: Truth i8 u8 i16 u16 bf16 f64;
-        f64: i32 u32 i64 u64 f32;
-        i16: i8;
-        i32: i8 u8 i16 u16;
-        i64: Truth i8 u8 i16 u16 i32 u32;
-        Truth: i8 u8 i16 u16 i32 u32 i64 u64 f32 f64;
+        f32: Truth i8 u8 i16 u16 i32 u32 i64 u64 bf16 f64 C64;
+        f64: Truth i8 u8 i16 u16 i32 u32 i64 u64 f32 C128;
+        i8: i16 i32 i64;
+        i16: i8 u8 i32 i64;
+        i32: i8 u8 i16 u16 i64;
+        i64: i8 u8 i16 u16 i32 u32;
+        Truth: i8 i16 i32 i64 f32 f64 C64 C128;
         bf16: f64;
-        C128: C64;
+        C64: f32 C128;
+        C128: f64 C64;
     }
     Some(match (from, to) {
         (D::F16, D::F32) => from_f16,
         (D::F32, D::F16) => to_f16,
         (D::F32, D::BF16) => to_bf16,
         (D::F64, D::F16) => f64_to_f16,
-        (D::U8, D::U64) => fast::<u8, i64>,
-        (D::U16, D::U64) => fast::<u16, i64>,
-        (D::U32, D::U64) => fast::<u32, i64>,
-        (D::I32, D::I8 | D::U8) => fast::<i32, i8>,
-        (D::I32, D::I16 | D::U16) => fast::<i32, i16>,
+        (D::F32, D::I8) => truncate::<f32, i8>,
+        (D::F32, D::I16) => truncate::<f32, i16>,
+        (D::F32, D::I32) => truncate::<f32, i32>,
+        (D::F32, D::I64) => truncate::<f32, i64>,
+        (D::F64, D::I8) => truncate::<f64, i8>,
+        (D::F64, D::I16) => truncate::<f64, i16>,
+        (D::F64, D::I32) => truncate::<f64, i32>,
+        (D::F64, D::I64) => truncate::<f64, i64>,
         (D::I64, _) => with_element!(to, T => plain::<i64, T>),
         (D::U64, _) => with_element!(to, T => plain::<u64, T>),
         (D::F32, _) => with_element!(to, T => plain::<f32, T>),
@@ -154,6 +174,37 @@ unsafe fn fast<S: Element, T: Element>(simd: Simd, to: *mut u8, from: *const u8,
     }
 }
 
+/// From floats to integers. The general cast saturates, which does not vectorise, and is seldom needed.
+unsafe fn truncate<S: Real, T: Element>(simd: Simd, to: *mut u8, from: *const u8, count: usize) {
+    #[inline(always)]
+    fn scalars<S: Real, T: Element>(to: &mut [T], from: &[S]) {
+        let is_long = size_of::<T>() == 8;
+        let (limit, mut all_fit) = ((1u64 << if is_long { 63 } else { 31 }).cast::<S>(), true);
+        for (target, &source) in to.iter_mut().zip(from) {
+            let fits = source.abs() < limit;
+            let safe: f64 = if fits { source } else { S::zeroed() }.cast();
+            // SAFETY: it is within the range of the integer.
+            *target = unsafe {
+                if is_long {
+                    safe.to_int_unchecked::<i64>().cast()
+                } else {
+                    safe.to_int_unchecked::<i32>().cast()
+                }
+            };
+            all_fit &= fits;
+        }
+        if !all_fit {
+            convert(to, from);
+        }
+    }
+    multiversion!(vectors<S: Real, T: Element>(to: &mut [T], from: &[S]) = scalars);
+    // SAFETY: see `slices`.
+    unsafe {
+        let (to, from) = slices::<S, T>(to, from, count);
+        vectors(simd, to, from);
+    }
+}
+
 /// The general cast would go through `float64`.
 unsafe fn to_bf16(simd: Simd, to: *mut u8, from: *const u8, count: usize) {
     #[inline(always)]
@@ -173,60 +224,50 @@ unsafe fn to_bf16(simd: Simd, to: *mut u8, from: *const u8, count: usize) {
     }
 }
 
-/// Defines a leaf that converts eight elements at a time with F16C, where there is that.
+/// Defines a leaf that converts a register at a time with F16C, where there is that.
 macro_rules! f16c_leaf {
-    ($name:ident, $source:ty => $target:ty, |$eight:ident| $convert:expr) => {
+    ($name:ident, $source:ty => $target:ty, |$all:ident| $eight:expr, $sixteen:expr) => {
         unsafe fn $name(simd: Simd, to: *mut u8, from: *const u8, count: usize) {
             // SAFETY: see `slices`.
             let (to, from) = unsafe { slices::<$source, $target>(to, from, count) };
+            f16c_leaf!(Avx2 eights 8, $source => $target, |$all| $eight);
+            f16c_leaf!(Avx512 sixteens 16, $source => $target, |$all| $sixteen);
             let whole = if simd.bytes() > 16 { count - count % 8 } else { 0 };
-            super::simd::for_level!(Avx2 fn eights(to: &mut [$target], from: &[$source]) {
-                use std::arch::x86_64::*;
-                for (target, &$eight) in to.as_chunks_mut::<8>().0.iter_mut().zip(from.as_chunks::<8>().0) {
-                    *target = bytemuck::cast($convert);
-                }
-            });
+            // SAFETY: every level above the baseline has F16C, and only AVX-512 has registers that wide.
             #[cfg(target_arch = "x86_64")]
-            if whole > 0 {
-                // SAFETY: every level above the baseline has F16C.
-                unsafe { eights(to, from) };
+            unsafe {
+                let wide = if simd.bytes() == 64 { count - count % 16 } else { 0 };
+                if wide > 0 {
+                    sixteens(to, from);
+                }
+                if whole > wide {
+                    eights(&mut to[wide..], &from[wide..]);
+                }
             }
             convert(&mut to[whole..], &from[whole..]);
         }
     };
+    ($level:ident $name:ident $lanes:literal, $source:ty => $target:ty, |$all:ident| $convert:expr) => {
+        super::simd::for_level!($level fn $name(to: &mut [$target], from: &[$source]) {
+            use std::arch::x86_64::*;
+            for (target, &$all) in to.as_chunks_mut::<$lanes>().0.iter_mut().zip(from.as_chunks::<$lanes>().0) {
+                *target = bytemuck::cast($convert);
+            }
+        });
+    };
 }
 
-unsafe fn from_f16(simd: Simd, to: *mut u8, from: *const u8, count: usize) {
-    super::simd::for_level!(Avx512 fn sixteens(to: &mut [f32], from: &[f16]) {
-        use std::arch::x86_64::{_mm512_cvtph_ps, _mm512_storeu_ps};
-        let pairs = to.as_chunks_mut::<16>().0.iter_mut().zip(from.as_chunks::<16>().0);
-        for (target, &sixteen) in pairs {
-            let wide = _mm512_cvtph_ps(bytemuck::cast(sixteen));
-            // SAFETY: the target has sixteen floats.
-            unsafe { _mm512_storeu_ps(target.as_mut_ptr(), wide) };
-        }
-    });
-    let whole = if simd.bytes() == 64 { count - count % 16 } else { 0 };
-    // SAFETY: see `slices`, and only AVX-512 has registers that wide.
-    unsafe {
-        #[cfg(target_arch = "x86_64")]
-        if whole > 0 {
-            let (to, from) = slices(to, from, whole);
-            sixteens(to, from);
-        }
-        if whole < count {
-            from_f16_by_eights(simd, to.add(4 * whole), from.add(2 * whole), count - whole);
-        }
-    }
-}
-
-f16c_leaf!(from_f16_by_eights, f16 => f32, |eight| _mm256_cvtph_ps(bytemuck::cast(eight)));
-f16c_leaf!(to_f16, f32 => f16, |eight| {
-    _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(bytemuck::cast(eight))
-});
-f16c_leaf!(f64_to_f16, f64 => f16, |eight| {
-    _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(bytemuck::cast(eight.map(round_to_odd)))
-});
+f16c_leaf!(from_f16, f16 => f32, |all| _mm256_cvtph_ps(bytemuck::cast(all)), _mm512_cvtph_ps(bytemuck::cast(all)));
+f16c_leaf!(
+    to_f16, f32 => f16,
+    |all| _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(bytemuck::cast(all)),
+    _mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(bytemuck::cast(all))
+);
+f16c_leaf!(
+    f64_to_f16, f64 => f16,
+    |all| _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(bytemuck::cast(all.map(round_to_odd))),
+    _mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(bytemuck::cast(all.map(round_to_odd)))
+);
 
 /// Replaces `count` elements of `from` at `tile` by their absolute values: `float32` stays so, and
 /// `float64` and `complex128` give `float64`.

@@ -1,10 +1,41 @@
 //! Arithmetic that is written once for a float, for a register of them, and for several registers.
 
-use std::ops::{Add, Div, Mul, Sub};
+use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use bytemuck::cast;
 
-use super::real::Real;
+use crate::tensor::Element;
+
+pub trait Real:
+    Element
+    + PartialOrd
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + Mul<Output = Self>
+    + Div<Output = Self>
+    + Neg<Output = Self>
+{
+    const IS_NARROW: bool = size_of::<Self>() == 4;
+    fn abs(self) -> Self;
+    fn sqrt(self) -> Self;
+}
+
+macro_rules! real {
+    ($($float:ty)+) => {$(
+        impl Real for $float {
+            #[inline(always)]
+            fn abs(self) -> Self {
+                self.abs()
+            }
+
+            #[inline(always)]
+            fn sqrt(self) -> Self {
+                self.sqrt()
+            }
+        }
+    )+};
+}
+real!(f32 f64);
 
 /// Each method works lane by lane. A comparison gives all ones where it holds.
 pub trait Floats:

@@ -83,7 +83,7 @@ impl Elementwise {
         "logical_and" Truth, |a, b| a * b;
         "logical_or" Truth, |a, b| a + b;
         "logical_not" Truth, |x| x.is_zero();
-        "isnan" Same, |x| x.is_number().is_zero();
+        "isnan" Same, |x| if x.dtype().is_inexact() { x.is_number().is_zero() } else { nowhere(x) };
         "isinf" Same, |x| is_infinite(x);
         "where" Same, |condition, a, b| condition.select(a, b);
     ];
@@ -202,7 +202,7 @@ fn sigmoid(x: &Expr) -> Expr {
 
 fn imaginary(x: &Expr) -> Expr {
     match x.dtype() {
-        complex if complex.is_complex() => x.unary(Imaginary).cast(complex.real()),
+        complex if complex.is_complex() => x.unary(Imaginary),
         real => Expr::full(real, x.shape(), 0.0.into()),
     }
 }
@@ -211,6 +211,10 @@ fn is_infinite(x: &Expr) -> Expr {
     match x.dtype().class() {
         Class::Complex => &is_infinite(&x.cast(x.dtype().real())) + &is_infinite(&imaginary(x)),
         Class::Float => x.abs().equals(&x.like(f64::INFINITY)),
-        _ => Expr::full(DType::Bool, x.shape(), 0.0.into()),
+        _ => nowhere(x),
     }
+}
+
+fn nowhere(x: &Expr) -> Expr {
+    Expr::full(DType::Bool, x.shape(), 0.0.into())
 }

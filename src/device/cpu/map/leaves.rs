@@ -3,13 +3,14 @@
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use bytemuck::Pod;
+use num_complex::Complex;
 
 use super::super::Simd;
-use super::super::real::{self, Real};
+use super::super::floats::Real;
 use super::super::simd::multiversion;
-use super::complex;
+use super::{complex, series};
 use crate::program::Function;
-use crate::tensor::{C128, DType, Element, Truth};
+use crate::tensor::{C64, C128, DType, Element, Truth};
 
 /// Takes the result's address, three operands' addresses, and their number of elements. The result
 /// overlaps no operand.
@@ -53,25 +54,8 @@ fn vectorised<A: Pod, T: Pod, O: Pod>(
 }
 
 /// For functions that gain nothing from wide registers.
-fn scalar<T: Pod, O: Pod>(function: fn(T, T) -> O) -> Leaf {
+fn scalar<T: Pod, O: Pod>(function: impl Fn(T, T) -> O + Send + Sync + 'static) -> Leaf {
     on_slices(move |out, a, b, c| zip_lanes(out, a, b, c, |a, b, _| function(a, b)))
-}
-
-/// `quick` gives NaN for the rare operands that it cannot take, which then go to `thorough`.
-fn with_fallback<T: Real>(
-    simd: Simd,
-    quick: impl Fn(T, T, T) -> T + Copy + Send + Sync + 'static,
-    thorough: fn(f64, f64) -> f64,
-) -> Leaf {
-    on_slices(move |out: &mut [T], a, b, c| {
-        // SAFETY: the body has no conditions.
-        unsafe { zip(simd, out, a, b, c, quick) };
-        if out.iter().fold(false, |any, result| any | result.is_nan()) {
-            for (i, result) in out.iter_mut().enumerate().filter(|(_, result)| result.is_nan()) {
-                *result = thorough(a[i].cast(), b[i].cast()).cast();
-            }
-        }
-    })
 }
 
 /// Returns the vectorised leaf of `$function` if it is one of those listed.
@@ -90,17 +74,27 @@ macro_rules! leaves {
 /// The planner asks only for pairs that exist.
 pub fn choose(function: Function, dtype: DType, simd: Simd) -> Leaf {
     match dtype {
-        _ if function == Function::Select => match dtype.size() {
-            1 => select::<u8>(simd),
-            4 => select::<u32>(simd),
-            8 => select::<u64>(simd),
+        _ if function == Function::Select => match (dtype.size(), dtype.is_complex()) {
+            (1, _) => select::<u8>(simd),
+            (2, _) => select::<u16>(simd),
+            (4, _) => select::<u32>(simd),
+            (8, false) => select::<u64>(simd),
+            (8, true) => select::<C64>(simd),
             _ => select::<C128>(simd),
         },
-        DType::Bool => ordering::<u8>(function, simd),
-        DType::I64 | DType::U64 => integer(function, dtype == DType::I64, simd),
+        DType::Bool | DType::U8 => integer::<u8, u8>(function, simd),
+        DType::I8 => integer::<i8, u8>(function, simd),
+        DType::U16 => integer::<u16, u16>(function, simd),
+        DType::I16 => integer::<i16, u16>(function, simd),
+        DType::U32 => integer::<u32, u32>(function, simd),
+        DType::I32 => integer::<i32, u32>(function, simd),
+        DType::U64 => integer::<u64, u64>(function, simd),
+        DType::I64 => integer::<i64, u64>(function, simd),
         DType::F32 => float::<f32>(function, simd),
         DType::F64 => float::<f64>(function, simd),
-        _ => complex_number(function, simd),
+        DType::C64 => complex_number::<f32>(function, simd),
+        DType::C128 => complex_number::<f64>(function, simd),
+        DType::F16 | DType::BF16 => unreachable!("half types are worked in float32"),
     }
 }
 
@@ -122,34 +116,64 @@ fn ordering<T: Element + PartialOrd>(function: Function, simd: Simd) -> Leaf {
     unreachable!("{function:?} of {}", T::DTYPE)
 }
 
-fn integer(function: Function, signed: bool, simd: Simd) -> Leaf {
-    leaves!(function, simd, u64, |a, b|
-        Add => a.wrapping_add(b),
-        Subtract => a.wrapping_sub(b),
-        Multiply => a.wrapping_mul(b),
-        Negative => a.wrapping_neg(),
-    );
-    match (function, signed) {
-        (Function::Power, _) => scalar(wrapping_power),
-        (Function::Divide, true) => scalar(|a: i64, b| if b == 0 { 0 } else { a.wrapping_div(b) }),
-        (Function::Divide, false) => scalar(|a: u64, b| a.checked_div(b).unwrap_or(0)),
-        (Function::Abs, true) => vectorised(simd, |a: i64, _: i64, _| a.wrapping_abs()),
-        (Function::Abs, false) => scalar(|a: u64, _| a),
-        (_, true) => ordering::<i64>(function, simd),
-        (_, false) => ordering::<u64>(function, simd),
+/// `U` is the unsigned type of that size.
+fn integer<T: Element + PartialOrd, U: Element>(function: Function, simd: Simd) -> Leaf {
+    if let Some(leaf) = wrapping::<U>(function, simd) {
+        return leaf;
+    }
+    leaves!(function, simd, T, |a, b| Abs => if a < T::zeroed() { negated(a) } else { a },);
+    match function {
+        Function::Divide => scalar(|a: T, b: T| match (a.cast::<i64>(), b.cast::<i64>()) {
+            (_, 0) => T::zeroed(),
+            _ if T::DTYPE == DType::U64 => (a.cast::<u64>() / b.cast::<u64>()).cast(),
+            (a, b) => a.wrapping_div(b).cast(),
+        }),
+        _ => ordering::<T>(function, simd),
     }
 }
 
-fn wrapping_power(mut base: u64, mut exponent: u64) -> u64 {
-    let mut power = 1u64;
-    while exponent > 0 {
-        power = if exponent & 1 == 1 { power.wrapping_mul(base) } else { power };
-        (base, exponent) = (base.wrapping_mul(base), exponent >> 1);
+/// The functions whose bits do not depend on signedness. The compiler drops the casts.
+fn wrapping<U: Element>(function: Function, simd: Simd) -> Option<Leaf> {
+    Some(match function {
+        Function::Add => vectorised(simd, |a: U, b: U, _| wrapped(a, b, u64::wrapping_add)),
+        Function::Subtract => vectorised(simd, |a: U, b: U, _| wrapped(a, b, u64::wrapping_sub)),
+        Function::Multiply => vectorised(simd, |a: U, b: U, _| wrapped(a, b, u64::wrapping_mul)),
+        Function::Negative => vectorised(simd, |a: U, _: U, _| negated(a)),
+        // SAFETY: the body has no conditions.
+        Function::Power => on_slices(move |out, a, b: &[U], _| unsafe { powers(simd, out, a, b) }),
+        _ => return None,
+    })
+}
+
+#[inline(always)]
+fn wrapped<T: Element>(a: T, b: T, function: impl Fn(u64, u64) -> u64) -> T {
+    function(a.cast(), b.cast()).cast()
+}
+
+#[inline(always)]
+fn negated<T: Element>(a: T) -> T {
+    wrapped(T::zeroed(), a, u64::wrapping_sub)
+}
+
+multiversion!(powers<U: Element>(out: &mut [U], bases: &[U], exponents: &[U]) = power_lanes);
+
+/// By squaring, with a pass for each bit from the highest that an exponent has.
+#[inline(always)]
+fn power_lanes<U: Element>(out: &mut [U], bases: &[U], exponents: &[U]) {
+    let one = 1u64.cast::<U>();
+    let all = exponents.iter().fold(U::zeroed(), |all, &own| wrapped(all, own, |a, b| a | b));
+    out.fill(one);
+    for bit in (0..u64::BITS - all.cast::<u64>().leading_zeros()).rev() {
+        let bit = (1u64 << bit).cast::<U>();
+        for ((power, &base), &exponent) in out.iter_mut().zip(bases).zip(exponents) {
+            let factor = if wrapped(exponent, bit, |a, b| a & b) == bit { base } else { one };
+            *power = wrapped(wrapped(*power, *power, u64::wrapping_mul), factor, u64::wrapping_mul);
+        }
     }
-    power
 }
 
 fn float<T: Real>(function: Function, simd: Simd) -> Leaf {
+    use Function::*;
     leaves!(function, simd, T, |a, b|
         Add => a + b,
         Subtract => a - b,
@@ -158,45 +182,34 @@ fn float<T: Real>(function: Function, simd: Simd) -> Leaf {
         Negative => -a,
         Abs => a.abs(),
         Sqrt => a.sqrt(),
-        Exp => real::exp::<T>(a.cast()).cast::<T>(),
-        Log => real::log::<T>(a.cast()).cast::<T>(),
-        Log1p => real::log1p::<T>(a.cast()).cast::<T>(),
-        Tanh => real::tanh::<T>(a.cast()).cast::<T>(),
-        Sigmoid => real::sigmoid::<T>(a.cast()).cast::<T>(),
-        LogAddExp => real::log_add_exp(a.cast(), b.cast()).cast::<T>(),
     );
     match function {
-        Function::Sin => with_fallback(
-            simd,
-            #[inline(always)]
-            |a: T, _, _| real::sine::<T>(a.cast(), 0).cast(),
-            |a, _| a.sin(),
-        ),
-        Function::Cos => with_fallback(
-            simd,
-            #[inline(always)]
-            |a: T, _, _| real::sine::<T>(a.cast(), 1).cast(),
-            |a, _| a.cos(),
-        ),
-        Function::Power if T::IS_NARROW => with_fallback(
-            simd,
-            #[inline(always)]
-            |a: T, b: T, _| real::narrow_power(a.cast(), b.cast()).cast(),
-            f64::powf,
-        ),
-        Function::Power => scalar(f64::powf),
+        Power if !T::IS_NARROW => scalar(f64::powf),
+        Exp | Log | Log1p | Sin | Cos | Tanh | Sigmoid | LogAddExp | Power => {
+            series::leaf::<T>(function, simd)
+        }
         _ => ordering::<T>(function, simd),
     }
 }
 
-fn complex_number(function: Function, simd: Simd) -> Leaf {
-    leaves!(function, simd, C128, |a, b| Add => a + b, Subtract => a - b, Multiply => a * b,);
-    scalar::<C128, C128>(match function {
-        Function::Equal => return scalar(|a: C128, b| Truth((a == b).into())),
-        Function::Divide => complex::divide,
+/// What could round twice is worked in `complex128`.
+fn complex_number<T: Real>(function: Function, simd: Simd) -> Leaf
+where
+    Complex<T>: Element,
+{
+    leaves!(function, simd, Complex<T>, |a, b|
+        Add => Complex::new(a.re + b.re, a.im + b.im),
+        Subtract => Complex::new(a.re - b.re, a.im - b.im),
+        Multiply => (a.cast::<C128>() * b.cast::<C128>()).cast::<Complex<T>>(),
+        Divide => complex::divide(a.cast(), b.cast()).cast::<Complex<T>>(),
+        Negative => Complex::new(-a.re, -a.im),
+        Conjugate => Complex::new(a.re, -a.im),
+        Imaginary => a.im,
+        Abs => complex::abs::<T>(a.cast()).cast::<T>(),
+        Equal => Truth(((a.re == b.re) & (a.im == b.im)).into()),
+    );
+    let wide: fn(C128, C128) -> C128 = match function {
         Function::Power => complex::power,
-        Function::Negative => |z, _| -z,
-        Function::Abs => |z, _| z.norm().into(),
         Function::Sqrt => |z, _| complex::sqrt(z),
         Function::Exp => |z, _| complex::exp(z),
         Function::Log => |z, _| complex::log(z),
@@ -204,8 +217,7 @@ fn complex_number(function: Function, simd: Simd) -> Leaf {
         Function::Sin => |z, _| z.sin(),
         Function::Cos => |z, _| z.cos(),
         Function::Tanh => |z, _| complex::tanh(z),
-        Function::Conjugate => |z, _| z.conj(),
-        Function::Imaginary => |z, _| z.im.into(),
         _ => unreachable!("{function:?} of complex numbers"),
-    })
+    };
+    scalar(move |a: Complex<T>, b| wide(a.cast(), b.cast()).cast::<Complex<T>>())
 }

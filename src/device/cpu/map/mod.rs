@@ -3,6 +3,7 @@
 mod complex;
 mod large;
 mod leaves;
+mod series;
 #[cfg(target_arch = "x86_64")]
 mod shuffle;
 
@@ -13,7 +14,7 @@ use super::cast::{cast, same_bits, splat};
 use super::cut::{Cut, chunks, pieces_of};
 use super::grid::{Grid, Line};
 use super::prefetch::{STREAM_AHEAD, prefetch_span};
-use super::scratch::Scratch;
+use super::scratch::{self, Scratch};
 use super::transfer::Transfer;
 use super::{Frame, Kernel, Launch, Tuning};
 use crate::device::schedule::Lowering;
@@ -21,9 +22,10 @@ use crate::program::{Instruction, MAP_INSTRUCTIONS, MAP_REGISTERS, Map, Operatio
 use crate::tensor::{Axes, DType, Element, with_element};
 use leaves::Leaf;
 
-/// Elements in the tile of a copy, and in each of the several tiles of anything longer.
+/// Elements in the tile of a copy.
 const COPY_TILE: usize = 4096;
-const REGISTER_TILE: usize = 512;
+/// The size of each of the several tiles of anything longer.
+const REGISTER_BYTES: usize = 4096;
 /// The side of a tile that is read one way and written the other.
 const SQUARE: usize = 64;
 /// A shorter run is not worth a visit to memory, and so is moved in such tiles.
@@ -40,14 +42,18 @@ pub fn lower(step: &Map, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     }
     let (mut rows, mut columns) = step.rows_and_columns(SQUARE, SHORT_RUN_BYTES);
     let (only_moves, turns_tiles) = (step.code.len() == 1, !rows.is_empty());
-    let tile = if only_moves || turns_tiles { COPY_TILE } else { REGISTER_TILE };
+    let widest = step.code.iter().map(|line| line.dtype.size()).max().unwrap_or(1);
+    let mut constants = Vec::new();
+    let code: Vec<_> =
+        step.code.iter().map(|line| prepare(line, step, tuning, &mut constants)).collect();
+    let tile = if only_moves || turns_tiles { COPY_TILE } else { REGISTER_BYTES / widest };
     let width = if turns_tiles { SQUARE.max(tile / rows.count()) } else { tile };
     if (!only_moves || columns.len() > 1) && !turns_tiles && columns.inner().len >= 8 {
         // Operands broadcast by whole rows, which then need no table of offsets.
         (rows, columns) = (columns.outer(), Axes::from_iter([columns.inner()]));
     }
     let width = width.min(columns.count());
-    let task = if turns_tiles || only_moves { TASK } else { TASK / 4 };
+    let task = if turns_tiles || only_moves { TASK } else { TASK / widest.min(4) };
     let row_cut = match turns_tiles {
         true => Cut::every(rows.count(), 4 * tile / width),
         false => Cut::every(rows.count(), task / columns.count()),
@@ -59,7 +65,6 @@ pub fn lower(step: &Map, tuning: Tuning, lowering: &mut Lowering<Launch>) {
         flat_stride: Some(columns.inner().strides[index])
             .filter(|stride| step.axes.len() <= 1 && matches!(stride, 0 | 1)),
     };
-    let widest = step.code.iter().map(|line| line.dtype.size()).max().unwrap_or(1);
     let in_place = step.inputs.iter().any(|input| input.buffer == step.output.buffer);
     let kernel = MapKernel {
         inputs: step
@@ -71,7 +76,8 @@ pub fn lower(step: &Map, tuning: Tuning, lowering: &mut Lowering<Launch>) {
         output: operand(Map::OUTPUT, step.output),
         in_place,
         bypasses: !in_place && tuning.bypasses(step.axes.count(), step.output.dtype),
-        code: step.code.iter().map(|line| prepare(line, step, tuning)).collect(),
+        code,
+        constants,
         tuning,
         cuts: [row_cut, Cut::every(columns.count(), (task / row_cut.step).next_multiple_of(width))],
         tile: [(tile / width).min(rows.count()), width],
@@ -85,20 +91,38 @@ pub fn lower(step: &Map, tuning: Tuning, lowering: &mut Lowering<Launch>) {
 enum Action {
     Load(usize),
     Fill(u128),
+    /// Its register has been filled for the whole task.
+    Constant,
     Cast(usize, DType),
     Apply(Leaf, [u8; 3]),
-    Require { condition: usize, value: usize, refusal: usize },
+    Require {
+        condition: usize,
+        value: usize,
+        refusal: usize,
+    },
 }
 
-fn prepare(line: &Instruction, step: &Map, tuning: Tuning) -> (Action, DType, usize) {
+/// An operand that is a constant is added to `constants`, and has a register of its own after the usual ones.
+fn prepare(
+    line: &Instruction,
+    step: &Map,
+    tuning: Tuning,
+    constants: &mut Vec<(u128, DType)>,
+) -> (Action, DType, usize) {
     let dtype_of = |operand: u8| step.code[operand as usize].dtype;
     let action = match line.operation {
         Operation::Load(input) => Action::Load(input),
-        Operation::Constant(value) => with_element!(line.dtype, T => {
+        Operation::Constant(value) => {
             let mut bytes = [0; 16];
-            bytes[..size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&T::from_scalar(value)));
+            with_element!(line.dtype, T => {
+                bytes[..size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&T::from_scalar(value)));
+            });
+            if step.code.len() > 1 {
+                constants.push((u128::from_ne_bytes(bytes), line.dtype));
+                return (Action::Constant, line.dtype, MAP_REGISTERS + constants.len() - 1);
+            }
             Action::Fill(u128::from_ne_bytes(bytes))
-        }),
+        }
         Operation::Cast(from) => Action::Cast(from.into(), dtype_of(from)),
         Operation::Apply(function, operands) => {
             Action::Apply(leaves::choose(function, dtype_of(operands[2]), tuning.simd), operands)
@@ -151,6 +175,7 @@ struct MapKernel {
     bypasses: bool,
     /// With each value's dtype and register.
     code: Vec<(Action, DType, usize)>,
+    constants: Vec<(u128, DType)>,
     tuning: Tuning,
     cuts: [Cut; 2],
     tile: [usize; 2],
@@ -165,6 +190,15 @@ impl Kernel for MapKernel {
     unsafe fn run(&self, task: usize, frame: &Frame, scratch: &mut Scratch) {
         let [all_rows, all_columns] = pieces_of(self.cuts, task);
         let bypass = Bypass::new(self.tuning.simd, self.bypasses);
+        let registers = self.registers(&mut scratch.tiles[0]);
+        for (register, (element, dtype)) in (MAP_REGISTERS..).zip(&self.constants) {
+            let (home, element) =
+                (registers.wrapping_add(register * self.register_bytes), &raw const *element);
+            // SAFETY: a register holds a tile.
+            unsafe {
+                splat(self.tuning.simd, home, element.cast(), *dtype, self.tile[0] * self.tile[1])
+            };
+        }
         for columns in chunks(all_columns, self.tile[1]) {
             for rows in chunks(all_rows.clone(), self.tile[0]) {
                 // SAFETY: only this task has this tile.
@@ -175,6 +209,10 @@ impl Kernel for MapKernel {
 }
 
 impl MapKernel {
+    fn registers(&self, room: &mut scratch::Tile) -> *mut u8 {
+        room.get((MAP_REGISTERS + self.constants.len()) * self.register_bytes)
+    }
+
     unsafe fn run_tile(&self, tile: &Tile, bypass: &Bypass, frame: &Frame, scratch: &mut Scratch) {
         let Scratch { tiles, tables, spare } = scratch;
         let [output_tables, input_tables, ..] = tables.as_chunks_mut::<2>().0 else {
@@ -185,7 +223,7 @@ impl MapKernel {
         let (height, width) = (tile[0].len(), tile[1].len());
         let count = height * width;
         let dense = |base, dtype| Grid::dense(base, dtype, height, width, width);
-        let registers = tiles[0].get(MAP_REGISTERS * self.register_bytes);
+        let registers = self.registers(&mut tiles[0]);
         let straight = match self.output.flat(frame, tile) {
             _ if self.in_place || self.bypasses => None,
             Some((start, _)) => Some(start),
@@ -247,6 +285,7 @@ impl MapKernel {
                     Action::Fill(element) => {
                         splat(simd, home, (&raw const *element).cast(), dtype, count)
                     }
+                    Action::Constant => {}
                     Action::Cast(from, own) => {
                         cast(simd, (home, dtype), (value(*from), *own), count, 0)
                     }

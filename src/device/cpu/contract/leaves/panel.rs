@@ -1,8 +1,8 @@
 //! The kernel of a blocked matrix product.
 
 use super::super::super::bypass;
+use super::super::super::floats::Real;
 use super::super::super::prefetch::prefetch;
-use super::super::super::real::Real;
 use super::super::super::simd::{CACHE_LINE, Simd, multiversion, opaque};
 use super::super::vector::{Item, Vector};
 

@@ -2,8 +2,8 @@
 
 use std::f64::consts::LOG2_E;
 
-use super::super::super::floats::Floats;
-use super::super::super::real::{INVERSE_FACTORIALS, LN_2, Real};
+use super::super::super::elementary::{INVERSE_FACTORIALS, LN_2};
+use super::super::super::floats::{Floats, Real};
 
 /// Results are scaled up by so many bits, which keeps those normal that would be subnormal.
 const SCALE_BITS: u32 = 63;

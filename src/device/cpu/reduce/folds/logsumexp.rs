@@ -6,8 +6,8 @@
 use std::marker::PhantomData;
 
 use super::super::super::Simd;
+use super::super::super::elementary::log1p;
 use super::super::super::floats::Floats;
-use super::super::super::real::log1p;
 use super::super::fold::{Fold, HandLoop};
 use super::super::group::Group;
 use super::exp::{EXP_UNIT, scaled_exp};
@@ -67,7 +67,7 @@ impl<T: Ordered + Floats> Fold for LogSumExp<T> {
 
     #[inline(always)]
     fn finish(self, (peak, ties, rest): Self::State) -> f64 {
-        pick(peak.is_nan(), f64::NAN, wide(peak) + log1p::<f64>((ties - 1.0) + rest))
+        pick(peak.is_nan(), f64::NAN, wide(peak) + log1p::<f64, _>((ties - 1.0) + rest))
     }
 }
 

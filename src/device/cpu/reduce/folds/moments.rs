@@ -1,7 +1,7 @@
 //! Variances from a sum and a sum of squares, where those are exact or have bits to spare. Unlike Chan's
 //! update, they divide only at the end.
 
-use super::super::super::real::ROUNDER;
+use super::super::super::elementary::ROUNDER;
 use super::super::fold::Fold;
 use super::super::group::Group;
 use super::exact::byte_sum;

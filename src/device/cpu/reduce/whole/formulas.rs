@@ -2,8 +2,8 @@
 //! the same names do, but need no state that can be merged.
 
 use super::super::super::bundle::{Bundle, each, sum_of};
+use super::super::super::elementary::log1p;
 use super::super::super::floats::Floats;
-use super::super::super::real::log1p;
 use super::super::folds::{EXP_UNIT, LEAST_SCALE, LOW_BITS, Scaled, Shares, Tally, Total, two_to};
 use super::walk::Terms;
 use crate::program::{Fold, Method};
@@ -272,11 +272,8 @@ impl Formula for LogSumExp {
         for block in terms.blocks(worst::<V, true>()) {
             shares.add(block);
         }
-        let mut excess =
-            (shares.ties - V::splat(1.0)).widen() + shares.rest * Floats::splat(EXP_UNIT);
-        for sum in excess.numbers() {
-            *sum = log1p::<V::Number>(*sum);
-        }
-        peak.widen().where_nan().pick(Floats::splat(f64::NAN), peak.widen() + excess)
+        let excess = (shares.ties - V::splat(1.0)).widen() + shares.rest * Floats::splat(EXP_UNIT);
+        let total = peak.widen() + log1p::<f64, _>(excess);
+        peak.widen().where_nan().pick(Floats::splat(f64::NAN), total)
     }
 }

@@ -1,9 +1,9 @@
 //! The loop over a tile, which gives a formula the terms of a bundle of results at a time.
 
 use super::super::super::bundle::{BLOCK, Bundle, four_rows, prefetch_block};
+use super::super::super::elementary::ROUNDER;
 use super::super::super::floats::Floats;
 use super::super::super::prefetch::{prefetch, prefetch_span};
-use super::super::super::real::ROUNDER;
 use super::super::super::simd::CACHE_LINE;
 use super::formulas::Formula;
 use crate::tensor::{DType, Element};

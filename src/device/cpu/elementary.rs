@@ -1,0 +1,208 @@
+//! Elementary functions in lanes of `float64`, with no branches.
+//!
+//! Each reduces its argument to a short interval and sums a Taylor series. `T` is the type that the result
+//! will be rounded to. For `float32` the series is shorter.
+
+use std::f64::consts::{self, FRAC_2_PI, LOG2_E, SQRT_2};
+
+use super::floats::{Floats, Real};
+
+pub trait Doubles: Floats<Number = f64> {}
+impl<W: Floats<Number = f64>> Doubles for W {}
+
+/// Adding this leaves the nearest integer in the low bits.
+pub const ROUNDER: f64 = (3u64 << 51) as f64;
+/// The same, but what it leaves is the exponent field of two to that integer.
+const EXPONENT_ROUNDER: f64 = ROUNDER + 1023.0;
+/// The high parts have few enough bits that their products with the multiple are exact.
+pub const LN_2: [f64; 2] = [0.693_147_180_369_123_8, 1.908_214_929_270_587_7e-10];
+const HALF_PI: [f64; 3] =
+    [1.570_796_326_734_125_6, 6.077_100_506_303_966e-11, 2.022_266_248_795_950_6e-21];
+
+pub const INVERSE_FACTORIALS: [f64; 20] = {
+    let (mut table, mut factorial, mut i) = ([1.0; 20], 1.0, 1);
+    while i < 20 {
+        factorial *= i as f64;
+        table[i] = 1.0 / factorial;
+        i += 1;
+    }
+    table
+};
+
+#[inline(always)]
+fn abs<W: Doubles>(x: W) -> W {
+    x.without(W::splat(-0.0))
+}
+
+/// Where a bit is set of the integer that [`ROUNDER`] has left in `rounded`.
+#[inline(always)]
+fn has_bit<W: Doubles>(rounded: W, bit: u32) -> W {
+    rounded.raise_exponent().and(W::splat(f64::from_bits(1 << (52 + bit)))).exceeds(W::splat(0.0))
+}
+
+/// The polynomial in `x` with an even number of `terms`. Its even and odd halves are summed apart,
+/// which halves the latency.
+#[inline(always)]
+fn series<W: Doubles>(x: W, terms: usize, coefficient: impl Fn(usize) -> f64) -> W {
+    let (square, mut at) = (x * x, terms - 2);
+    let (mut even, mut odd) = (W::splat(coefficient(at)), W::splat(coefficient(at + 1)));
+    while at > 0 {
+        at -= 2;
+        even = even.times_plus(square, W::splat(coefficient(at)));
+        odd = odd.times_plus(square, W::splat(coefficient(at + 1)));
+    }
+    odd.times_plus(x, even)
+}
+
+/// `k + EXPONENT_ROUNDER` and `m`, such that `e^x = 2^k * (1 + m)`.
+#[inline(always)]
+fn split_exp<T: Real, W: Doubles>(x: W) -> (W, W) {
+    let rounded = x.times_plus(W::splat(LOG2_E), W::splat(EXPONENT_ROUNDER));
+    let k = rounded - W::splat(EXPONENT_ROUNDER);
+    let r = match T::IS_NARROW {
+        true => k.times_plus(W::splat(-consts::LN_2), x),
+        false => k.times_plus(W::splat(-LN_2[1]), k.times_plus(W::splat(-LN_2[0]), x)),
+    };
+    let tail = series(r, if T::IS_NARROW { 6 } else { 12 }, |i| INVERSE_FACTORIALS[i + 2]);
+    (rounded, (r * r).times_plus(tail, r))
+}
+
+#[inline(always)]
+pub fn exp<T: Real, W: Doubles>(x: W) -> W {
+    let limit = if T::IS_NARROW { 200.0 } else { 760.0 };
+    let (rounded, m) = split_exp::<T, W>(W::splat(limit).min(W::splat(-limit).max(x)));
+    if T::IS_NARROW {
+        return m.times_plus(rounded.raise_exponent(), rounded.raise_exponent());
+    }
+    // In two steps, to reach the subnormals and infinity.
+    let rounder = W::splat(EXPONENT_ROUNDER);
+    let half = (rounded - rounder).times_plus(W::splat(0.5), rounder);
+    let rest = rounded - (half - rounder);
+    m.times_plus(half.raise_exponent(), half.raise_exponent()) * rest.raise_exponent()
+}
+
+#[inline(always)]
+pub fn tanh<T: Real, W: Doubles>(x: W) -> W {
+    let size = W::splat(20.0).min(abs(x));
+    let (rounded, m) = split_exp::<T, W>(size + size);
+    let power = rounded.raise_exponent();
+    let growth = power.times_plus(m, power - W::splat(1.0));
+    (growth / (growth + W::splat(2.0))).or(x.and(W::splat(-0.0)))
+}
+
+#[inline(always)]
+pub fn sigmoid<T: Real, W: Doubles>(x: W) -> W {
+    let (small, one) = (exp::<T, W>(x.or(W::splat(-0.0))), W::splat(1.0));
+    W::splat(0.0).exceeds(x).pick(small, one) / (one + small)
+}
+
+/// `k` and `f`, such that a positive normal `x` is `2^k * (1 + f)`, and `1 + f` is as near 1 as can be.
+#[inline(always)]
+fn split_log<W: Doubles>(x: W) -> (W, W) {
+    let one = W::splat(1.0);
+    let mantissa = x.without(W::splat(f64::NEG_INFINITY)).or(one);
+    let is_high = mantissa.exceeds(W::splat(SQRT_2));
+    let k = x.lower_exponent().or(W::splat(ROUNDER)) - W::splat(EXPONENT_ROUNDER);
+    (k + one.and(is_high), is_high.pick(mantissa * W::splat(0.5), mantissa) - one)
+}
+
+/// `ln(1 + f) = 2 atanh(s)` with `s = f / (2 + f)`. This is that over `s`, less 2, from `s` squared.
+#[inline(always)]
+fn log_tail<W: Doubles>(square: W, terms: usize) -> W {
+    square * series(square, terms, |i| 2.0 / (2 * i + 3) as f64)
+}
+
+/// `finite` where `x` has a finite logarithm.
+#[inline(always)]
+fn log_or_limit<W: Doubles>(x: W, finite: W) -> W {
+    let (zero, infinity) = (W::splat(0.0), W::splat(f64::INFINITY));
+    let not_positive = x.equals(zero).pick(W::splat(f64::NEG_INFINITY), W::splat(f64::NAN));
+    x.exceeds(zero).pick(x.equals(infinity).pick(infinity, finite), not_positive)
+}
+
+/// Of a `float32`, to 29 bits with four `terms`, and five more for each further one.
+#[inline(always)]
+fn short_log<W: Doubles>(x: W, terms: usize) -> W {
+    let (k, f) = split_log(x);
+    let s = f / (W::splat(2.0) + f);
+    let fraction = s * (log_tail(s * s, terms) + W::splat(2.0));
+    log_or_limit(x, k.times_plus(W::splat(consts::LN_2), fraction))
+}
+
+#[inline(always)]
+pub fn log<T: Real, W: Doubles>(x: W) -> W {
+    if T::IS_NARROW {
+        return short_log(x, 4);
+    }
+    let is_subnormal = W::splat(f64::MIN_POSITIVE).exceeds(x);
+    let (k, f) = split_log(is_subnormal.pick(x * W::splat((1u64 << 54) as f64), x));
+    let k = k - W::splat(54.0).and(is_subnormal);
+    let (s, half_square) = (f / (W::splat(2.0) + f), W::splat(0.5) * f * f);
+    let small = s.times_plus(half_square + log_tail(s * s, 10), k * W::splat(LN_2[1]));
+    log_or_limit(x, k.times_plus(W::splat(LN_2[0]), f - (half_square - small)))
+}
+
+#[inline(always)]
+pub fn log1p<T: Real, W: Doubles>(x: W) -> W {
+    let one = W::splat(1.0);
+    let (sum, log) = (one + x, log::<T, W>(one + x));
+    if T::IS_NARROW {
+        // Adding 1 keeps 24 bits of anything larger.
+        return W::splat(1.0 / (1u64 << 29) as f64).exceeds(abs(x)).pick(x, log);
+    }
+    // What rounding took from the sum, to first order.
+    let lost = (x - (sum - one)) / sum;
+    sum.equals(one).pick(x, log + lost.without(lost.where_nan()))
+}
+
+#[inline(always)]
+pub fn log_add_exp<W: Doubles>(a: W, b: W) -> W {
+    let gap = (a - b).or(W::splat(-0.0)).without(a.equals(b));
+    a.max(b) + log1p::<f64, W>(exp::<f64, W>(gap))
+}
+
+/// Of `float32` operands, for which `float64` has digits to spare. Some rare cases that have a value give NaN.
+#[inline(always)]
+pub fn narrow_power<W: Doubles>(base: W, exponent: W) -> W {
+    let size = exp::<f32, W>(exponent * short_log(abs(base), 6));
+    // Any larger `float32` is even.
+    let bounded = abs(exponent).min(W::splat(f64::from(1 << 24)));
+    let rounded = bounded + W::splat(ROUNDER);
+    let is_whole = (rounded - W::splat(ROUNDER)).equals(bounded);
+    let sign = base.and(W::splat(-0.0)).and(has_bit(rounded, 0).and(is_whole));
+    W::splat(0.0).exceeds(base).without(is_whole).pick(W::splat(f64::NAN), size.or(sign))
+}
+
+/// The sine of `x` plus so many right angles. NaN if `x` is too large to reduce exactly.
+#[inline(always)]
+pub fn sine<T: Real, W: Doubles>(x: W, right_angles: f64) -> W {
+    let (zero, one) = (W::splat(0.0), W::splat(1.0));
+    let rounded = x.times_plus(W::splat(FRAC_2_PI), W::splat(ROUNDER));
+    let (back, quadrant) = (W::splat(ROUNDER) - rounded, rounded + W::splat(right_angles));
+    let (coarse, next) = (back.times_plus(W::splat(HALF_PI[0]), x), back * W::splat(HALF_PI[1]));
+    let (r, terms) = (coarse + next, if T::IS_NARROW { 4 } else { 8 });
+    let (r, low) = if T::IS_NARROW {
+        (back.times_plus(W::splat(HALF_PI[2]), r), zero)
+    } else {
+        let low = back.times_plus(W::splat(HALF_PI[2]), (coarse - r) + next);
+        (r + low, low - ((r + low) - r))
+    };
+    let z = r * r;
+    let alternating =
+        |i: usize, first: usize| [1.0, -1.0][i % 2] * INVERSE_FACTORIALS[2 * i + first];
+    let sin_tail = series(z, terms, |i| -alternating(i, 3));
+    let cos_tail = series(z, terms, |i| alternating(i, 4));
+    let (sin, cos) = match T::IS_NARROW {
+        true => (
+            (r * z).times_plus(sin_tail, r),
+            z.times_plus(z.times_plus(cos_tail, W::splat(-0.5)), one),
+        ),
+        false => (
+            r + (r * z).times_plus(sin_tail, low),
+            one + z.times_plus(W::splat(-0.5), (z * z).times_plus(cos_tail, zero - r * low)),
+        ),
+    };
+    let value = has_bit(quadrant, 0).pick(cos, x.equals(zero).pick(x, sin));
+    let signed = has_bit(quadrant, 1).pick(zero - value, value);
+    W::splat(1e6).exceeds(abs(x)).pick(signed, W::splat(f64::NAN))
+}
