@@ -8,7 +8,7 @@ import pytest
 from numpy import inf, nan
 
 from harness.backend import Backend
-from harness.devices import ON_EACH_DEVICE, ON_THE_CPU
+from harness.devices import ON_EACH_DEVICE, ON_EACH_WIDTH, ON_THE_CPU
 from harness.files import NPY, load, npy
 from harness.graphs import call, check_calls, check_judged, send
 from harness.replies import assert_computed, assert_problem, result_of
@@ -67,6 +67,33 @@ def long_cases(size):
 
 def test_long_axes_in_every_layout(backend):
     check_judged(backend, long_cases(2503 if backend.emulated else 40_003))
+
+
+@functools.cache
+def contiguous_rows():
+    rng, calls = seeded("rows"), []
+    shapes = [[37, 3], [150, 9], [133, 517], [3, 2, 1103], [130, 4101]]
+    dtypes = ["bool", "int8", "uint32", "int64", "float16", "float32", "float64"]
+    for shape, dtype in itertools.product(shapes, dtypes):
+        x = tensor(rng, shape, dtype)
+        options = pick(rng, [{}, {"exclusive": True}, {"dtype": "float64"}])
+        calls.append(call("cumsum", x, axis=-1, **options))
+        if x.dtype.kind in "iu":
+            calls.append(call("cumprod", x | 1, axis=-1, dtype=pick(rng, ["int16", "uint64"])))
+    return [(each, expect_node(each)) for each in calls]
+
+
+@ON_EACH_WIDTH
+def test_sums_and_products_along_contiguous_rows(backend):
+    check_judged(backend, contiguous_rows())
+
+
+@ON_EACH_WIDTH
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_running_sum_keeps_what_a_large_term_hid(backend, dtype):
+    x = np.tile(np.array([2.0**80, 1, -(2.0**80)], dtype), (21, 3))
+    result = cumulative(backend, op="sum", input=x, axis=1)
+    assert_identical(result[:, 2::3], np.tile(np.array([1, 2, 3], dtype), (21, 1)))
 
 
 @ON_EACH_DEVICE

@@ -11,6 +11,7 @@ mod lanes;
 mod parts;
 mod phases;
 pub mod prefix;
+mod running;
 mod runs;
 mod states;
 mod totals;

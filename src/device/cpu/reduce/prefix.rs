@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use super::super::cast::same_bits;
 use super::super::cut::{Cut, chunks};
 use super::super::grid::{Grid, Line};
 use super::super::scratch::Scratch;
@@ -13,10 +14,11 @@ use super::super::{Frame, Kernel, Launch, Tuning};
 use super::block::{Block, Rows};
 use super::folds::{self, Needs};
 use super::lanes::{LANES, LaneFold, STATES_BYTES, States};
+use super::running::RowScan;
 use super::states::Planes;
 use crate::device::schedule::Lowering;
 use crate::program::{BufferId, Place, Prefix};
-use crate::tensor::{Axes, Axis};
+use crate::tensor::{Axes, Axis, DType};
 
 /// With this many, the axis is not cut.
 const ENOUGH_LANES: usize = 128;
@@ -26,18 +28,24 @@ static NO_PHASES: [u16; LANES] = [0; LANES];
 pub fn lower(step: &Prefix, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     let fold: Arc<dyn LaneFold> = folds::choose(&step.method, Needs::STATES, tuning.simd).into();
     let (kept, places) = (step.kept.in_order_of(0), [step.input, step.output]);
+    let rows = RowScan::new(&step.method, tuning.simd).filter(|_| step.along.strides == [1, 1]);
     let pass = |lanes: Axes<2>, skipped: usize, len: usize, duty| {
         let moved = |side: usize| Place {
             offset: places[side].offset + skipped as isize * step.along.strides[side],
             ..places[side]
         };
         // Lanes that lie apart are transposed, which goes best in tiles that are nearly square.
-        let most = if lanes.inner().strides[0] == 1 { LANES / 2 } else { 64 };
-        let tiles = Cut::evenly(lanes.count(), most, 16);
+        let (most, unit) = match rows {
+            Some(scan) => ((STAGE_ITEMS / len).clamp(scan.rows, LANES / 2), scan.rows),
+            None if lanes.inner().strides[0] == 1 => (LANES / 2, 16),
+            None => (64, 16),
+        };
+        let tiles = Cut::evenly(lanes.count(), most, unit);
         let tasks = Cut::every(tiles.count(), (1 << 15) / (tiles.step * len));
         let (along, lanes) = (Axis { len, ..step.along }, [lanes.of(0), lanes.of(1)]);
         let kernel = Pass {
             fold: fold.clone(),
+            rows,
             tuning,
             places: [moved(0), moved(1)],
             lanes,
@@ -97,6 +105,8 @@ enum Duty {
 
 struct Pass {
     fold: Arc<dyn LaneFold>,
+    /// If each lane is contiguous, and can be scanned as it lies.
+    rows: Option<RowScan>,
     tuning: Tuning,
     /// The input, then the output.
     places: [Place; 2],
@@ -115,9 +125,8 @@ impl Kernel for Pass {
     unsafe fn run(&self, task: usize, frame: &Frame, scratch: &mut Scratch) {
         let Scratch { tiles, tables: [input_table, output_table, ..], spare } = scratch;
         let (fold, mut transfer) = (&*self.fold, Transfer { simd: self.tuning.simd, spare });
-        let (item, result) = (fold.item(), fold.output());
         let states = States(tiles[0].get(STATES_BYTES));
-        let [items, results] = [1, 2].map(|tile| tiles[tile].get(STAGE_ITEMS * 16));
+        let stages = [1, 2].map(|tile| tiles[tile].get(STAGE_ITEMS * 16));
         for lanes in self.tasks.piece(task).map(|tile| self.tiles.piece(tile)) {
             let (first, width) = (lanes.start, lanes.len());
             let columns = [
@@ -141,30 +150,16 @@ impl Kernel for Pass {
                             .slice(slab.clone()),
                         columns: columns[side],
                     });
-                    let (rows, pitch) = (slab.len(), (width * item.size()) as isize);
-                    transfer.copy(Grid::dense(items, item, rows, width, width), source, 0);
-                    let items = Rows { base: items, pitch, ahead: None };
-                    let block = Block {
-                        is_spread: false,
-                        is_paced: false,
-                        items,
-                        mask: None,
-                        rows,
-                        width,
-                        picked: &[],
-                        position: 0,
-                        spacing: 1,
-                        phases: &NO_PHASES,
-                    };
-                    if let Duty::Fold(_) = self.duty {
-                        fold.absorb(states, 0, &block);
-                        continue;
+                    match self.rows {
+                        Some(scan) => self.along_rows(
+                            scan,
+                            states,
+                            [source, target].map(Grid::transposed),
+                            stages,
+                            &mut transfer,
+                        ),
+                        None => self.down_columns(states, [source, target], stages, &mut transfer),
                     }
-                    for row in 0..rows {
-                        fold.absorb(states, 0, &block.row(row));
-                        fold.finish(states, width, results.add(row * width * result.size()));
-                    }
-                    transfer.copy(target, Grid::dense(results, result, rows, width, width), 0);
                 }
                 if let Duty::Fold(seeds) = self.duty {
                     let (planes, cells) = seeds.at(frame, first, width);
@@ -172,6 +167,83 @@ impl Kernel for Pass {
                 }
             }
         }
+    }
+}
+
+/// Each takes a slab of the input and of the output, and a stage for each that holds it in any dtype.
+impl Pass {
+    unsafe fn down_columns(
+        &self,
+        states: States,
+        [source, target]: [Grid; 2],
+        stages: [*mut u8; 2],
+        transfer: &mut Transfer,
+    ) {
+        let (fold, rows, width) = (&*self.fold, source.rows.len, source.columns.len);
+        let [items, results] = [(0, fold.item()), (1, fold.output())]
+            .map(|(side, dtype)| Grid::dense(stages[side], dtype, rows, width, width));
+        let block = block_of(items);
+        // SAFETY: as the caller promises.
+        unsafe {
+            transfer.copy(items, source, 0);
+            if let Duty::Fold(_) = self.duty {
+                return fold.absorb(states, 0, &block);
+            }
+            for row in 0..rows {
+                fold.absorb(states, 0, &block.row(row));
+                fold.finish(states, width, results.at(row, 0));
+            }
+            transfer.copy(target, results, 0);
+        }
+    }
+
+    unsafe fn along_rows(
+        &self,
+        scan: RowScan,
+        states: States,
+        [source, target]: [Grid; 2],
+        stages: [*mut u8; 2],
+        transfer: &mut Transfer,
+    ) {
+        let (rows, len) = (source.rows.len, source.columns.len);
+        let stage = |own: Grid, side: usize, dtype: DType| {
+            let can_stay = same_bits(own.dtype, dtype) && own.rows.is_strided();
+            (!can_stay).then(|| Grid::dense(stages[side], dtype, rows, len, len))
+        };
+        let is_fold = matches!(self.duty, Duty::Fold(_));
+        let items = stage(source, 0, if is_fold { self.fold.item() } else { scan.dtype });
+        // SAFETY: as the caller promises.
+        unsafe {
+            items.inspect(|&items| transfer.copy(items, source, 0));
+            let items = block_of(items.unwrap_or(source));
+            if is_fold {
+                return self.fold.absorb_along(states, 0, &items);
+            }
+            let results = stage(target, 1, scan.dtype);
+            (scan.leaf)(
+                states,
+                items.items,
+                block_of(results.unwrap_or(target)).items,
+                [rows, len],
+            );
+            results.inspect(|&results| transfer.copy(target, results, 0));
+        }
+    }
+}
+
+/// The grid's rows are contiguous, and a pitch apart.
+fn block_of(grid: Grid) -> Block<'static> {
+    Block {
+        is_spread: false,
+        is_paced: false,
+        items: Rows { base: grid.at(0, 0), pitch: grid.bytes(grid.rows.stride), ahead: None },
+        mask: None,
+        rows: grid.rows.len,
+        width: grid.columns.len,
+        picked: &[],
+        position: 0,
+        spacing: 1,
+        phases: &NO_PHASES,
     }
 }
 

@@ -5,15 +5,16 @@ use std::marker::PhantomData;
 use half::{bf16, f16};
 
 use super::super::super::Simd;
+use super::super::super::floats::Floats;
 use super::super::fold::{Fold, HandLoop};
 use super::super::group::Group;
 use super::super::widening;
-use super::{pick, wide};
+use super::wide;
 use crate::tensor::Element;
 
 /// Adds two sums, each with what rounding took from it, and keeps exactly what it takes now.
 #[inline(always)]
-pub fn add_compensated((a, a_lost): (f64, f64), (b, b_lost): (f64, f64)) -> (f64, f64) {
+pub fn add_compensated<W: Floats>((a, a_lost): (W, W), (b, b_lost): (W, W)) -> (W, W) {
     let total = a + b;
     let taken = total - a;
     (total, (a_lost + b_lost) + ((a - (total - taken)) + (b - taken)))
@@ -21,8 +22,8 @@ pub fn add_compensated((a, a_lost): (f64, f64), (b, b_lost): (f64, f64)) -> (f64
 
 /// An infinite sum leaves NaN in `lost`, which must not reach the result.
 #[inline(always)]
-pub fn settle(sum: f64, lost: f64) -> f64 {
-    pick(lost.is_nan(), sum, sum + lost)
+pub fn settle<W: Floats>(sum: W, lost: W) -> W {
+    lost.where_nan().pick(sum, sum + lost)
 }
 
 #[derive(Clone, Copy)]
