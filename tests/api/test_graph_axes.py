@@ -6,7 +6,7 @@ import itertools
 import numpy as np
 from numpy import inf, nan
 
-from harness.devices import ON_EACH_DEVICE
+from harness.devices import ON_EACH_DEVICE, ON_EACH_WIDTH
 from harness.graphs import assert_outputs, call, check_calls, check_judged, node, run_graph
 from harness.tensors import DTYPES, FLOATS, INTEGERS
 from oracle.nodes import expect_node
@@ -121,6 +121,23 @@ def long_selections(length):
     calls.append(call("topk", tensor(rng, [length // 3, 3], "int64"), k=70, axis=0))
     calls.append(call("topk", tensor(rng, [length // 30, 10], "float64"), k=2))
     return [(each, expect_node(each)) for each in calls]
+
+
+@functools.cache
+def medium_selections():
+    rng, calls = seeded("medium topk"), []
+    layouts = [([300, 40], 1), ([40, 300], 0), ([19, 700], 1), ([4200, 19], 0), ([3, 8200, 7], 1)]
+    for (shape, axis), k in itertools.product(layouts, [1, 3, 8, 9, 17, 40]):
+        dtype = pick(rng, INTEGERS + FLOATS)
+        x = tensor(rng, shape, dtype, pick(rng, ["spread", "ties", "special", "nan"]))
+        x = pick(rng, [x, x, np.sort(x, axis)])
+        calls.append(call("topk", x, axis=axis, k=k, largest=pick(rng, [True, False])))
+    return [(each, expect_node(each)) for each in calls]
+
+
+@ON_EACH_WIDTH
+def test_topk_of_many_rows_along_memory_and_across_it(backend):
+    check_judged(backend, medium_selections())
 
 
 def test_topk_across_blocks_and_threads(backend):

@@ -217,7 +217,7 @@ fn sort_row(row: &mut [Entry], coordinates: &Coordinates, cancel: &Cancel) -> Re
     if row.is_sorted_by(|a, b| a[0] < b[0]) {
         return Ok(());
     }
-    sort::in_stages(row, cancel)?;
+    sort::in_stages(row, |&[key, index]| u128::from(key) << 64 | u128::from(index), cancel)?;
     let index = |entry: &Entry| coordinates.of((entry[1] & !HIDDEN) as usize);
     // Positions that have wrapped can be equal for different places.
     for tied in row.chunk_by(|a, b| a[0] == b[0]).filter(|tied| tied.len() > 1) {
