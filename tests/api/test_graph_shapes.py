@@ -35,6 +35,12 @@ def test_every_cast(backend):
         call("astype", np.array([0, 1j, 1], "complex64"), dtype="bool"),
         call("astype", np.array([2.0**63, 2.0**64 - 2048]), dtype="uint64"),
         call("astype", np.array([-(2.0**63), 2.0**63 - 1024]), dtype="int64"),
+        # Either side of what 32 bits hold, among values that are well within them.
+        *(
+            call("astype", np.array([-0.9, 7.5, 2.0**31 - 128, large] * 9, source), dtype="uint32")
+            for source in ("float32", "float64")
+            for large in (2.0**31, 2.0**32 - 256)
+        ),
         # By way of a float between the two dtypes, each of these would round the wrong way.
         call("astype", np.array([1 + 2**-11 + 2**-40]), dtype="float16"),
         call("astype", ints(2**60 + 2**36 + 1), dtype="float32"),
@@ -101,6 +107,10 @@ def test_take_and_take_along_axis(backend):
         calls.append(call("take_along_axis", x, indices, axis=axis))
     if not backend.emulated:
         table = tensor(rng, [3000, 40], "float32")
+        long_rows = table.reshape(24, 5000)
+        calls.append(call("take", table, rng.integers(-table.size, table.size, 9001)))
+        calls.append(call("take", long_rows, rng.integers(-24, 24, 9), axis=0))
+        calls.append(call("take_along_axis", long_rows, rng.integers(5000, size=(24, 4500))))
         calls += [call("take", table, rng.integers(-40, 40, 70), axis=1)]
         calls += [call("take", table, rng.integers(-3000, 3000, 5000), axis=0)]
     check_calls(backend, expect_node, calls)

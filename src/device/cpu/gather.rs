@@ -2,75 +2,151 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::cut::Cut;
+use super::cast::copy;
+use super::cut::{Cut, pieces_of};
+use super::grid::{Grid, Line};
+use super::prefetch::{prefetch, prefetch_bytes};
 use super::scratch::Scratch;
+use super::simd::CACHE_LINE;
 use super::{Frame, Kernel, Launch, Tuning};
 use crate::device::schedule::Lowering;
 use crate::program::Gather;
+use crate::tensor::{Axes, Axis};
 
 const TASK: usize = 1 << 15;
+const MOST_COLUMNS: usize = 4096;
+/// Data of more bytes along the indexed axis is not expected to stay in the core's cache.
+const SCATTERED_BYTES: usize = 256 << 10;
+/// How many lines ahead such data is asked for.
+const LINES_AHEAD: usize = 64;
 
 pub fn lower(step: &Gather, tuning: Tuning, lowering: &mut Lowering<Launch>) {
-    let kernel = Gathering { step: step.clone(), cut: Cut::every(step.axes.count(), TASK) };
+    let (outer, width) = (step.axes.outer(), step.axes.inner().len);
+    let kernel = Gathering {
+        step: step.clone(),
+        rows: [0, 1, 2].map(|side| outer.of(side)),
+        cuts: [
+            Cut::every(outer.count(), TASK / width.clamp(8, MOST_COLUMNS)),
+            Cut::evenly(width, MOST_COLUMNS, 1),
+        ],
+    };
     lowering.push(Launch::new(kernel, tuning), &step.places, None);
 }
 
 struct Gathering {
     step: Gather,
-    cut: Cut,
+    /// All but the innermost axis, for each of the step's places.
+    rows: [Axes<1>; 3],
+    cuts: [Cut; 2],
 }
 
 impl Kernel for Gathering {
     fn tasks(&self) -> usize {
-        self.cut.count()
+        self.cuts[0].count() * self.cuts[1].count()
     }
 
-    unsafe fn run(&self, task: usize, frame: &Frame, _: &mut Scratch) {
-        // SAFETY: as the caller promises. The types are only as aligned as the dtypes of their size.
+    unsafe fn run(&self, task: usize, frame: &Frame, scratch: &mut Scratch) {
+        let ([rows, columns], [a, b, c, offsets, ..]) =
+            (pieces_of(self.cuts, task), &mut scratch.tables);
+        let Gather { places, ref axes, along, refusal } = self.step;
+        let [data, indices, output] = [(0, a), (1, b), (2, c)].map(|(side, table)| Grid {
+            base: frame.address(places[side]),
+            dtype: places[side].dtype,
+            rows: Line::new(&self.rows[side], rows.clone(), table),
+            columns: Line::strided(axes.inner().len, axes.inner().strides[side])
+                .slice(columns.clone()),
+        });
+        let mut tile = Tile { data, indices, output, along, is_in_range: true };
+        // SAFETY: the views lie in their buffers. The types are only as aligned as the dtypes of their size.
         unsafe {
-            match self.step.places[0].dtype.size() {
-                1 => self.move_elements::<u8>(task, frame),
-                2 => self.move_elements::<u16>(task, frame),
-                4 => self.move_elements::<u32>(task, frame),
-                8 => self.move_elements::<[u32; 2]>(task, frame),
-                _ => self.move_elements::<[u64; 2]>(task, frame),
+            match data.dtype.size() {
+                _ if axes.inner().strides == [1, 0, 1] => tile.move_rows(),
+                1 => tile.move_elements::<u8>(offsets),
+                2 => tile.move_elements::<u16>(offsets),
+                4 => tile.move_elements::<u32>(offsets),
+                8 => tile.move_elements::<[u32; 2]>(offsets),
+                _ => tile.move_elements::<[u64; 2]>(offsets),
             }
+        }
+        if !tile.is_in_range {
+            frame.refusal.fetch_min(refusal, Relaxed);
         }
     }
 }
 
-impl Gathering {
-    unsafe fn move_elements<T: Copy>(&self, task: usize, frame: &Frame) {
-        let Gather { places, axes, along, refusal } = &self.step;
-        let [data, indices, output] = places.map(|place| frame.address(place));
-        let (data, indices, output) = (data.cast::<T>(), indices.cast::<i64>(), output.cast::<T>());
-        let offset_of = |index: i64| {
-            let index = if index < 0 { index + along.len as i64 } else { index };
-            if (index as usize) < along.len {
-                return index as isize * along.strides[0];
+/// One task's part. Its methods need the grids to lie in live memory.
+struct Tile<'a> {
+    data: Grid<'a>,
+    indices: Grid<'a>,
+    output: Grid<'a>,
+    along: Axis<1>,
+    is_in_range: bool,
+}
+
+impl Tile<'_> {
+    /// Of the element that an index names, or of the first if it is out of range.
+    #[inline(always)]
+    fn offset_of(&mut self, index: i64) -> isize {
+        let from_start = index.wrapping_add((index >> 63) & self.along.len as i64);
+        let is_in_range = (from_start as u64) < self.along.len as u64;
+        self.is_in_range &= is_in_range;
+        self.along.strides[0] * if is_in_range { from_start as isize } else { 0 }
+    }
+
+    /// Each row is contiguous, and has one index.
+    unsafe fn move_rows(&mut self) {
+        let Self { data, indices, output, .. } = *self;
+        let (height, bytes) = (output.rows.len, output.columns.len * output.dtype.size());
+        let ahead = LINES_AHEAD.div_ceil(bytes.div_ceil(CACHE_LINE));
+        // SAFETY: as the caller promises, and every index is checked.
+        unsafe {
+            let mut source =
+                |row| data.shifted(self.offset_of(*indices.at(row, 0).cast())).at(row, 0);
+            for row in 0..height {
+                if row + ahead < height {
+                    // The hardware follows a longer row by itself.
+                    prefetch_bytes(source(row + ahead), bytes.min(4 * CACHE_LINE));
+                }
+                copy(output.at(row, 0), source(row), bytes);
             }
-            frame.refusal.fetch_min(*refusal, Relaxed);
-            0
-        };
-        let (inner, mut turns) = (axes.inner(), self.cut.piece(task));
-        while !turns.is_empty() {
-            let run = turns.len().min(inner.len - turns.start % inner.len);
-            let [from, at, to] = axes.offsets(turns.start);
-            // SAFETY: the views lie in their buffers, and every index is checked.
-            unsafe {
-                if inner.strides == [1, 0, 1] {
-                    let row = data.offset(from + offset_of(*indices.offset(at)));
-                    output.offset(to).copy_from_nonoverlapping(row, run);
-                } else {
-                    for i in 0..run as isize {
-                        let [data_step, index_step, output_step] =
-                            inner.strides.map(|stride| i * stride);
-                        let chosen = offset_of(*indices.offset(at + index_step));
-                        *output.offset(to + output_step) = *data.offset(from + data_step + chosen);
-                    }
+        }
+    }
+
+    /// `offsets` is only room to work in.
+    unsafe fn move_elements<T: Copy>(&mut self, offsets: &mut Vec<isize>) {
+        let Self { data, indices, output, along, .. } = *self;
+        let (height, width, step) = (output.rows.len, output.columns.len, output.columns.stride);
+        let span = along.len * along.strides[0].unsigned_abs() * size_of::<T>();
+        offsets.resize(width, 0);
+        for row in 0..height {
+            let (from, to) = (data.at(row, 0).cast::<T>(), output.at(row, 0).cast::<T>());
+            if row == 0 || indices.rows.at(row) != indices.rows.at(row - 1) {
+                let first = indices.at(row, 0).cast::<i64>();
+                for (column, offset) in (0..).zip(offsets.iter_mut()) {
+                    // SAFETY: as the caller promises.
+                    let index = unsafe { *first.offset(column * indices.columns.stride) };
+                    *offset = self.offset_of(index) + column * data.columns.stride;
                 }
             }
-            turns.start += run;
+            // SAFETY: as the caller promises, and every index has been checked.
+            let take = |column: usize, offset| unsafe {
+                *to.offset(column as isize * step) = *from.offset(offset)
+            };
+            if span > SCATTERED_BYTES {
+                for (column, &offset) in offsets.iter().enumerate() {
+                    prefetch(
+                        from.wrapping_offset(offsets[(column + LINES_AHEAD).min(width - 1)]),
+                        0,
+                    );
+                    take(column, offset);
+                }
+                continue;
+            }
+            if span <= width * CACHE_LINE && row + 1 < height {
+                // The next row's indices will reach most of its lines, in no order.
+                prefetch_bytes(data.at(row + 1, 0), span);
+            }
+            offsets.iter().enumerate().for_each(|(column, &offset)| take(column, offset));
         }
     }
 }

@@ -77,11 +77,16 @@ pub(super) fn prefetch_far<const LINES: usize>(address: *const u8) {
 #[inline(always)]
 pub(super) fn prefetch_span<T>(address: *const T, bytes: usize, ahead: isize) {
     if ahead != 0 {
-        let mut at = 0;
-        while at < bytes {
-            prefetch(address, ahead + at as isize);
-            at += CACHE_LINE;
-        }
+        prefetch_bytes(address.wrapping_byte_offset(ahead), bytes);
+    }
+}
+
+#[inline(always)]
+pub(super) fn prefetch_bytes<T>(first: *const T, bytes: usize) {
+    let mut at = 0;
+    while at < bytes {
+        prefetch(first, at as isize);
+        at += CACHE_LINE;
     }
 }
 
