@@ -8,6 +8,7 @@ mod affinity;
 mod bundle;
 mod bypass;
 mod cast;
+mod chain;
 mod contract;
 mod cut;
 mod elementary;
@@ -24,6 +25,7 @@ mod top_k;
 mod transfer;
 mod transpose;
 
+use std::cmp::min_by_key;
 use std::hint::black_box;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -36,7 +38,7 @@ use super::{Device, Failure, Prepared, Run, seconds};
 use crate::cancel::Cancel;
 use crate::error::Result;
 use crate::memory::{Account, Buffer, is_amd};
-use crate::program::{BufferId, Place, Program, Step, sum_over};
+use crate::program::{BufferId, Chain, Place, Program, Step, sum_over};
 use crate::tensor::{ContentKey, DType, Tensor};
 use bundle::{Bundle, for_bundles};
 pub use reduce::Totals;
@@ -92,25 +94,42 @@ impl Cpu {
         cost.bytes / 8e9 + cost.flops / flops_a_second + cost.operations / (0.4e9 * width)
     }
 
-    fn lower(&self, step: &Step, lowering: &mut Lowering<Launch>) {
-        let cost = step.cost();
-        let tuning = Tuning {
+    fn schedule(&self, program: &Program, chains: &[Chain]) -> Result<Schedule<Launch>> {
+        let mut chains = chains.iter().peekable();
+        Schedule::new(program, |step, lowering| {
+            if let Some(chain) = chains.next_if(|chain| chain.ends_with(step)) {
+                return chain::lower(chain, self.tuning(chain.steps), lowering);
+            }
+            if !chains.peek().is_some_and(|chain| chain.has(step)) {
+                lower_step(step, self.tuning(std::slice::from_ref(step)), lowering);
+            }
+            Ok(())
+        })
+    }
+
+    /// For steps that one kernel will run.
+    fn tuning(&self, steps: &[Step]) -> Tuning {
+        let serial_time = sum_over(steps, &|step| self.serial_time(step));
+        Tuning {
             simd: self.simd,
-            threads: if self.serial_time(step) < WORTH_SHARING { 1 } else { self.team.threads() },
-            prefetch: cost.bytes > WORTH_PREFETCHING,
+            threads: if serial_time < WORTH_SHARING { 1 } else { self.team.threads() },
+            prefetch: sum_over(steps, &|step| step.cost().bytes) > WORTH_PREFETCHING,
             copy_bytes: self.copy_bytes,
             bypass_bytes: self.bypass_bytes,
             rewrites: 0,
-        };
-        match step {
-            Step::Map(step) => map::lower(step, tuning, lowering),
-            Step::Reduce(step) => reduce::lower(step, tuning, lowering),
-            Step::Contract(step) => contract::lower(step, tuning, lowering),
-            Step::Prefix(step) => reduce::prefix::lower(step, tuning, lowering),
-            Step::Gather(step) => gather::lower(step, tuning, lowering),
-            Step::TopK(step) => top_k::lower(step, tuning, lowering),
-            Step::Loop(_) => unreachable!("the schedule runs loops"),
         }
+    }
+}
+
+fn lower_step(step: &Step, tuning: Tuning, lowering: &mut Lowering<Launch>) {
+    match step {
+        Step::Map(step) => map::lower(step, tuning, lowering),
+        Step::Reduce(step) => reduce::lower(step, tuning, lowering),
+        Step::Contract(step) => contract::lower(step, tuning, lowering),
+        Step::Prefix(step) => reduce::prefix::lower(step, tuning, lowering),
+        Step::Gather(step) => gather::lower(step, tuning, lowering),
+        Step::TopK(step) => top_k::lower(step, tuning, lowering),
+        Step::Loop(_) => unreachable!("the schedule runs loops"),
     }
 }
 
@@ -154,10 +173,11 @@ impl Device for Cpu {
     }
 
     fn prepare(&self, program: &Program) -> Result<Box<dyn Prepared>> {
-        let schedule = Schedule::new(program, |step, lowering| {
-            self.lower(step, lowering);
-            Ok(())
-        })?;
+        let (mut schedule, chains) = (self.schedule(program, &[])?, Chain::all_in(program));
+        if !chains.is_empty() {
+            // A chain holds all of its inputs and results at once, which may take more memory than it saves.
+            schedule = min_by_key(self.schedule(program, &chains)?, schedule, |own| own.peak_bytes);
+        }
         Ok(Box::new(CpuProgram { team: self.team.clone(), schedule }))
     }
 }

@@ -21,7 +21,8 @@ def evaluate(node, values):
     if node["op"] == "scan":
         return evaluate_scan(node, values)
     operands = [values[x] if isinstance(x, str) else x for x in node["inputs"]]
-    expected = expect_node(node | {"inputs": operands})
+    mask = {"where": values[node["where"]]} if "where" in node else {}
+    expected = expect_node(node | {"inputs": operands} | mask)
     if expected is None:
         raise Unsuitable
     if is_inexact(expected[0].dtype) and not all(map(_is_exact, [*operands, expected[0].value])):

@@ -1,0 +1,102 @@
+//! Runs a [`Chain`]: each task takes one slab through all of its steps, in memory of the thread's own.
+
+use std::cell::RefCell;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use super::cut::Cut;
+use super::scratch::{Scratch, Tile};
+use super::{Frame, Kernel, Launch, Tuning, lower_step};
+use crate::device::schedule::{Lowering, Schedule};
+use crate::error::Result;
+use crate::memory::ALIGNMENT;
+use crate::program::{BufferId, Chain, Slab};
+
+pub fn lower(chain: &Chain, tuning: Tuning, lowering: &mut Lowering<Launch>) -> Result<()> {
+    let rows = Cut::every(chain.rows, chain.slab_rows);
+    let slab_of = |piece| Stages::new(chain.slab(rows.piece(piece).len()), tuning, lowering);
+    let kernel = Chained { rows, slabs: [slab_of(0)?, slab_of(rows.count() - 1)?] };
+    lowering.push(Launch::new(kernel, tuning), &chain.places(), None);
+    Ok(())
+}
+
+/// A slab's kernels, and where their buffers are.
+struct Stages {
+    schedule: Schedule<Launch>,
+    windows: Vec<(BufferId, usize)>,
+    /// Of each later buffer in the thread's memory, and then of the end.
+    offsets: Vec<usize>,
+}
+
+impl Stages {
+    fn new(
+        Slab { program, windows }: Slab,
+        whole: Tuning,
+        outer: &Lowering<Launch>,
+    ) -> Result<Self> {
+        let schedule = Schedule::new(&program, |step, lowering| {
+            let places = step.places();
+            let (written, read) = places.split_last().expect("every step writes");
+            let uses = program
+                .steps
+                .iter()
+                .flat_map(|step| step.places())
+                .filter(|own| own.buffer == written.buffer);
+            let leaves_cache = uses.count() == 1
+                && windows
+                    .get(written.buffer)
+                    .is_some_and(|&(home, _)| outer.size(home) >= whole.bypass_bytes);
+            let tuning = Tuning {
+                threads: 1,
+                prefetch: read.iter().any(|place| place.buffer < windows.len()),
+                bypass_bytes: if leaves_cache { 0 } else { usize::MAX },
+                ..whole
+            };
+            lower_step(step, tuning, lowering);
+            Ok(())
+        })?;
+        let mut offsets = vec![0];
+        for size in &schedule.sizes[windows.len()..] {
+            // The padding keeps buffers out of each other's cache sets.
+            offsets.push(
+                offsets[offsets.len() - 1] + size.next_multiple_of(ALIGNMENT) + 5 * ALIGNMENT,
+            );
+        }
+        Ok(Self { schedule, windows, offsets })
+    }
+}
+
+struct Chained {
+    rows: Cut,
+    /// A whole one, and the last.
+    slabs: [Stages; 2],
+}
+
+impl Kernel for Chained {
+    fn tasks(&self) -> usize {
+        self.rows.count()
+    }
+
+    unsafe fn run(&self, task: usize, frame: &Frame, scratch: &mut Scratch) {
+        let Stages { schedule, windows, offsets } =
+            &self.slabs[usize::from(task + 1 == self.tasks())];
+        // The kernels have all of the scratch.
+        thread_local!(static ROOM: RefCell<Tile> = RefCell::default());
+        let room = ROOM.with_borrow_mut(|room| room.get(offsets[offsets.len() - 1]));
+        let first = self.rows.piece(task).start;
+        let moved = windows
+            .iter()
+            .map(|&(home, row_bytes)| frame.addresses[home].wrapping_add(first * row_bytes));
+        let addresses =
+            moved.chain(offsets.iter().map(|&offset| room.wrapping_add(offset))).collect();
+        let slab = Frame { addresses, cancel: frame.cancel, refusal: AtomicUsize::new(usize::MAX) };
+        for launch in schedule.kernels() {
+            for task in (0..launch.tasks).take_while(|_| !frame.cancel.is_set()) {
+                // SAFETY: the frame has the slab's buffers, and no other task has these rows of those that it writes.
+                unsafe { launch.kernel.run(task, &slab, scratch) };
+            }
+        }
+        if let refusal @ ..usize::MAX = slab.refusal.into_inner() {
+            frame.refusal.fetch_min(refusal, Relaxed);
+        }
+    }
+}

@@ -1,0 +1,117 @@
+"""Large graphs that the CPU takes a slab of rows at a time give what their nodes give singly."""
+
+import functools
+
+import numpy as np
+import pytest
+
+from harness.backend import Backend
+from harness.devices import ON_EACH_WIDTH, ON_THE_CPU
+from harness.graphs import assert_outputs, call, check_judged, node, run_graph, send
+from harness.replies import assert_problem
+from harness.tensors import assert_identical
+from oracle.nodes import expect_node
+from oracle.programs import evaluate_all
+from sampling.values import seeded, tensor
+
+# Each is a little over the least that is cut, and leaves a short last slab.
+SHAPES = [(1031, 257), (33_001, 9), (67, 61, 73), (523, 523)]
+
+CENTRED = [node("peak", "max", "x", axis=-1, keepdims=True), node("a", "subtract", "x", "peak")]
+# The nodes after those, and the outputs.
+GRAPHS = {
+    "private intermediates": ([node("y", "sum", "a", axis=-1)], ["y"]),
+    "intermediates that are outputs": ([node("y", "sum", "a", axis=-1)], ["peak", "y", "a"]),
+    "one that is read again later": (
+        [
+            node("total", "sum", "a", axis=-1, keepdims=True),
+            node("running", "cumsum", "total", axis=0),
+            node("y", "add", "a", "running"),
+        ],
+        ["y"],
+    ),
+    "a mask and positions": (
+        [node("high", "less", 0, "x"), node("y", "argmin", "a", axis=1, where="high")],
+        ["y"],
+    ),
+    "rows that are joined": (
+        [node("both", "concatenate", "a", "x", "peak", axis=-1), node("y", "sum", "both", axis=-1)],
+        ["y"],
+    ),
+    "a reduction across rows": (
+        [node("least", "min", "a", axis=0), node("y", "add", "a", "least")],
+        ["y"],
+    ),
+    "a row that all read": (
+        [node("last", "slice", "a", start=-1), node("y", "add", "a", "last")],
+        ["y"],
+    ),
+    "rows in reverse": ([node("b", "slice", "a", step=-1), node("y", "add", "a", "b")], ["y"]),
+    "neighbouring rows": (
+        [
+            node("early", "slice", "a", stop=-1),
+            node("late", "slice", "a", start=1),
+            node("y", "subtract", "late", "early"),
+        ],
+        ["y"],
+    ),
+    "columns in reverse": (
+        [node("b", "slice", "a", axis=-1, step=-2), node("y", "sum", "b", axis=-1)],
+        ["y"],
+    ),
+    "a transpose": ([node("b", "transpose", "a"), node("y", "sum", "b", axis=-1)], ["y"]),
+}
+
+
+@ON_THE_CPU
+@pytest.mark.parametrize("name", GRAPHS)
+def test_integer_graphs(backend, name):
+    nodes, outputs = [*CENTRED, *GRAPHS[name][0]], GRAPHS[name][1]
+    for shape in SHAPES:
+        inputs = {"x": seeded("slabs").integers(-(2**40), 2**40, shape)}
+        values = evaluate_all(nodes, inputs)
+        assert_outputs(run_graph(backend, inputs, nodes, outputs), {n: values[n] for n in outputs})
+
+
+@functools.cache
+def softmaxes():
+    rng = seeded("large softmax")
+    layouts = [((2063, 257), -1), ((60_001, 9), -1), ((67, 61, 137), 1), ((33, 17_001), -1)]
+    calls = [
+        call(op, (rng.standard_normal(shape) * 4).astype(dtype), axis=axis)
+        for op, dtype in [("softmax", "float32"), ("log_softmax", "float16")]
+        for shape, axis in layouts
+    ]
+    return [(each, expect_node(each)) for each in calls]
+
+
+@ON_EACH_WIDTH
+def test_softmaxes(backend):
+    for judged in softmaxes():
+        check_judged(backend, [judged])
+
+
+@ON_THE_CPU
+def test_a_fault_in_one_slab_is_refused(backend):
+    x = np.ones(SHAPES[0], "int64")
+    x[517, 3] = -1
+    nodes = [node("a", "power", 2, "x"), node("y", "sum", "a", axis=1)]
+    reply = send(backend, "/graph", {"inputs": {"x": x}, "nodes": nodes, "outputs": ["y"]})
+    assert_problem(reply, 422, "negative", pointer="/nodes/0")
+
+
+def test_the_number_of_threads_changes_no_bit(shared):
+    backends = [Backend(shared("--gpu", "off", "--threads", count)) for count in (1, 3)]
+    inputs = {"x": tensor(seeded("slab threads"), SHAPES[0], "float64")}
+    nodes = [node("y", "softmax", "x")]
+    assert_identical(*(run_graph(backend, inputs, nodes, ["y"])["y"] for backend in backends))
+
+
+def test_an_intermediate_of_rows_is_never_held_whole(shared):
+    backend = Backend(shared("--gpu", "off", "--max-memory", "64MiB"))
+    rows, columns = np.arange(5000), np.arange(3000)
+    nodes = [node("gap", "subtract", "rows", "columns"), node("size", "abs", "gap")]
+    nodes.append(node("y", "sum", "size", axis=1))
+    inputs = {"rows": rows[:, None], "columns": columns}
+    expected = np.array([abs(row - columns).sum() for row in rows])
+    assert_outputs(run_graph(backend, inputs, nodes, ["y"]), {"y": expected})
