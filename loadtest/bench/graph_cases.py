@@ -190,6 +190,27 @@ _CHAINS = [
         lambda np, x, y: 1 / (1 + np.exp(-x)),
         lambda torch, x, y: torch.sigmoid(x),
     ),
+    Graph(
+        "x less its first row",
+        "float32",
+        [node("slice", "x", to="row", stop=1), node("subtract", "x", "row")],
+        lambda library, x, y: x - x[:1],
+        shape=(1_300_021, 3),
+    ),
+    Graph(
+        "x + y transposed",
+        "float32",
+        [node("transpose", "y", to="turned"), node("add", "x", "turned")],
+        lambda library, x, y: x + y.T,
+        shape=(2003, 2003),
+    ),
+    Graph(
+        "concatenate axis=1",
+        "float32",
+        [node("concatenate", "x", "y", axis=1)],
+        lambda library, x, y: library.concatenate([x, y], 1),
+        shape=(650_011, 3),
+    ),
     *(
         Graph(
             "where x < y",

@@ -159,18 +159,24 @@ impl Map {
             if dtype == self.output.dtype && dtype == self.inputs[0].dtype)
     }
 
-    /// Columns follow the output through memory. Rows, if the first input runs another way, follow it.
+    /// Columns follow the output through memory. Rows follow the first input that runs another way, if any does.
     /// Columns take in further axes until there are `side` of them. A run that both have, of fewer than
     /// `short_bytes`, counts for as little as one element.
     pub fn rows_and_columns(&self, side: usize, short_bytes: usize) -> (MapAxes, MapAxes) {
         let axes = self.axes.in_order_of(Self::OUTPUT);
         let Axis { len, strides } = axes.inner();
-        let is_unit =
-            strides[0] == 1 && len * self.output.dtype.size() < short_bytes && axes.len() > 2;
-        let finest = if is_unit { axes.outer().finest_stride(0) } else { axes.finest_stride(0) };
-        let conflict = axes.iter().position(|axis| axis.strides[0].unsigned_abs() == finest);
-        let Some(conflict) = conflict.filter(|&axis| axis + 1 + usize::from(is_unit) < axes.len())
-        else {
+        let conflict_of = |input: usize| {
+            let is_unit = strides[input] == 1
+                && len * self.output.dtype.size() < short_bytes
+                && axes.len() > 2;
+            let finest =
+                if is_unit { axes.outer().finest_stride(input) } else { axes.finest_stride(input) };
+            let axis = axes.iter().position(|axis| axis.strides[input].unsigned_abs() == finest)?;
+            // In a computation, an input that is broadcast along the columns is spread row by row.
+            let matters = self.code.len() == 1 || strides[input] != 0;
+            (matters && axis + 1 + usize::from(is_unit) < axes.len()).then_some((input, axis))
+        };
+        let Some((input, conflict)) = (0..self.inputs.len()).find_map(conflict_of) else {
             return (Axes::default(), axes);
         };
         let mut first_column = axes.len();
@@ -181,7 +187,7 @@ impl Map {
         }
         let (rows, columns) = axes.split_at(first_column);
         (
-            rows.iter().copied().collect::<Axes<_>>().in_order_of(0),
+            rows.iter().copied().collect::<Axes<_>>().in_order_of(input),
             columns.iter().copied().collect(),
         )
     }

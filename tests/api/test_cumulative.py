@@ -76,7 +76,7 @@ def contiguous_rows():
     dtypes = ["bool", "int8", "uint32", "int64", "float16", "float32", "float64"]
     for shape, dtype in itertools.product(shapes, dtypes):
         x = tensor(rng, shape, dtype)
-        options = pick(rng, [{}, {"exclusive": True}, {"dtype": "float64"}])
+        options = pick(rng, [*DIRECTIONS, {"dtype": "float64"}])
         calls.append(call("cumsum", x, axis=-1, **options))
         if x.dtype.kind in "iu":
             calls.append(call("cumprod", x | 1, axis=-1, dtype=pick(rng, ["int16", "uint64"])))

@@ -6,8 +6,8 @@ import itertools
 import numpy as np
 import pytest
 
-from harness.devices import ON_EACH_DEVICE, ON_THE_CPU
-from harness.graphs import call, check_calls, check_judged
+from harness.devices import ON_EACH_DEVICE, ON_EACH_WIDTH, ON_THE_CPU
+from harness.graphs import assert_outputs, call, check_calls, check_judged, node, run_graph
 from harness.tensors import COMPLEXES, DTYPES, FLOATS, INTEGERS, is_complex, is_inexact
 from oracle.elementwise import APPROXIMATE, BINARY, COMPARISONS, UNARY
 from oracle.expected import Expected, quietly
@@ -91,6 +91,14 @@ def test_numbers_behave_as_python_scalars(backend):
         calls += [binary_call("power", x, number) for number in (0, 2, 3, -1, 0.5)]
         calls += [call("where", x, 1, 0.5), call("maximum", x, 0)]
     check_calls(backend, expect_node, calls)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_powers_with_formulas_of_their_own(backend, dtype):
+    x = np.concatenate([extremes(dtype), tensor(seeded("powers"), [50], dtype)])
+    # With a scalar 0.5, NumPy takes a root, which differs from `pow` at -0 and -infinity.
+    expected = {n: expect_node(call("power", x, np.full_like(x, n))) for n in (-1, 0.5, 3)}
+    check_judged(backend, [(call("power", x, n), wanted) for n, wanted in expected.items()])
 
 
 @ON_EACH_DEVICE
@@ -190,3 +198,23 @@ def test_broadcasting_and_lengths_around_the_vector_width(backend):
         )
         calls += [call("subtract", b, a), call("where", np.asarray(c > 0), b, a)]
     check_calls(backend, expect_node, calls)
+
+
+@ON_EACH_WIDTH
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "int32", "complex64", "complex128"])
+def test_operands_that_repeat_run_backwards_or_run_across(backend, dtype):
+    rng = seeded("layouts", dtype)
+    for rows, columns in [(30_001, 3), (700, 130), (9, 9001)]:
+        x = rng.integers(9, size=(rows, columns)).astype(dtype)
+        inputs = {"x": x, "row": x[0], "column": x[:, :1], "turned": x.T.copy()}
+        nodes = [
+            node("across", "transpose", "turned"),
+            node("backwards", "slice", "x", axis=1, step=-1),
+            node("scaled", "multiply", "row", "x"),
+            node("by rows", "add", "scaled", "column"),
+            node("crossed", "add", "by rows", "across"),
+            node("both ways", "subtract", "backwards", "row"),
+        ]
+        expected = {"by rows": x[0] * x + x[:, :1], "backwards": x[:, ::-1]}
+        expected |= {"crossed": expected["by rows"] + x, "both ways": x[:, ::-1] - x[0]}
+        assert_outputs(run_graph(backend, inputs, nodes, list(expected)), expected)

@@ -30,10 +30,6 @@ GRAPHS = {
         ],
         ["y"],
     ),
-    "a mask and positions": (
-        [node("high", "less", 0, "x"), node("y", "argmin", "a", axis=1, where="high")],
-        ["y"],
-    ),
     "rows that are joined": (
         [node("both", "concatenate", "a", "x", "peak", axis=-1), node("y", "sum", "both", axis=-1)],
         ["y"],
@@ -71,6 +67,17 @@ def test_integer_graphs(backend, name):
         inputs = {"x": seeded("slabs").integers(-(2**40), 2**40, shape)}
         values = evaluate_all(nodes, inputs)
         assert_outputs(run_graph(backend, inputs, nodes, outputs), {n: values[n] for n in outputs})
+
+
+@ON_THE_CPU
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_a_mask_and_positions(backend, shape):
+    x = seeded("masked slabs").integers(-(2**40), 2**40, shape)
+    nodes = [*CENTRED, node("high", "less", 0, "x")]
+    nodes.append(node(["y", "valid"], "argmin", "a", axis=1, where="high"))
+    masked = np.where(x > 0, x - x.max(-1, keepdims=True), 1)
+    expected = {"y": masked.argmin(1), "valid": (x > 0).any(1)}
+    assert_outputs(run_graph(backend, {"x": x}, nodes, list(expected)), expected)
 
 
 @functools.cache

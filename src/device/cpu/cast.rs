@@ -1,4 +1,4 @@
-//! Casts and fills contiguous elements.
+//! Casts, fills and reverses contiguous elements.
 //!
 //! Only the casts that kernels lean on have loops of their own. The rest go through the widest
 //! dtype of the source's class, which loses nothing.
@@ -319,6 +319,37 @@ pub unsafe fn splat(simd: Simd, target: *mut u8, element: *const u8, dtype: DTyp
             _ => typed::<[u64; 2]>(simd, target, element, count),
         }
     }
+}
+
+/// Copies `count` elements, last first.
+///
+/// # Safety
+/// Both addresses hold them aligned, and do not overlap.
+pub unsafe fn reverse(simd: Simd, target: *mut u8, source: *const u8, dtype: DType, count: usize) {
+    #[inline(always)]
+    fn scalars<T: Pod>(to: &mut [T], from: &[T]) {
+        for (target, source) in to.iter_mut().rev().zip(from) {
+            *target = *source;
+        }
+    }
+    multiversion!(vectors<T: Pod>(to: &mut [T], from: &[T]) = scalars);
+    unsafe fn typed<T: Pod>(simd: Simd, to: *mut u8, from: *const u8, count: usize) {
+        // SAFETY: as the caller promises.
+        unsafe {
+            let (to, from) = slices::<T, T>(to, from, count);
+            vectors(simd, to, from)
+        }
+    }
+    let leaf: Leaf = match (dtype.size(), dtype.is_complex()) {
+        (1, _) => typed::<u8>,
+        (2, _) => typed::<u16>,
+        (4, _) => typed::<u32>,
+        (8, false) => typed::<u64>,
+        (8, true) => typed::<C64>,
+        _ => typed::<C128>,
+    };
+    // SAFETY: as the caller promises.
+    unsafe { leaf(simd, target, source, count) }
 }
 
 #[cfg(test)]

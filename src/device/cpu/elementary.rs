@@ -54,23 +54,24 @@ fn series<W: Doubles>(x: W, terms: usize, coefficient: impl Fn(usize) -> f64) ->
     odd.times_plus(x, even)
 }
 
-/// `k + EXPONENT_ROUNDER` and `m`, such that `e^x = 2^k * (1 + m)`.
+/// `k + EXPONENT_ROUNDER` and `m`, such that `e^x = 2^k * (1 + m)` and `2^k` is the power nearest `e^aim`.
 #[inline(always)]
-fn split_exp<T: Real, W: Doubles>(x: W) -> (W, W) {
-    let rounded = x.times_plus(W::splat(LOG2_E), W::splat(EXPONENT_ROUNDER));
+fn split_exp<T: Real, W: Doubles>(x: W, aim: W, terms: usize) -> (W, W) {
+    let rounded = aim.times_plus(W::splat(LOG2_E), W::splat(EXPONENT_ROUNDER));
     let k = rounded - W::splat(EXPONENT_ROUNDER);
     let r = match T::IS_NARROW {
         true => k.times_plus(W::splat(-consts::LN_2), x),
         false => k.times_plus(W::splat(-LN_2[1]), k.times_plus(W::splat(-LN_2[0]), x)),
     };
-    let tail = series(r, if T::IS_NARROW { 6 } else { 12 }, |i| INVERSE_FACTORIALS[i + 2]);
+    let tail = series(r, terms, |i| INVERSE_FACTORIALS[i + 2]);
     (rounded, (r * r).times_plus(tail, r))
 }
 
 #[inline(always)]
 pub fn exp<T: Real, W: Doubles>(x: W) -> W {
-    let limit = if T::IS_NARROW { 200.0 } else { 760.0 };
-    let (rounded, m) = split_exp::<T, W>(W::splat(limit).min(W::splat(-limit).max(x)));
+    let (limit, terms) = if T::IS_NARROW { (200.0, 6) } else { (760.0, 12) };
+    let x = W::splat(limit).min(W::splat(-limit).max(x));
+    let (rounded, m) = split_exp::<T, W>(x, x, terms);
     if T::IS_NARROW {
         return m.times_plus(rounded.raise_exponent(), rounded.raise_exponent());
     }
@@ -84,7 +85,9 @@ pub fn exp<T: Real, W: Doubles>(x: W) -> W {
 #[inline(always)]
 pub fn tanh<T: Real, W: Doubles>(x: W) -> W {
     let size = W::splat(20.0).min(abs(x));
-    let (rounded, m) = split_exp::<T, W>(size + size);
+    // A negative `m` would cancel in the growth.
+    let terms = if T::IS_NARROW { 8 } else { 16 };
+    let (rounded, m) = split_exp::<T, W>(size + size, (size + size) - W::splat(0.34), terms);
     let power = rounded.raise_exponent();
     let growth = power.times_plus(m, power - W::splat(1.0));
     (growth / (growth + W::splat(2.0))).or(x.and(W::splat(-0.0)))
@@ -166,9 +169,71 @@ pub fn log_add_exp<W: Doubles>(a: W, b: W) -> W {
 pub fn narrow_power<W: Doubles>(base: W, exponent: W) -> W {
     let size = exp::<f32, W>(exponent * short_log(abs(base), 6));
     // Any larger `float32` is even.
-    let bounded = abs(exponent).min(W::splat(f64::from(1 << 24)));
-    let rounded = bounded + W::splat(ROUNDER);
-    let is_whole = (rounded - W::splat(ROUNDER)).equals(bounded);
+    signed_power(size, base, abs(exponent).min(W::splat(f64::from(1 << 24))))
+}
+
+/// A number as a sum, whose second part is far the smaller.
+type Pair<W> = (W, W);
+
+/// Exact, if `large` is zero or has at least the exponent of `small`.
+#[inline(always)]
+fn exact_sum<W: Doubles>(large: W, small: W) -> Pair<W> {
+    (large + small, (large - (large + small)) + small)
+}
+
+/// Needs a fused multiply-add.
+#[inline(always)]
+fn long_product<W: Doubles>((a, a_low): Pair<W>, (b, b_low): Pair<W>) -> Pair<W> {
+    let lost = a.times_plus(b, W::splat(0.0) - a * b);
+    (a * b, a_low.times_plus(b, a.times_plus(b_low, lost)))
+}
+
+/// Of a positive normal number, to about 64 bits. Needs a fused multiply-add.
+#[inline(always)]
+fn long_log<W: Doubles>(x: W) -> Pair<W> {
+    const TWO_THIRDS: [f64; 2] = [2.0 / 3.0, f64::EPSILON / 6.0];
+    let (k, f) = split_log(x);
+    let (divisor, divisor_low) = exact_sum(W::splat(2.0), f);
+    let inverse = W::splat(1.0) / divisor;
+    let (s, minus_s) = (f * inverse, (W::splat(0.0) - f) * inverse);
+    let s = (s, minus_s.times_plus(divisor_low, minus_s.times_plus(divisor, f)) * inverse);
+    let square = long_product(s, s);
+    let tail = square.0 * series(square.0, 12, |i| 2.0 / (2 * i + 5) as f64);
+    let factor = exact_sum(W::splat(TWO_THIRDS[0]), tail);
+    let small = square.1.times_plus(W::splat(0.4), factor.1 + W::splat(TWO_THIRDS[1]));
+    let odd = long_product(long_product(square, s), (factor.0, small));
+    let first = exact_sum(k * W::splat(LN_2[0]), s.0 + s.0);
+    let second = exact_sum(first.0, odd.0);
+    (second.0, k.times_plus(W::splat(LN_2[1]), (first.1 + second.1) + (odd.1 + (s.1 + s.1))))
+}
+
+/// As [`narrow_power`], of `float64` operands. Needs a fused multiply-add.
+#[inline(always)]
+pub fn power<W: Doubles>(base: W, exponent: W) -> W {
+    let (zero, one, size) = (W::splat(0.0), W::splat(1.0), abs(base));
+    let (x, x_low) = long_product(long_log(size), (exponent, zero));
+    let rounded = x.times_plus(W::splat(LOG2_E), W::splat(EXPONENT_ROUNDER));
+    let k = rounded - W::splat(EXPONENT_ROUNDER);
+    let (r, r_low) =
+        exact_sum(k.times_plus(W::splat(-LN_2[0]), x), k.times_plus(W::splat(-LN_2[1]), x_low));
+    let (head, lost) = exact_sum(one, r);
+    let tail = series(r, 14, |i| INVERSE_FACTORIALS[i + 2]);
+    let value =
+        (head + (r * r).times_plus(tail, r_low.times_plus(head, lost))) * rounded.raise_exponent();
+    let is_normal =
+        size.exceeds(W::splat(f64::MIN_POSITIVE)).and(W::splat(f64::INFINITY).exceeds(size));
+    let is_usual =
+        is_normal.and(W::splat(700.0).exceeds(abs(x))).and(W::splat(1e15).exceeds(abs(exponent)));
+    let is_zero =
+        size.equals(zero).and(exponent.exceeds(zero)).and(W::splat(1e15).exceeds(exponent));
+    signed_power(is_usual.pick(value, W::splat(f64::NAN).without(is_zero)), base, exponent)
+}
+
+/// From the power of the base's size. The exponent is below 2^51.
+#[inline(always)]
+fn signed_power<W: Doubles>(size: W, base: W, exponent: W) -> W {
+    let rounded = exponent + W::splat(ROUNDER);
+    let is_whole = (rounded - W::splat(ROUNDER)).equals(exponent);
     let sign = base.and(W::splat(-0.0)).and(has_bit(rounded, 0).and(is_whole));
     W::splat(0.0).exceeds(base).without(is_whole).pick(W::splat(f64::NAN), size.or(sign))
 }

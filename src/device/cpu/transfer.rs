@@ -2,7 +2,7 @@
 //! CPU goes through here.
 
 use super::Simd;
-use super::cast::{cast, copy, same_bits, splat};
+use super::cast::{cast, copy, reverse, same_bits, splat};
 use super::cut::chunks;
 use super::grid::{Grid, Line};
 use super::prefetch::{prefetch, prefetch_span};
@@ -45,6 +45,8 @@ impl Transfer<'_> {
                 self.copy_runs(to.transposed(), from.transposed(), ahead);
             } else if !same_bits(from.dtype, to.dtype) {
                 self.gather_and_cast(to, from, ahead);
+            } else if is_reversed(to, from) {
+                self.reverse_rows(to, from);
             } else if repeats_along_rows(to, from) {
                 self.fill_rows(to, from);
             } else if repeats_along_rows(to.transposed(), from.transposed()) {
@@ -151,6 +153,15 @@ impl Transfer<'_> {
         }
     }
 
+    unsafe fn reverse_rows(&self, to: Grid, from: Grid) {
+        let width = to.columns.len;
+        for row in 0..to.rows.len {
+            let [target, source] = [to, from].map(|own| own.at(row, 0).min(own.at(row, width - 1)));
+            // SAFETY: both rows are contiguous from there.
+            unsafe { reverse(self.simd, target, source, to.dtype, width) };
+        }
+    }
+
     unsafe fn fill_rows(&self, to: Grid, from: Grid) {
         for row in 0..to.rows.len {
             // SAFETY: the target's rows are contiguous.
@@ -225,6 +236,11 @@ fn repeats_along_rows(to: Grid, from: Grid) -> bool {
         && to.columns.is_contiguous()
         && from.columns.is_strided()
         && from.columns.stride == 0
+}
+
+fn is_reversed(to: Grid, from: Grid) -> bool {
+    let strides = [to, from].map(|own| own.columns.is_strided().then_some(own.columns.stride));
+    to.columns.len >= WORTHWHILE_RUN && matches!(strides, [Some(1), Some(-1)] | [Some(-1), Some(1)])
 }
 
 fn can_transpose(to: Grid, from: Grid) -> bool {

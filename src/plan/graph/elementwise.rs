@@ -1,6 +1,6 @@
 //! The elementwise ops by name: each one's dtype rule, as in NumPy, and its expression.
 
-use super::value::{Typing, Value, deciding, result_type};
+use super::value::{Typing, Value, deciding, exact, result_type};
 use crate::error::{At, Result, error};
 use crate::plan::check_ordered;
 use crate::program::Function::{self, *};
@@ -54,7 +54,7 @@ impl Elementwise {
         "subtract" Signed, |a, b| a - b;
         "multiply" Same, |a, b| a * b;
         "divide" Quotient, |a, b| a / b;
-        "power" Number, |a, b| if b.constant() == b.like(2.0).constant() && b.shape().is_empty() { a * a } else { a.binary(Power, b) };
+        "power" Number, |a, b| power(a, b);
         "maximum" Same ordered, |a, b| a.binary(Maximum, b);
         "minimum" Same ordered, |a, b| a.binary(Minimum, b);
         "logaddexp" Float ordered, |a, b| a.binary(LogAddExp, b);
@@ -176,7 +176,17 @@ pub fn float_type(inputs: &[Value]) -> DType {
 
 /// The operands have one dtype, or are both integers.
 fn compare(function: Function, a: &Expr, b: &Expr) -> Expr {
-    let dtype = a.dtype().promote(b.dtype());
+    // A number that the other's dtype holds is no reason to widen that.
+    let holds = |own: &Expr, number: &Expr| {
+        number.constant().is_some_and(|value| {
+            number.cast(own.dtype()).constant().map(exact) == Some(exact(value))
+        })
+    };
+    let dtype = match a.dtype().promote(b.dtype()) {
+        _ if holds(a, b) => a.dtype(),
+        _ if holds(b, a) => b.dtype(),
+        promoted => promoted,
+    };
     if dtype.is_inexact() == a.dtype().is_inexact() {
         return a.cast(dtype).binary(function, &b.cast(dtype));
     }
@@ -187,6 +197,27 @@ fn compare(function: Function, a: &Expr, b: &Expr) -> Expr {
     signed
         .less(&signed.like(0.0))
         .select(&if_negative, &a.cast(DType::U64).binary(function, &b.cast(DType::U64)))
+}
+
+/// Some exponents that are numbers have quicker formulas, which round only once.
+fn power(base: &Expr, exponent: &Expr) -> Expr {
+    let (dtype, is_float) = (base.dtype(), base.dtype().class() == Class::Float);
+    let is = |number| {
+        exponent.shape().is_empty() && exponent.constant() == exponent.like(number).constant()
+    };
+    if is(2.0) {
+        base * base
+    } else if is_float && is(-1.0) {
+        &base.like(1.0) / base
+    } else if is_float && is(0.5) {
+        let is_least = base.equals(&base.like(f64::NEG_INFINITY));
+        is_least.select(base, &base.unary(Sqrt)).abs()
+    } else if is_float && dtype != DType::F64 && is(3.0) {
+        let wide = base.cast(DType::F64);
+        (&(&wide * &wide) * &wide).cast(dtype)
+    } else {
+        base.binary(Power, exponent)
+    }
 }
 
 fn sigmoid(x: &Expr) -> Expr {

@@ -90,7 +90,7 @@ impl Value {
     }
 }
 
-fn exact(number: Scalar) -> i128 {
+pub fn exact(number: Scalar) -> i128 {
     if let Scalar::Unsigned(large) = number {
         large.into()
     } else {

@@ -21,8 +21,7 @@ def evaluate(node, values):
     if node["op"] == "scan":
         return evaluate_scan(node, values)
     operands = [values[x] if isinstance(x, str) else x for x in node["inputs"]]
-    mask = {"where": values[node["where"]]} if "where" in node else {}
-    expected = expect_node(node | {"inputs": operands} | mask)
+    expected = expect_node(node | {"inputs": operands})
     if expected is None:
         raise Unsuitable
     if is_inexact(expected[0].dtype) and not all(map(_is_exact, [*operands, expected[0].value])):

@@ -54,7 +54,7 @@ fn vectorised<A: Pod, T: Pod, O: Pod>(
 }
 
 /// For functions that gain nothing from wide registers.
-fn scalar<T: Pod, O: Pod>(function: impl Fn(T, T) -> O + Send + Sync + 'static) -> Leaf {
+pub fn scalar<T: Pod, O: Pod>(function: impl Fn(T, T) -> O + Send + Sync + 'static) -> Leaf {
     on_slices(move |out, a, b, c| zip_lanes(out, a, b, c, |a, b, _| function(a, b)))
 }
 
@@ -184,7 +184,6 @@ fn float<T: Real>(function: Function, simd: Simd) -> Leaf {
         Sqrt => a.sqrt(),
     );
     match function {
-        Power if !T::IS_NARROW => scalar(f64::powf),
         Exp | Log | Log1p | Sin | Cos | Tanh | Sigmoid | LogAddExp | Power => {
             series::leaf::<T>(function, simd)
         }

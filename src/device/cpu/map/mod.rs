@@ -7,6 +7,7 @@ mod series;
 #[cfg(target_arch = "x86_64")]
 mod shuffle;
 
+use std::mem::MaybeUninit;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::bypass::Bypass;
@@ -14,7 +15,7 @@ use super::cast::{cast, same_bits, splat};
 use super::cut::{Cut, chunks, pieces_of};
 use super::grid::{Grid, Line};
 use super::prefetch::{STREAM_AHEAD, prefetch_span};
-use super::scratch::{self, Scratch};
+use super::scratch::Scratch;
 use super::transfer::Transfer;
 use super::{Frame, Kernel, Launch, Tuning};
 use crate::device::schedule::Lowering;
@@ -43,12 +44,9 @@ pub fn lower(step: &Map, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     let (mut rows, mut columns) = step.rows_and_columns(SQUARE, SHORT_RUN_BYTES);
     let (only_moves, turns_tiles) = (step.code.len() == 1, !rows.is_empty());
     let widest = step.code.iter().map(|line| line.dtype.size()).max().unwrap_or(1);
-    let mut constants = Vec::new();
-    let code: Vec<_> =
-        step.code.iter().map(|line| prepare(line, step, tuning, &mut constants)).collect();
     let tile = if only_moves || turns_tiles { COPY_TILE } else { REGISTER_BYTES / widest };
     let width = if turns_tiles { SQUARE.max(tile / rows.count()) } else { tile };
-    if (!only_moves || columns.len() > 1) && !turns_tiles && columns.inner().len >= 8 {
+    if (!only_moves || columns.len() > 1) && !turns_tiles {
         // Operands broadcast by whole rows, which then need no table of offsets.
         (rows, columns) = (columns.outer(), Axes::from_iter([columns.inner()]));
     }
@@ -65,6 +63,21 @@ pub fn lower(step: &Map, tuning: Tuning, lowering: &mut Lowering<Launch>) {
         flat_stride: Some(columns.inner().strides[index])
             .filter(|stride| step.axes.len() <= 1 && matches!(stride, 0 | 1)),
     };
+    let (height, mut registers) = ((tile / width).min(rows.count()), MAP_REGISTERS);
+    let line_of = |(index, own): (usize, &Instruction)| {
+        let lasts = match own.operation {
+            _ if index + 1 == step.code.len() => Span::Tile,
+            Operation::Constant(_) => Span::Task,
+            Operation::Load(input) if height > 1 && rows.finest_stride(input) == usize::MAX => {
+                Span::Strip
+            }
+            _ => Span::Tile,
+        };
+        registers += usize::from(lasts > Span::Tile);
+        let register = if lasts > Span::Tile { registers - 1 } else { own.register.into() };
+        Prepared { action: action_of(own, step, tuning), dtype: own.dtype, register, lasts }
+    };
+    let code = step.code.iter().enumerate().map(line_of).collect();
     let in_place = step.inputs.iter().any(|input| input.buffer == step.output.buffer);
     let kernel = MapKernel {
         inputs: step
@@ -77,10 +90,10 @@ pub fn lower(step: &Map, tuning: Tuning, lowering: &mut Lowering<Launch>) {
         in_place,
         bypasses: !in_place && tuning.bypasses(step.axes.count(), step.output.dtype),
         code,
-        constants,
+        registers,
         tuning,
         cuts: [row_cut, Cut::every(columns.count(), (task / row_cut.step).next_multiple_of(width))],
-        tile: [(tile / width).min(rows.count()), width],
+        tile: [height, width],
         // The padding keeps registers out of each other's cache sets.
         register_bytes: (tile.min(step.axes.count()) * widest).next_multiple_of(64) + 192,
     };
@@ -88,41 +101,42 @@ pub fn lower(step: &Map, tuning: Tuning, lowering: &mut Lowering<Launch>) {
 }
 
 /// An instruction with all its choices made.
+struct Prepared {
+    action: Action,
+    dtype: DType,
+    register: usize,
+    /// For how long its value holds. One that outlasts a tile has a register of its own.
+    lasts: Span,
+}
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Span {
+    Tile,
+    /// A task's tiles that have the same columns.
+    Strip,
+    Task,
+}
+
+/// Where each instruction's value is: in its register, or in the input or the output itself.
+type Values = [MaybeUninit<*mut u8>; MAP_INSTRUCTIONS];
+
 enum Action {
     Load(usize),
     Fill(u128),
-    /// Its register has been filled for the whole task.
-    Constant,
     Cast(usize, DType),
     Apply(Leaf, [u8; 3]),
-    Require {
-        condition: usize,
-        value: usize,
-        refusal: usize,
-    },
+    Require { condition: usize, value: usize, refusal: usize },
 }
 
-/// An operand that is a constant is added to `constants`, and has a register of its own after the usual ones.
-fn prepare(
-    line: &Instruction,
-    step: &Map,
-    tuning: Tuning,
-    constants: &mut Vec<(u128, DType)>,
-) -> (Action, DType, usize) {
+fn action_of(line: &Instruction, step: &Map, tuning: Tuning) -> Action {
     let dtype_of = |operand: u8| step.code[operand as usize].dtype;
-    let action = match line.operation {
+    match line.operation {
         Operation::Load(input) => Action::Load(input),
-        Operation::Constant(value) => {
+        Operation::Constant(value) => with_element!(line.dtype, T => {
             let mut bytes = [0; 16];
-            with_element!(line.dtype, T => {
-                bytes[..size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&T::from_scalar(value)));
-            });
-            if step.code.len() > 1 {
-                constants.push((u128::from_ne_bytes(bytes), line.dtype));
-                return (Action::Constant, line.dtype, MAP_REGISTERS + constants.len() - 1);
-            }
+            bytes[..size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&T::from_scalar(value)));
             Action::Fill(u128::from_ne_bytes(bytes))
-        }
+        }),
         Operation::Cast(from) => Action::Cast(from.into(), dtype_of(from)),
         Operation::Apply(function, operands) => {
             Action::Apply(leaves::choose(function, dtype_of(operands[2]), tuning.simd), operands)
@@ -130,8 +144,7 @@ fn prepare(
         Operation::Require { condition, value, refusal } => {
             Action::Require { condition: condition.into(), value: value.into(), refusal }
         }
-    };
-    (action, line.dtype, line.register.into())
+    }
 }
 
 struct Operand {
@@ -173,9 +186,8 @@ struct MapKernel {
     /// Whether the output is also read, so that no leaf may write straight to it.
     in_place: bool,
     bypasses: bool,
-    /// With each value's dtype and register.
-    code: Vec<(Action, DType, usize)>,
-    constants: Vec<(u128, DType)>,
+    code: Vec<Prepared>,
+    registers: usize,
     tuning: Tuning,
     cuts: [Cut; 2],
     tile: [usize; 2],
@@ -190,30 +202,38 @@ impl Kernel for MapKernel {
     unsafe fn run(&self, task: usize, frame: &Frame, scratch: &mut Scratch) {
         let [all_rows, all_columns] = pieces_of(self.cuts, task);
         let bypass = Bypass::new(self.tuning.simd, self.bypasses);
-        let registers = self.registers(&mut scratch.tiles[0]);
-        for (register, (element, dtype)) in (MAP_REGISTERS..).zip(&self.constants) {
-            let (home, element) =
-                (registers.wrapping_add(register * self.register_bytes), &raw const *element);
-            // SAFETY: a register holds a tile.
-            unsafe {
-                splat(self.tuning.simd, home, element.cast(), *dtype, self.tile[0] * self.tile[1])
-            };
-        }
+        let (mut values, mut begins) = ([MaybeUninit::uninit(); MAP_INSTRUCTIONS], Span::Task);
         for columns in chunks(all_columns, self.tile[1]) {
             for rows in chunks(all_rows.clone(), self.tile[0]) {
-                // SAFETY: only this task has this tile.
-                unsafe { self.run_tile(&[rows, columns.clone()], &bypass, frame, scratch) };
+                // SAFETY: only this task has this tile, and none is larger than the first of its strip or task.
+                unsafe {
+                    self.run_tile(
+                        &[rows, columns.clone()],
+                        begins,
+                        &mut values,
+                        &bypass,
+                        frame,
+                        scratch,
+                    )
+                };
+                begins = Span::Tile;
             }
+            begins = Span::Strip;
         }
     }
 }
 
 impl MapKernel {
-    fn registers(&self, room: &mut scratch::Tile) -> *mut u8 {
-        room.get((MAP_REGISTERS + self.constants.len()) * self.register_bytes)
-    }
-
-    unsafe fn run_tile(&self, tile: &Tile, bypass: &Bypass, frame: &Frame, scratch: &mut Scratch) {
+    /// `values` has those that last longer than what this tile `begins`.
+    unsafe fn run_tile(
+        &self,
+        tile: &Tile,
+        begins: Span,
+        values: &mut Values,
+        bypass: &Bypass,
+        frame: &Frame,
+        scratch: &mut Scratch,
+    ) {
         let Scratch { tiles, tables, spare } = scratch;
         let [output_tables, input_tables, ..] = tables.as_chunks_mut::<2>().0 else {
             unreachable!("there are more tables")
@@ -223,7 +243,7 @@ impl MapKernel {
         let (height, width) = (tile[0].len(), tile[1].len());
         let count = height * width;
         let dense = |base, dtype| Grid::dense(base, dtype, height, width, width);
-        let registers = self.registers(&mut tiles[0]);
+        let registers = tiles[0].get(self.registers * self.register_bytes);
         let straight = match self.output.flat(frame, tile) {
             _ if self.in_place || self.bypasses => None,
             Some((start, _)) => Some(start),
@@ -232,10 +252,13 @@ impl MapKernel {
                 .map(|own| own.at(0, 0)),
         };
 
-        // Where each value is: in its register, or in the input or the output itself.
-        let mut values = [std::mem::MaybeUninit::<*mut u8>::uninit(); MAP_INSTRUCTIONS];
-        for (index, (action, dtype, register)) in self.code.iter().enumerate() {
-            let (dtype, is_last) = (*dtype, index + 1 == self.code.len());
+        for (index, &Prepared { ref action, dtype, register, lasts }) in
+            self.code.iter().enumerate()
+        {
+            if lasts > begins {
+                continue;
+            }
+            let is_last = index + 1 == self.code.len();
             let last_home = straight.filter(|_| is_last && dtype == self.output.place.dtype);
             let mut home =
                 last_home.unwrap_or(registers.wrapping_add(register * self.register_bytes));
@@ -285,7 +308,6 @@ impl MapKernel {
                     Action::Fill(element) => {
                         splat(simd, home, (&raw const *element).cast(), dtype, count)
                     }
-                    Action::Constant => {}
                     Action::Cast(from, own) => {
                         cast(simd, (home, dtype), (value(*from), *own), count, 0)
                     }

@@ -8,8 +8,8 @@ use super::super::elementary::{self, Doubles};
 #[cfg(target_arch = "x86_64")]
 use super::super::floats::x86::{F64x4, F64x8};
 use super::super::floats::{Real, Several};
-use super::super::simd::by_level;
-use super::leaves::Leaf;
+use super::super::simd::{Level, by_level};
+use super::leaves::{Leaf, scalar};
 use crate::program::Function;
 use crate::tensor::Element;
 
@@ -17,6 +17,10 @@ const MOST_LANES: usize = 32;
 
 /// The function is one of those in [`apply`].
 pub fn leaf<T: Real>(function: Function, simd: Simd) -> Leaf {
+    if function == Function::Power && !T::IS_NARROW && simd.level() == Level::Baseline {
+        // It has no fused multiply-add.
+        return scalar(f64::powf);
+    }
     let run: unsafe fn(Function, &mut [T], &[T], &[T]) = by_level! { simd,
         unsafe fn run<T: Real, W: Doubles>(function: Function, out: &mut [T], a: &[T], b: &[T]) {
             in_blocks::<T, W>(function, out, a, b)
@@ -74,6 +78,7 @@ fn apply<T: Real, W: Doubles>(function: Function, out: &mut [T], a: &[T], b: &[T
         Function::Sigmoid => elementary::sigmoid::<T, W>(x),
         Function::LogAddExp => elementary::log_add_exp(x, widen(b)),
         Function::Power if T::IS_NARROW => elementary::narrow_power(x, widen(b)),
+        Function::Power => elementary::power(x, widen(b)),
         _ => elementary::sine::<T, W>(x, f64::from(function == Function::Cos)),
     };
     for (out, lane) in out.iter_mut().zip(result.numbers()) {
@@ -120,8 +125,9 @@ mod tests {
         let sizes =
             [0.0, 0.5, 1.0, 2.0, 3.0, 16_777_215.0, 2f64.powi(103), f64::INFINITY, f64::NAN];
         let special = sizes.iter().flat_map(|&x| [x, -x]);
-        let pairs =
-            special.clone().flat_map(|a| special.clone().map(move |b| (a.cast(), b.cast())));
+        let pairs = special
+            .clone()
+            .flat_map(|a| special.clone().map(move |b| (a.cast::<T>(), b.cast::<T>())));
         let (mut a, mut b): (Vec<T>, Vec<T>) = pairs.unzip();
         let mut random = fastrand::Rng::with_seed(1);
         for i in 0..70_001 {
@@ -158,11 +164,9 @@ mod tests {
 
     #[test]
     fn float64_agrees_with_the_standard_library() {
-        check(
-            &FUNCTIONS[..6],
-            operands(|random| f64::from_bits(random.u64(..))),
-            |found, right| found.to_bits().abs_diff(right.to_bits()) <= 3,
-        );
+        check(&FUNCTIONS, operands(|random| f64::from_bits(random.u64(..))), |found, right| {
+            found.to_bits().abs_diff(right.to_bits()) <= 3
+        });
     }
 
     #[test]

@@ -28,7 +28,8 @@ static NO_PHASES: [u16; LANES] = [0; LANES];
 pub fn lower(step: &Prefix, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     let fold: Arc<dyn LaneFold> = folds::choose(&step.method, Needs::STATES, tuning.simd).into();
     let (kept, places) = (step.kept.in_order_of(0), [step.input, step.output]);
-    let rows = RowScan::new(&step.method, tuning.simd).filter(|_| step.along.strides == [1, 1]);
+    let rows = RowScan::new(&step.method, tuning.simd)
+        .filter(|_| step.along.strides.iter().all(|stride| stride.abs() <= 1));
     let pass = |lanes: Axes<2>, skipped: usize, len: usize, duty| {
         let moved = |side: usize| Place {
             offset: places[side].offset + skipped as isize * step.along.strides[side],
@@ -37,7 +38,7 @@ pub fn lower(step: &Prefix, tuning: Tuning, lowering: &mut Lowering<Launch>) {
         // Lanes that lie apart are transposed, which goes best in tiles that are nearly square.
         let (most, unit) = match rows {
             Some(scan) => ((STAGE_ITEMS / len).clamp(scan.rows, LANES / 2), scan.rows),
-            None if lanes.inner().strides[0] == 1 => (LANES / 2, 16),
+            None if lanes.inner().strides[0] == 1 && lanes.inner().len >= 16 => (LANES / 2, 16),
             None => (64, 16),
         };
         let tiles = Cut::evenly(lanes.count(), most, unit);
@@ -105,7 +106,7 @@ enum Duty {
 
 struct Pass {
     fold: Arc<dyn LaneFold>,
-    /// If each lane is contiguous, and can be scanned as it lies.
+    /// If each lane runs along memory, and so needs no transposing.
     rows: Option<RowScan>,
     tuning: Tuning,
     /// The input, then the output.
@@ -207,7 +208,8 @@ impl Pass {
     ) {
         let (rows, len) = (source.rows.len, source.columns.len);
         let stage = |own: Grid, side: usize, dtype: DType| {
-            let can_stay = same_bits(own.dtype, dtype) && own.rows.is_strided();
+            let can_stay =
+                same_bits(own.dtype, dtype) && own.rows.is_strided() && own.columns.is_contiguous();
             (!can_stay).then(|| Grid::dense(stages[side], dtype, rows, len, len))
         };
         let is_fold = matches!(self.duty, Duty::Fold(_));
