@@ -81,6 +81,7 @@ KINDS = {
     "batch axis last in the operands": ("ijb,jkb->bik", (1_031, 5, 7, 3), (37, 5, 7, 3)),
     "batch axis last in the result": ("bij,bjk->ikb", (263, 9, 7, 11), (37, 5, 7, 3)),
     "two batch axes last": ("aixy,ikxy->akxy", (7, 19, 13, 9, 11), (3, 7, 5, 3, 11)),
+    "several columns of a short depth": ("ij,kj->ik", (9_001, 4, 7), (131, 4, 7)),
     "few columns of a long depth": ("ij,jk->ik", (263, 523, 3), (67, 131, 3)),
     "a small operand summed in another order": ("acd,bdc->ba", (5, 263, 13, 37), (2, 37, 7, 9)),
     "an operand in another order than the result": ("ca,cdb->abd", (37, 33, 13, 41), (9, 7, 5, 11)),

@@ -148,14 +148,11 @@ pub fn log<T: Real, W: Doubles>(x: W) -> W {
 #[inline(always)]
 pub fn log1p<T: Real, W: Doubles>(x: W) -> W {
     let one = W::splat(1.0);
-    let (sum, log) = (one + x, log::<T, W>(one + x));
-    if T::IS_NARROW {
-        // Adding 1 keeps 24 bits of anything larger.
-        return W::splat(1.0 / (1u64 << 29) as f64).exceeds(abs(x)).pick(x, log);
-    }
-    // What rounding took from the sum, to first order.
-    let lost = (x - (sum - one)) / sum;
-    sum.equals(one).pick(x, log + lost.without(lost.where_nan()))
+    let sum = one + x;
+    // What rounding took from the sum, to first order. For `float32` it shows only where the sum is near 1.
+    let lost = x - (sum - one);
+    let lost = if T::IS_NARROW { lost.and(one.exceeds(x)) } else { lost / sum };
+    sum.equals(one).pick(x, log::<T, W>(sum) + lost.without(lost.where_nan()))
 }
 
 #[inline(always)]

@@ -11,16 +11,20 @@ use crate::tensor::{Axes, Axis, DType};
 
 /// With more rows and columns than this, a blocked product casts as it packs at little cost.
 const FEW: usize = 4;
+/// Up to so many, it does only if its tiles' rows follow a side of at least [`LONG_SIDE`].
+const SEVERAL: usize = 16;
+const LONG_SIDE: usize = 256;
 
 /// Slabs in which each of the [`tensors`] is small, if the product is of that kind.
 pub fn slabs(step: &Contract, tuning: Tuning) -> Option<Slabs> {
     let largest = tensors(step).max_by_key(|&own| bytes(step, own))?;
     let suits = match direct_walk(step) {
         Some(walk) => walk == Walk::AcrossOutputs,
-        None => step.rows.count().min(step.columns.count()) <= FEW && step.depth.count() < LONG_DOT,
+        None => casts_short_runs(step) && step.depth.count() < LONG_DOT,
     };
     // Only real floats have kernels for many short sums. Any others would be gathered after the cast.
     let has_kernel = step.batch.is_empty()
+        || direct_walk(step).is_none()
         || step.depth.is_empty()
         || matches!(step.accumulator(), DType::F32 | DType::F64);
     if !suits || !has_kernel || step.cost().flops < LEAST_FLOPS {
@@ -30,6 +34,15 @@ pub fn slabs(step: &Contract, tuning: Tuning) -> Option<Slabs> {
     let slabs = Slabs::of(step, largest, bytes(step, largest), most)?;
     let first = &slabs.cut(step)[0];
     tensors(step).all(|own| bytes(first, own) <= most).then_some(slabs)
+}
+
+fn casts_short_runs(step: &Contract) -> bool {
+    let [short, long] = match step.rows.count() < step.columns.count() {
+        true => [&step.rows, &step.columns],
+        false => [&step.columns, &step.rows],
+    };
+    short.count() <= FEW
+        || short.count() <= SEVERAL && (long.count() < LONG_SIDE || short.finest_stride(OUT) == 1)
 }
 
 /// Those that do not have the accumulator's dtype.

@@ -164,11 +164,17 @@ pub fn with_short_runs_kept(step: &Reduce, fold: &dyn LaneFold) -> (Axes<3>, Axe
         _ => (kept, Axes::default()),
     };
     let (gap, size) = (within.count(), step.input.dtype.size());
-    let is_short = stride == gap as isize
-        && outside.inner().strides[0] == (len * gap) as isize
-        && if gap == 1 { len < LONG_ROW } else { len * gap * size < SHORT_SLAB };
     // Short runs are so slow to gather that states of an eighth their size are worth it.
     let many = (8 * fold.state_bytes() / size).max(16);
+    // A row of a few vectors is mostly the work of joining their lanes, which smaller states are worth.
+    let long_row = match size {
+        1 if reduced.outer().count() >= 4 * many => 256,
+        2 | 4 if reduced.outer().count() >= 4 * many => 128,
+        _ => LONG_ROW,
+    };
+    let is_short = stride == gap as isize
+        && outside.inner().strides[0] == (len * gap) as isize
+        && if gap == 1 { len < long_row } else { len * gap * size < SHORT_SLAB };
     let repeats =
         step.kept.of(0).around(&step.reduced.of(0)).iter().any(|axis| axis.strides == [0]);
     let pieces = |count: usize| {

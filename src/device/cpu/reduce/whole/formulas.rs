@@ -273,7 +273,7 @@ impl Formula for LogSumExp {
             shares.add(block);
         }
         let excess = (shares.ties - V::splat(1.0)).widen() + shares.rest * Floats::splat(EXP_UNIT);
-        let total = peak.widen() + log1p::<f64, _>(excess);
+        let total = peak.widen() + log1p::<V::Number, _>(excess);
         peak.widen().where_nan().pick(Floats::splat(f64::NAN), total)
     }
 }
