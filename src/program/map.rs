@@ -68,13 +68,13 @@ impl Function {
         }
     }
 
-    /// In additions.
+    /// In additions, for operands of `dtype`.
     fn weight(self, dtype: DType) -> f64 {
         use Function::*;
         match self {
-            Power => 400.0,
-            Abs | Divide if dtype.is_complex() => 200.0,
-            Sqrt | Exp | Log | Log1p | Sin | Cos | Tanh if dtype.is_complex() => 1000.0,
+            Abs | Divide if dtype.is_complex() => 40.0,
+            Power | Sqrt | Exp | Log | Log1p | Sin | Cos | Tanh if dtype.is_complex() => 1000.0,
+            Power => 150.0,
             Exp | Log | Log1p | Sin | Cos | Tanh | Sigmoid | LogAddExp => 40.0,
             _ => 4.0,
         }
@@ -196,7 +196,9 @@ impl Map {
         let elements = self.axes.count() as f64;
         let size: usize = self.inputs.iter().chain([&self.output]).map(|p| p.dtype.size()).sum();
         let weight = |line: &Instruction| match line.operation {
-            Operation::Apply(function, _) => function.weight(line.dtype),
+            Operation::Apply(function, [.., last]) => {
+                function.weight(self.code[usize::from(last)].dtype)
+            }
             _ => 4.0,
         };
         let operations = elements * self.code.iter().map(weight).sum::<f64>();

@@ -4,7 +4,6 @@
 //! buffer is written whole before it is read. Devices rely on that without checking.
 
 mod builder;
-mod chain;
 mod contract;
 mod expr;
 mod fuse;
@@ -23,7 +22,6 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 pub use builder::Builder;
-pub use chain::{Chain, Slab};
 pub use contract::{Contract, LHS, OUT, Precision, RHS};
 pub use expr::Expr;
 pub use indexing::{Gather, TopK};

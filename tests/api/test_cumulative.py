@@ -10,7 +10,7 @@ from numpy import inf, nan
 from harness.backend import Backend
 from harness.devices import ON_EACH_DEVICE, ON_EACH_WIDTH, ON_THE_CPU
 from harness.files import NPY, load, npy
-from harness.graphs import call, check_calls, check_judged, send
+from harness.graphs import call, check_calls, check_judged, node, run_graph, send
 from harness.replies import assert_computed, assert_problem, result_of
 from harness.tensors import DTYPES, assert_identical
 from oracle.cumulative import NODE_OPS, expect_cumulative
@@ -86,6 +86,14 @@ def contiguous_rows():
 @ON_EACH_WIDTH
 def test_sums_and_products_along_contiguous_rows(backend):
     check_judged(backend, contiguous_rows())
+
+
+@ON_EACH_WIDTH
+@pytest.mark.parametrize("dtype", ["int64", "float32", "float64"])
+def test_rows_that_come_in_reverse(backend, dtype):
+    x = seeded("reversed rows").integers(99, size=(37, 67)).astype(dtype)
+    nodes = [node("rows", "slice", "x", step=-1), node("y", "cumsum", "rows", axis=1)]
+    assert_identical(run_graph(backend, {"x": x}, nodes, ["y"])["y"], x[::-1].cumsum(1))
 
 
 @ON_EACH_WIDTH

@@ -114,6 +114,23 @@ def test_the_number_of_threads_changes_no_bit(shared):
     assert_identical(*(run_graph(backend, inputs, nodes, ["y"])["y"] for backend in backends))
 
 
+def test_nor_does_the_memory_that_more_threads_take(shared):
+    backends = [Backend(shared("--gpu", "off", "--threads", count)) for count in (1, 3)]
+    rng = seeded("slab memory")
+    inputs = {"w": tensor(rng, [16, 60_000], "int64"), "x": tensor(rng, [4100, 65], "complex128")}
+    nodes = [
+        node(["top", "index"], "topk", "w", k=30_000),
+        node("last", "max", "index"),
+        node("running", "cumsum", "x", axis=1),
+        node("size", "abs", "running"),
+        node("spread", "var", "size", axis=1, keepdims=True),
+        node("above", "add", "size", "spread"),
+        node("below", "subtract", "size", "spread"),
+    ]
+    outputs = ["last", "spread", "above", "below"]
+    assert_outputs(*(run_graph(backend, inputs, nodes, outputs) for backend in backends))
+
+
 def test_an_intermediate_of_rows_is_never_held_whole(shared):
     backend = Backend(shared("--gpu", "off", "--max-memory", "64MiB"))
     rows, columns = np.arange(5000), np.arange(3000)

@@ -56,26 +56,26 @@ impl Kernel for Gathering {
             columns: Line::strided(axes.inner().len, axes.inner().strides[side])
                 .slice(columns.clone()),
         });
-        let mut tile = Tile { data, indices, output, along, is_in_range: true };
+        let mut part = Part { data, indices, output, along, is_in_range: true };
         // SAFETY: the views lie in their buffers. The types are only as aligned as the dtypes of their size.
         unsafe {
             match data.dtype.size() {
-                _ if axes.inner().strides == [1, 0, 1] => tile.move_rows(),
-                1 => tile.move_elements::<u8>(offsets),
-                2 => tile.move_elements::<u16>(offsets),
-                4 => tile.move_elements::<u32>(offsets),
-                8 => tile.move_elements::<[u32; 2]>(offsets),
-                _ => tile.move_elements::<[u64; 2]>(offsets),
+                _ if axes.inner().strides == [1, 0, 1] => part.move_rows(),
+                1 => part.move_elements::<u8>(offsets),
+                2 => part.move_elements::<u16>(offsets),
+                4 => part.move_elements::<u32>(offsets),
+                8 => part.move_elements::<[u32; 2]>(offsets),
+                _ => part.move_elements::<[u64; 2]>(offsets),
             }
         }
-        if !tile.is_in_range {
+        if !part.is_in_range {
             frame.refusal.fetch_min(refusal, Relaxed);
         }
     }
 }
 
 /// One task's part. Its methods need the grids to lie in live memory.
-struct Tile<'a> {
+struct Part<'a> {
     data: Grid<'a>,
     indices: Grid<'a>,
     output: Grid<'a>,
@@ -83,7 +83,7 @@ struct Tile<'a> {
     is_in_range: bool,
 }
 
-impl Tile<'_> {
+impl Part<'_> {
     /// Of the element that an index names, or of the first if it is out of range.
     #[inline(always)]
     fn offset_of(&mut self, index: i64) -> isize {

@@ -25,7 +25,6 @@ mod top_k;
 mod transfer;
 mod transpose;
 
-use std::cmp::min_by_key;
 use std::hint::black_box;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -38,9 +37,10 @@ use super::{Device, Failure, Prepared, Run, seconds};
 use crate::cancel::Cancel;
 use crate::error::Result;
 use crate::memory::{Account, Buffer, is_amd};
-use crate::program::{BufferId, Chain, Place, Program, Step, sum_over};
+use crate::program::{BufferId, Place, Program, Step, sum_over};
 use crate::tensor::{ContentKey, DType, Tensor};
 use bundle::{Bundle, for_bundles};
+use chain::Unit;
 pub use reduce::Totals;
 use scratch::Scratch;
 pub use simd::Simd;
@@ -92,19 +92,6 @@ impl Cpu {
         let is_fused = number.is_inexact() && self.simd.level() > simd::Level::Baseline;
         let flops_a_second = lanes * if is_fused { 8e9 } else { 3e9 };
         cost.bytes / 8e9 + cost.flops / flops_a_second + cost.operations / (0.4e9 * width)
-    }
-
-    fn schedule(&self, program: &Program, chains: &[Chain]) -> Result<Schedule<Launch>> {
-        let mut chains = chains.iter().peekable();
-        Schedule::new(program, |step, lowering| {
-            if let Some(chain) = chains.next_if(|chain| chain.ends_with(step)) {
-                return chain::lower(chain, self.tuning(chain.steps), lowering);
-            }
-            if !chains.peek().is_some_and(|chain| chain.has(step)) {
-                lower_step(step, self.tuning(std::slice::from_ref(step)), lowering);
-            }
-            Ok(())
-        })
     }
 
     /// For steps that one kernel will run.
@@ -173,11 +160,14 @@ impl Device for Cpu {
     }
 
     fn prepare(&self, program: &Program) -> Result<Box<dyn Prepared>> {
-        let (mut schedule, chains) = (self.schedule(program, &[])?, Chain::all_in(program));
-        if !chains.is_empty() {
-            // A chain holds all of its inputs and results at once, which may take more memory than it saves.
-            schedule = min_by_key(self.schedule(program, &chains)?, schedule, |own| own.peak_bytes);
-        }
+        let chains = chain::worth_making(program)?;
+        let schedule = chain::schedule(program, &chains, |unit, lowering| match unit {
+            Unit::Chain(own) => chain::lower(own, self.tuning(own.steps), lowering),
+            Unit::Step(step) => {
+                lower_step(step, self.tuning(std::slice::from_ref(step)), lowering);
+                Ok(())
+            }
+        })?;
         Ok(Box::new(CpuProgram { team: self.team.clone(), schedule }))
     }
 }

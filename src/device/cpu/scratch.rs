@@ -31,3 +31,9 @@ pub fn with(work: impl FnOnce(&mut Scratch)) {
     thread_local!(static SCRATCH: RefCell<Scratch> = RefCell::default());
     SCRATCH.with_borrow_mut(work);
 }
+
+/// Room for a kernel that lends all of its [`Scratch`] to others. It lasts until the thread's next call.
+pub fn beside(bytes: usize) -> *mut u8 {
+    thread_local!(static ROOM: RefCell<Tile> = RefCell::default());
+    ROOM.with_borrow_mut(|room| room.get(bytes))
+}

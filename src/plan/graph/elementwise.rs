@@ -83,7 +83,7 @@ impl Elementwise {
         "logical_and" Truth, |a, b| a * b;
         "logical_or" Truth, |a, b| a + b;
         "logical_not" Truth, |x| x.is_zero();
-        "isnan" Same, |x| if x.dtype().is_inexact() { x.is_number().is_zero() } else { nowhere(x) };
+        "isnan" Same, |x| x.is_number().is_zero();
         "isinf" Same, |x| is_infinite(x);
         "where" Same, |condition, a, b| condition.select(a, b);
     ];
@@ -199,7 +199,7 @@ fn compare(function: Function, a: &Expr, b: &Expr) -> Expr {
         .select(&if_negative, &a.cast(DType::U64).binary(function, &b.cast(DType::U64)))
 }
 
-/// Some exponents that are numbers have quicker formulas, which round only once.
+/// Some exponents that are numbers have quicker formulas, which are as accurate.
 fn power(base: &Expr, exponent: &Expr) -> Expr {
     let (dtype, is_float) = (base.dtype(), base.dtype().class() == Class::Float);
     let is = |number| {
@@ -242,10 +242,6 @@ fn is_infinite(x: &Expr) -> Expr {
     match x.dtype().class() {
         Class::Complex => &is_infinite(&x.cast(x.dtype().real())) + &is_infinite(&imaginary(x)),
         Class::Float => x.abs().equals(&x.like(f64::INFINITY)),
-        _ => nowhere(x),
+        _ => Expr::full(DType::Bool, x.shape(), 0.0.into()),
     }
-}
-
-fn nowhere(x: &Expr) -> Expr {
-    Expr::full(DType::Bool, x.shape(), 0.0.into())
 }

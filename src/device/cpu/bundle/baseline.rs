@@ -4,7 +4,7 @@ use bytemuck::cast;
 use wide::{f32x4, f64x2};
 
 use super::super::floats::Several;
-use super::{BLOCK, Bundle};
+use super::{BLOCK, Bundle, row_at};
 
 const LANES: usize = 8;
 
@@ -19,7 +19,8 @@ impl Bundle for F32x8 {
 
     #[inline(always)]
     unsafe fn load_across(first: *const u8, pitch: usize) -> [Self; BLOCK] {
-        let row = |row: usize| unsafe { first.add(row * pitch).cast::<f32x4>().read_unaligned() };
+        let row =
+            |row: usize| unsafe { row_at(first, pitch, row).cast::<f32x4>().read_unaligned() };
         let low = f32x4::transpose([row(0), row(1), row(2), row(3)]);
         let high = f32x4::transpose([row(4), row(5), row(6), row(7)]);
         std::array::from_fn(|term| Several([low[term], high[term]]))
@@ -31,7 +32,7 @@ impl Bundle for F32x8 {
             let rows = f32x4::transpose([a.0[half], b.0[half], c.0[half], d.0[half]]);
             for (row, &values) in rows.iter().enumerate() {
                 unsafe {
-                    first.add((4 * half + row) * pitch).cast::<f32x4>().write_unaligned(values)
+                    row_at(first, pitch, 4 * half + row).cast::<f32x4>().write_unaligned(values)
                 };
             }
         }
@@ -51,7 +52,7 @@ impl Bundle for F64x8 {
     unsafe fn load_across(first: *const u8, pitch: usize) -> [Self; BLOCK] {
         let mut block = [[0.0; LANES]; BLOCK];
         for lane in 0..LANES {
-            let row = unsafe { first.add(lane * pitch).cast::<[f64; BLOCK]>().read() };
+            let row = unsafe { row_at(first, pitch, lane).cast::<[f64; BLOCK]>().read() };
             block.iter_mut().zip(row).for_each(|(terms, own)| terms[lane] = own);
         }
         let [a, b, c, d] = block;
@@ -63,8 +64,7 @@ impl Bundle for F64x8 {
         let [a, b, c, d]: [[f64; LANES]; BLOCK] = cast([a.0, b.0, c.0, d.0]);
         for lane in 0..LANES {
             unsafe {
-                first
-                    .add(lane * pitch)
+                row_at(first, pitch, lane)
                     .cast::<[f64; BLOCK]>()
                     .write([a[lane], b[lane], c[lane], d[lane]])
             };

@@ -27,7 +27,7 @@ pub trait Bundle: Floats {
     /// A block from a row for each lane, transposed.
     ///
     /// # Safety
-    /// The rows start at `first`, `pitch` bytes apart, and each has a block of numbers.
+    /// The rows start at `first`, `pitch` bytes apart as for [`row_at`], and each has a block of numbers.
     unsafe fn load_across(first: *const u8, pitch: usize) -> [Self; BLOCK];
     /// The reverse. Rows are written in their order, so a block may run into the next row.
     ///
@@ -111,11 +111,20 @@ pub fn prefetch_block<V: Bundle>(address: *const u8) {
     }
 }
 
-/// Where each of four rows starts, from `row` on. A pitch may be negative, in two's complement.
+/// Where a row starts. A pitch may be negative, in two's complement.
+#[inline(always)]
+pub fn row_at(first: *const u8, pitch: usize, row: usize) -> *mut u8 {
+    first.wrapping_add(row.wrapping_mul(pitch)).cast_mut()
+}
+
+/// The same for each of four rows, from `row` on.
 #[inline(always)]
 pub fn four_rows(first: *const u8, pitch: usize, row: usize) -> [*mut u8; 4] {
-    let below =
-        |first: *const u8, rows: usize| first.wrapping_add(rows.wrapping_mul(pitch)).cast_mut();
-    let first = opaque_address(below(first, row));
-    [below(first, 0), below(first, 1), below(first, 2), below(first, 3)]
+    let first = opaque_address(row_at(first, pitch, row));
+    [
+        row_at(first, pitch, 0),
+        row_at(first, pitch, 1),
+        row_at(first, pitch, 2),
+        row_at(first, pitch, 3),
+    ]
 }

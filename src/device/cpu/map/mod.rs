@@ -66,7 +66,8 @@ pub fn lower(step: &Map, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     let (height, mut registers) = ((tile / width).min(rows.count()), MAP_REGISTERS);
     let line_of = |(index, own): (usize, &Instruction)| {
         let lasts = match own.operation {
-            _ if index + 1 == step.code.len() => Span::Tile,
+            // Turned tiles are too large for there to be many of them.
+            _ if turns_tiles || index + 1 == step.code.len() => Span::Tile,
             Operation::Constant(_) => Span::Task,
             Operation::Load(input) if height > 1 && rows.finest_stride(input) == usize::MAX => {
                 Span::Strip

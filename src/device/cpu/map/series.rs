@@ -4,16 +4,16 @@ use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use super::super::Simd;
 use super::super::bundle::baseline;
-use super::super::elementary::{self, Doubles};
+use super::super::elementary::{self, WideFloats};
+use super::super::floats::Real;
 #[cfg(target_arch = "x86_64")]
-use super::super::floats::x86::{F64x4, F64x8};
-use super::super::floats::{Real, Several};
+use super::super::floats::{Several, x86::F64x4, x86::F64x8};
 use super::super::simd::{Level, by_level};
 use super::leaves::{Leaf, scalar};
 use crate::program::Function;
 use crate::tensor::Element;
 
-const MOST_LANES: usize = 32;
+const WIDEST_BLOCK: usize = 32;
 
 /// The function is one of those in [`apply`].
 pub fn leaf<T: Real>(function: Function, simd: Simd) -> Leaf {
@@ -22,7 +22,7 @@ pub fn leaf<T: Real>(function: Function, simd: Simd) -> Leaf {
         return scalar(f64::powf);
     }
     let run: unsafe fn(Function, &mut [T], &[T], &[T]) = by_level! { simd,
-        unsafe fn run<T: Real, W: Doubles>(function: Function, out: &mut [T], a: &[T], b: &[T]) {
+        unsafe fn run<T: Real, W: WideFloats>(function: Function, out: &mut [T], a: &[T], b: &[T]) {
             in_blocks::<T, W>(function, out, a, b)
         }
         [run::<T, baseline::F64x8>, run::<T, Several<F64x4, 4>>, run::<T, Several<F64x8, 4>>]
@@ -35,8 +35,8 @@ pub fn leaf<T: Real>(function: Function, simd: Simd) -> Leaf {
 }
 
 #[inline(always)]
-fn in_blocks<T: Real, W: Doubles>(function: Function, out: &mut [T], a: &[T], b: &[T]) {
-    let mut spare = [[T::zeroed(); MOST_LANES]; 3];
+fn in_blocks<T: Real, W: WideFloats>(function: Function, out: &mut [T], a: &[T], b: &[T]) {
+    let mut spare = [[T::zeroed(); WIDEST_BLOCK]; 3];
     for ((out, a), b) in out.chunks_mut(W::LANES).zip(a.chunks(W::LANES)).zip(b.chunks(W::LANES)) {
         let (len, [spare_out, spare_a, spare_b]) = (out.len(), &mut spare);
         let is_short = len < W::LANES;
@@ -59,7 +59,7 @@ fn in_blocks<T: Real, W: Doubles>(function: Function, out: &mut [T], a: &[T], b:
 }
 
 #[inline(always)]
-fn widen<T: Real, W: Doubles>(numbers: &[T]) -> W {
+fn widen<T: Real, W: WideFloats>(numbers: &[T]) -> W {
     let mut lanes = W::splat(0.0);
     for (lane, number) in lanes.numbers().iter_mut().zip(numbers) {
         *lane = number.cast();
@@ -68,7 +68,7 @@ fn widen<T: Real, W: Doubles>(numbers: &[T]) -> W {
 }
 
 #[inline(always)]
-fn apply<T: Real, W: Doubles>(function: Function, out: &mut [T], a: &[T], b: &[T]) {
+fn apply<T: Real, W: WideFloats>(function: Function, out: &mut [T], a: &[T], b: &[T]) {
     let x = widen::<T, W>(a);
     let mut result = match function {
         Function::Exp => elementary::exp::<T, W>(x),

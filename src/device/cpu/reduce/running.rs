@@ -32,6 +32,7 @@ impl RowScan {
             }
         );
         let (dtype, leaf): (DType, Leaf) = match method.fold {
+            _ if method.skip_nan || method.magnitude => return None,
             Fold::Sum if method.is_exact() => (DType::I64, integers::<true>),
             Fold::Product if method.is_exact() => (DType::I64, integers::<false>),
             Fold::Sum if method.float_item().is_complex() => return None,

@@ -93,7 +93,10 @@ impl<K: Key> Kernel for Selection<K> {
         for band in chunks(self.rows.piece(task), self.band) {
             let rows = Line::new(&self.kept[0], band.clone(), input_table);
             let targets = Line::new(&self.kept[1], band, output_table);
-            for stretch in chunks(0..along.len, TILE).take_while(|_| !frame.cancel.is_set()) {
+            for stretch in chunks(0..along.len, TILE) {
+                if frame.cancel.is_set() {
+                    return;
+                }
                 let columns = Line::strided(along.len, along.strides[0]).slice(stretch.clone());
                 let source = Grid { base: frame.address(input), dtype: input.dtype, rows, columns };
                 // SAFETY: the tile holds this stretch of the band, which lies in the input.

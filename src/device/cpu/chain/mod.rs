@@ -1,15 +1,55 @@
 //! Runs a [`Chain`]: each task takes one slab through all of its steps, in memory of the thread's own.
 
-use std::cell::RefCell;
+mod find;
+
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::cut::Cut;
-use super::scratch::{Scratch, Tile};
+use super::scratch::{self, Scratch};
 use super::{Frame, Kernel, Launch, Tuning, lower_step};
 use crate::device::schedule::{Lowering, Schedule};
 use crate::error::Result;
 use crate::memory::ALIGNMENT;
-use crate::program::{BufferId, Chain, Slab};
+use crate::program::{BufferId, Program, Step};
+use find::{Chain, Slab};
+
+/// What is lowered at one time.
+pub enum Unit<'a> {
+    Step(&'a Step),
+    Chain(&'a Chain<'a>),
+}
+
+/// A chain holds all of its inputs and results at once, which may take more memory than it saves. Kernels' own
+/// memory has no say, since it depends on the threads, and chains change the last bits.
+pub fn worth_making(program: &Program) -> Result<Vec<Chain<'_>>> {
+    let peak_with = |chains| {
+        let outline = schedule(program, chains, |unit, lowering| {
+            match unit {
+                Unit::Step(step) => lowering.push((), &step.places(), None),
+                Unit::Chain(chain) => lowering.push((), &chain.places(), None),
+            }
+            Ok(())
+        });
+        outline.map(|own| own.peak_bytes)
+    };
+    let chains = Chain::all_in(program);
+    let is_dearer = !chains.is_empty() && peak_with(&chains[..])? > peak_with(&[])?;
+    Ok(if is_dearer { Vec::new() } else { chains })
+}
+
+/// As [`Schedule::new`], with each of the chains in place of its steps.
+pub fn schedule<K>(
+    program: &Program,
+    chains: &[Chain],
+    mut lower: impl FnMut(Unit, &mut Lowering<K>) -> Result<()>,
+) -> Result<Schedule<K>> {
+    let mut chains = chains.iter().peekable();
+    Schedule::new(program, |step, lowering| match chains.next_if(|chain| chain.ends_with(step)) {
+        Some(chain) => lower(Unit::Chain(chain), lowering),
+        None if chains.peek().is_some_and(|chain| chain.has(step)) => Ok(()),
+        None => lower(Unit::Step(step), lowering),
+    })
+}
 
 pub fn lower(chain: &Chain, tuning: Tuning, lowering: &mut Lowering<Launch>) -> Result<()> {
     let rows = Cut::every(chain.rows, chain.slab_rows);
@@ -79,9 +119,7 @@ impl Kernel for Chained {
     unsafe fn run(&self, task: usize, frame: &Frame, scratch: &mut Scratch) {
         let Stages { schedule, windows, offsets } =
             &self.slabs[usize::from(task + 1 == self.tasks())];
-        // The kernels have all of the scratch.
-        thread_local!(static ROOM: RefCell<Tile> = RefCell::default());
-        let room = ROOM.with_borrow_mut(|room| room.get(offsets[offsets.len() - 1]));
+        let room = scratch::beside(offsets[offsets.len() - 1]);
         let first = self.rows.piece(task).start;
         let moved = windows
             .iter()

@@ -1,7 +1,7 @@
 //! Finds neighbouring steps that can be run a slab of rows at a time, so that what one writes is still in cache
 //! when the next reads it.
 
-use super::{BufferId, Map, Place, Program, Step};
+use crate::program::{BufferId, Map, Place, Program, Step};
 use crate::tensor::{Axes, Axis};
 
 /// Of a slab of the largest tensor, as a rule and at most.
@@ -15,7 +15,7 @@ const MOST_STEPS: usize = 8;
 #[derive(Debug)]
 pub struct Chain<'a> {
     pub steps: &'a [Step],
-    cuts: Vec<Cut>,
+    parts: Vec<RowStep>,
     pub rows: usize,
     pub slab_rows: usize,
     /// The buffers that nothing outside the chain needs.
@@ -31,7 +31,7 @@ pub struct Slab {
 
 /// A step, as cut along the outermost axis of its result.
 #[derive(Debug)]
-struct Cut {
+struct RowStep {
     len: usize,
     /// What it reads, then what it writes.
     accesses: Vec<Access>,
@@ -46,7 +46,7 @@ struct Access {
     is_confined: bool,
 }
 
-impl Cut {
+impl RowStep {
     /// `None` unless the axis is the outermost of every operand that moves along it.
     fn of(step: &Step, sizes: &[usize]) -> Option<Self> {
         let (len, sides): (_, Vec<_>) = match step {
@@ -97,11 +97,11 @@ fn reach<const N: usize>(axes: &[Axis<N>], operand: usize) -> [isize; 2] {
     moves.fold([0, 0], |[low, high], own| [low + own.min(0), high + own.max(0)])
 }
 
-/// The rows that all of `cuts` can be cut into and those of a slab, if they make a chain.
-fn rows_of(cuts: &[Cut]) -> Option<(usize, usize)> {
-    let accesses = || cuts.iter().flat_map(|cut| &cut.accesses);
-    let is_written = |buffer| cuts.iter().any(|cut| cut.written() == buffer);
-    let rows = cuts.iter().map(|cut| cut.len).reduce(common_divisor)?;
+/// The rows that all of `parts` can be cut into and those of a slab, if they make a chain.
+fn rows_of(parts: &[RowStep]) -> Option<(usize, usize)> {
+    let accesses = || parts.iter().flat_map(|part| &part.accesses);
+    let is_written = |buffer| parts.iter().any(|part| part.written() == buffer);
+    let rows = parts.iter().map(|part| part.len).reduce(common_divisor)?;
     let row_bytes = accesses().map(|access| access.span / rows).max()?;
     let slab_rows = (SLAB_BYTES / row_bytes.max(1)).max(1);
     // Whole bundles of short rows, which also keeps threads off each other's lines.
@@ -134,10 +134,10 @@ impl<'a> Chain<'a> {
                 let maps = chain
                     .steps
                     .iter()
-                    .zip(&chain.cuts)
+                    .zip(&chain.parts)
                     .filter(|(step, _)| matches!(step, Step::Map(_)));
                 let mut buffers =
-                    maps.flat_map(|(_, cut)| cut.accesses.iter().map(|access| access.buffer));
+                    maps.flat_map(|(_, part)| part.accesses.iter().map(|access| access.buffer));
                 buffers.any(|buffer| is_large(buffer) && chain.steps_with(buffer) > 1)
             });
             first += chain.as_ref().map_or(1, |chain| chain.steps.len());
@@ -147,28 +147,28 @@ impl<'a> Chain<'a> {
     }
 
     fn starting_at(program: &'a Program, first: usize, uses: &[usize]) -> Option<Self> {
-        let (mut cuts, mut longest) = (Vec::new(), None);
+        let (mut parts, mut longest) = (Vec::new(), None);
         let steps = program.steps[first..].iter().take(MOST_STEPS);
-        for cut in steps.map_while(|step| Cut::of(step, &program.buffers)) {
-            cuts.push(cut);
-            let Some(rows) = rows_of(&cuts) else {
-                cuts.pop();
+        for part in steps.map_while(|step| RowStep::of(step, &program.buffers)) {
+            parts.push(part);
+            let Some(rows) = rows_of(&parts) else {
+                parts.pop();
                 break;
             };
             longest = Some(rows);
         }
         let (rows, slab_rows) = longest?;
         let uses_within = |buffer| {
-            cuts.iter().flat_map(|cut| &cut.accesses).filter(|own| own.buffer == buffer).count()
+            parts.iter().flat_map(|part| &part.accesses).filter(|own| own.buffer == buffer).count()
         };
-        let private = cuts
+        let private = parts
             .iter()
-            .map(Cut::written)
+            .map(RowStep::written)
             .filter(|&buffer| uses_within(buffer) == uses[buffer])
             .collect();
         Some(Self {
-            steps: &program.steps[first..first + cuts.len()],
-            cuts,
+            steps: &program.steps[first..first + parts.len()],
+            parts,
             rows,
             slab_rows,
             private,
@@ -185,7 +185,10 @@ impl<'a> Chain<'a> {
     }
 
     fn steps_with(&self, buffer: BufferId) -> usize {
-        self.cuts.iter().filter(|cut| cut.accesses.iter().any(|own| own.buffer == buffer)).count()
+        self.parts
+            .iter()
+            .filter(|part| part.accesses.iter().any(|own| own.buffer == buffer))
+            .count()
     }
 
     /// What it reads and writes of the program's buffers, its private ones aside.
@@ -196,9 +199,9 @@ impl<'a> Chain<'a> {
 
     pub fn slab(&self, rows: usize) -> Slab {
         let mut homes: Vec<_> = self
-            .cuts
+            .parts
             .iter()
-            .flat_map(|cut| &cut.accesses)
+            .flat_map(|part| &part.accesses)
             .map(|own| (own.buffer, own.span / self.rows))
             .collect();
         homes.sort_by_key(|&home| (self.private.contains(&home.0), home));
@@ -206,8 +209,8 @@ impl<'a> Chain<'a> {
         let size = |&(buffer, row_bytes): &(BufferId, usize)| {
             if self.private.contains(&buffer) { rows * row_bytes } else { 0 }
         };
-        let shorten = |(step, cut): (&Step, &Cut)| {
-            let (mut step, len) = (step.clone(), cut.len / self.rows * rows);
+        let shorten = |(step, part): (&Step, &RowStep)| {
+            let (mut step, len) = (step.clone(), part.len / self.rows * rows);
             let places: Vec<_> = match &mut step {
                 Step::Map(map) => {
                     map.axes = with_outermost(&map.axes, Map::OUTPUT, len);
@@ -223,13 +226,13 @@ impl<'a> Chain<'a> {
                 }
                 _ => unreachable!("no other step can be cut"),
             };
-            for (place, access) in places.into_iter().zip(&cut.accesses) {
+            for (place, access) in places.into_iter().zip(&part.accesses) {
                 let home = (access.buffer, access.span / self.rows);
                 place.buffer = homes.iter().position(|&own| own == home).expect("each has a home");
             }
             step
         };
-        let steps = self.steps.iter().zip(&self.cuts).map(shorten).collect();
+        let steps = self.steps.iter().zip(&self.parts).map(shorten).collect();
         let program =
             Program { buffers: homes.iter().map(size).collect(), steps, ..Program::default() };
         homes.retain(|(buffer, _)| !self.private.contains(buffer));
