@@ -44,8 +44,10 @@ fn in_parallel<T: Sync, R: Send>(
     work: impl Fn(&T) -> R + Sync,
 ) -> Vec<R> {
     let results: Vec<_> = items.iter().map(|_| Mutex::new(None)).collect();
-    Team::new(threads)
-        .for_each(items.len(), &|index| *results[index].lock() = Some(work(&items[index])));
+    Team::new(threads).for_each(items.len(), &|index| {
+        *results[index].lock() = Some(work(&items[index]));
+        true
+    });
     results.into_iter().filter_map(Mutex::into_inner).collect()
 }
 

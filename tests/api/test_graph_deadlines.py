@@ -6,10 +6,13 @@ The bounds are far above the 100 ms that is promised, and far below the time the
 import json
 import time
 
+import numpy as np
 import pytest
 
 from harness import sockets
+from harness.backend import Backend
 from harness.devices import ON_EACH_DEVICE, ON_THE_CPU
+from harness.files import NPY
 from harness.graphs import along, node, run_scan, send, state
 from harness.replies import assert_problem
 from harness.server import wait_until
@@ -88,4 +91,19 @@ def test_a_deadline_inside_a_fused_chain(backend):
     nodes += [node(f"x{i + 1}", "sin", f"x{i}") for i in range(3000)]
     graph = {"nodes": [*nodes, node("y", "sum", "x3000")], "outputs": ["y"], "timeout_ms": 150}
     assert_problem(send(backend, "/graph", graph, timeout=STOP_SECONDS), 504)
+    assert_work_stops(backend)
+
+
+def test_a_deadline_among_a_billion_slabs(shared):
+    # The result's pages are hardly touched.
+    backend = Backend(shared("--gpu", "off", "--max-memory", "4GiB"))
+    nodes = [
+        node("rows", "broadcast_to", "row", shape=[10**9, 40_000]),
+        node("raised", "add", "rows", 1),
+        node("y", "any", "raised", axis=1),
+    ]
+    inputs = {"row": np.ones(40_000, "int8")}
+    graph = {"inputs": inputs, "nodes": nodes, "outputs": ["y"], "timeout_ms": 150}
+    reply = send(backend, "/graph", graph, timeout=STOP_SECONDS, headers={"Accept": NPY})
+    assert_problem(reply, 504)
     assert_work_stops(backend)

@@ -291,15 +291,14 @@ impl Machine<Launch> for CpuMachine<'_> {
     fn launch(&mut self, Launch { kernel, tasks, shared }: &Launch) -> Result<(), Failure> {
         let frame = &self.frame;
         let task = |task: usize| {
-            if !frame.cancel.is_set() {
-                // SAFETY: the schedule has allocated what this kernel touches, and each task runs once.
-                scratch::with(|scratch| unsafe { kernel.run(task, frame, scratch) });
-            }
+            // SAFETY: the schedule has allocated what this kernel touches, and each task runs once.
+            scratch::with(|scratch| unsafe { kernel.run(task, frame, scratch) });
+            !frame.cancel.is_set()
         };
         if *shared {
             self.team.for_each(*tasks, &task)
         } else {
-            (0..*tasks).for_each(task)
+            _ = (0..*tasks).all(task)
         }
         Ok(())
     }

@@ -20,7 +20,8 @@ const SPIN: Duration = Duration::from_micros(50);
 /// For each thread.
 const STRETCHES: usize = 4;
 
-type Task<'a> = dyn Fn(usize) + Sync + 'a;
+/// Gives whether the others are still wanted.
+type Task<'a> = dyn Fn(usize) -> bool + Sync + 'a;
 
 pub struct Team {
     shared: Arc<Shared>,
@@ -66,6 +67,11 @@ impl Share {
     fn take(&self) -> Option<usize> {
         Some(self.next.fetch_add(1, Ordering::Relaxed)).filter(|&index| index < self.end)
     }
+
+    /// Gives how many were left.
+    fn take_all(&self) -> usize {
+        self.end.saturating_sub(self.next.fetch_max(self.end, Ordering::Relaxed))
+    }
 }
 
 // SAFETY: the task is `Sync`, and is only called while its owner is waiting in `for_each`.
@@ -80,10 +86,12 @@ impl Posting {
         for index in shares.flat_map(|share| std::iter::from_fn(|| share.take())) {
             // SAFETY: this task is unfinished, so the owner has not returned.
             let task = unsafe { &*self.task };
-            if let Err(panic) = catch_unwind(AssertUnwindSafe(|| task(index))) {
+            let goes_on = catch_unwind(AssertUnwindSafe(|| task(index))).unwrap_or_else(|panic| {
                 *self.panic.lock() = Some(panic);
-            }
-            if self.unfinished.fetch_sub(1, Ordering::AcqRel) == 1 {
+                false
+            });
+            let dropped = if goes_on { 0 } else { self.shares.iter().map(Share::take_all).sum() };
+            if self.unfinished.fetch_sub(1 + dropped, Ordering::AcqRel) == 1 + dropped {
                 self.owner.unpark();
             }
         }
@@ -112,7 +120,7 @@ impl Team {
         self.threads
     }
 
-    /// Calls `task` once with each index below `count`. A panic in any call resumes here.
+    /// Calls `task` once with each index below `count`, until one gives false. A panic in any call resumes here.
     pub fn for_each(&self, count: usize, task: &Task<'_>) {
         let threads = self.threads.min(count).max(1);
         let stretches = (threads * STRETCHES).min(count).max(1);
@@ -190,11 +198,19 @@ mod tests {
     #[test]
     fn a_panic_reaches_the_owner_and_the_team_lives_on() {
         let team = Team::new(3);
-        let outcome = catch_unwind(AssertUnwindSafe(|| team.for_each(64, &|i| assert_ne!(i, 40))));
+        let outcome =
+            catch_unwind(AssertUnwindSafe(|| team.for_each(64, &|i| i != 40 || panic!())));
         assert!(outcome.is_err());
 
         let calls: Vec<_> = (0..1000).map(|_| AtomicUsize::new(0)).collect();
-        team.for_each(calls.len(), &|i| _ = calls[i].fetch_add(1, Ordering::Relaxed));
+        team.for_each(calls.len(), &|i| calls[i].fetch_add(1, Ordering::Relaxed) == 0);
         assert!(calls.iter().all(|count| count.load(Ordering::Relaxed) == 1));
+    }
+
+    #[test]
+    fn tasks_that_are_no_longer_wanted_are_not_visited() {
+        let calls = AtomicUsize::new(0);
+        Team::new(3).for_each(1_000_000, &|_| calls.fetch_add(1, Ordering::Relaxed) < 100);
+        assert!((101..=103).contains(&calls.into_inner()));
     }
 }
