@@ -31,7 +31,7 @@ impl From<f64> for Scalar {
 impl Scalar {
     /// The least value of a real dtype, or its greatest.
     pub fn limit(dtype: DType, greatest: bool) -> Self {
-        let unused_bits = 64 - 8 * dtype.size();
+        let unused_bits = 64 - 8 * dtype.real().size();
         match dtype.class() {
             Class::Signed => {
                 Self::Signed(if greatest { i64::MAX } else { i64::MIN } >> unused_bits)
