@@ -4,8 +4,9 @@
 
 use std::ops::Range;
 
-use super::cast::{copy, same_bits};
+use super::cast::same_bits;
 use super::grid::Grid;
+use super::moves::copy;
 use super::prefetch::prefetch;
 use super::scratch::Tile;
 use super::simd::{CACHE_LINE, Simd, by_level};

@@ -2,9 +2,9 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::cast::copy;
 use super::cut::{Cut, pieces_of};
 use super::grid::{Grid, Line};
+use super::moves::copy;
 use super::prefetch::{prefetch, prefetch_bytes};
 use super::scratch::Scratch;
 use super::simd::CACHE_LINE;

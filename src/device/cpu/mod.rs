@@ -16,6 +16,7 @@ mod floats;
 mod gather;
 mod grid;
 mod map;
+mod moves;
 mod prefetch;
 mod reduce;
 mod scratch;

@@ -2,9 +2,10 @@
 //! CPU goes through here.
 
 use super::Simd;
-use super::cast::{cast, copy, reverse, same_bits, splat};
+use super::cast::{cast, same_bits};
 use super::cut::chunks;
 use super::grid::{Grid, Line};
+use super::moves::{copy, reverse, splat};
 use super::prefetch::{prefetch, prefetch_span};
 use super::scratch::Tile;
 use super::simd::CACHE_LINE;

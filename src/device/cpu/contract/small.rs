@@ -2,8 +2,8 @@
 //! and their results back, in registers. A product then costs the same whatever the order of its axes.
 
 use super::super::bundle::{self, BLOCK, Bundle, MOST_LANES, for_bundles, prefetch_block};
-use super::super::cast::copy;
 use super::super::cut::Cut;
+use super::super::moves::copy;
 use super::super::prefetch::FAR;
 use super::super::scratch::Scratch;
 use super::super::simd::{Simd, opaque};

@@ -11,9 +11,10 @@ use std::mem::MaybeUninit;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::bypass::Bypass;
-use super::cast::{cast, same_bits, splat};
+use super::cast::{cast, same_bits};
 use super::cut::{Cut, chunks, pieces_of};
 use super::grid::{Grid, Line};
+use super::moves::splat;
 use super::prefetch::{STREAM_AHEAD, prefetch_span};
 use super::scratch::Scratch;
 use super::transfer::Transfer;
