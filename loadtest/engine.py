@@ -15,16 +15,24 @@ import time
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from bench import BenchmarkError
 from bench.chart import bar_chart
 from bench.goals import GROUPS, Group, Outcome, ratios_of, report_verdicts
 from bench.limits import limit_of, probe
 from bench.peers import Peer
-from bench.race import OURS, Contender, Race, contenders_for, load_peers, quiet, race
+from bench.race import (
+    OURS,
+    Contender,
+    Race,
+    contenders_for,
+    quiet,
+    race,
+    race_each,
+    server_and_peers,
+)
 from bench.report import ABSENT, Report, milliseconds, percent, times
-from bench.server import Launcher, Server, argument_parser, positive
+from bench.server import Server, argument_parser, positive
 from bench.shapes import SETS
 from bench.workload import Workload, rate
 
@@ -61,12 +69,9 @@ def race_all(
     rivals = [peer.name for peer in peers]
     names = [OURS, *rivals]
     rows, outcomes = [], []
-    for workload in workloads:
-        try:
-            result = race_one(server, peers, workload, options)
-        except BenchmarkError as error:
-            report.paragraph(f"{report.verdict(False)}: `{workload}`: {error}")
-            continue
+    for workload, result in race_each(
+        report, workloads, lambda own: race_one(server, peers, own, options)
+    ):
         ratio, share, least = result.ratio(*rivals), result.ratio(PROBE), result.seconds(PROBE)
         outcomes.append(Outcome(workload, ratio, share))
         print(f"  {workload}: {times(ratio)}", file=sys.stderr)
@@ -115,15 +120,8 @@ def main() -> int:
 
     report = Report()
     outcomes: dict[Group, list[Outcome]] = {}
-    with (
-        TemporaryDirectory() as store,
-        Launcher(options.binary).serve("--gpu", "off", "--store", store) as server,
-    ):
-        info = server.info()
-        peers = load_peers(info["threads"])
-        versions = {peer.name: peer.version for peer in peers}
-        report.paragraph("# The CPU engine")
-        report.setting(info, versions | {"SciPy": importlib.import_module("scipy").__version__})
+    versions = {"SciPy": importlib.import_module("scipy").__version__}
+    with server_and_peers(options.binary, report, "The CPU engine", versions) as (server, peers):
         report.paragraph(
             f"Medians of {options.rounds} paired rounds. The ratio is the faster peer's time over "
             "tensord's, and the rate is tensord's. A dash means that the peer cannot compute it. "

@@ -7,10 +7,8 @@ answer agrees with NumPy's in a higher precision.
 
 import functools
 import importlib
-import re
 import sys
 from collections.abc import Sequence
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -18,9 +16,9 @@ from bench import BenchmarkError
 from bench.arrays import Array, widen
 from bench.graph_cases import GROUPS, Graph
 from bench.peers import Peer
-from bench.race import OURS, Contender, Race, load_peers, race
+from bench.race import OURS, Contender, Race, chosen, race, race_each, server_and_peers
 from bench.report import Report, mean_and_worst, milliseconds, times
-from bench.server import Launcher, Server, argument_parser, positive
+from bench.server import Server, argument_parser, positive
 from bench.timing import wall_seconds
 from bench.wire import json_request, result_of, store_request
 
@@ -81,12 +79,9 @@ def race_all(
 ) -> None:
     names = [OURS, *(peer.name for peer in peers)]
     rows, ratios = [], {}
-    for graph in graphs:
-        try:
-            result = race_one(server, peers, graph, rounds)
-        except BenchmarkError as error:
-            report.paragraph(f"{report.verdict(False)}: `{graph}`: {error}")
-            continue
+    for graph, result in race_each(
+        report, graphs, lambda own: race_one(server, peers, own, rounds)
+    ):
         ratio = ratios[str(graph)] = result.ratio(*names[1:]) or 0
         durations = [milliseconds(result.seconds(name)) for name in names]
         rows.append([f"`{graph}`", *durations, times(ratio)])
@@ -97,26 +92,20 @@ def race_all(
 def main() -> int:
     parser = argument_parser(__doc__)
     parser.add_argument("--rounds", type=positive, default=3, help="default: 3")
-    parser.add_argument("--only", default="", metavar="PATTERN", help="in a graph's name or kind")
+    parser.add_argument("--only", default="", metavar="SUBSTRING", help="of a graph's name or kind")
     options = parser.parse_args()
 
+    groups = chosen(parser, GROUPS, options.only)
+
     report = Report()
-    with (
-        TemporaryDirectory() as store,
-        Launcher(options.binary).serve("--gpu", "off", "--store", store) as server,
-    ):
-        info = server.info()
-        peers = load_peers(info["threads"])
-        report.paragraph("# Graphs")
-        report.setting(info, {peer.name: peer.version for peer in peers})
+    with server_and_peers(options.binary, report, "Graphs") as (server, peers):
         report.paragraph(
             f"Medians of {options.rounds} paired rounds. "
             "The ratio is the faster peer's time over tensord's."
         )
-        for title, graphs in GROUPS.items():
-            if chosen := [graph for graph in graphs if re.search(options.only, f"{title} {graph}")]:
-                with report.section(title):
-                    race_all(report, server, peers, chosen, options.rounds)
+        for title, graphs in groups.items():
+            with report.section(title):
+                race_all(report, server, peers, graphs, options.rounds)
     return 1 if report.failures else 0
 
 

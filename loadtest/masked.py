@@ -20,7 +20,7 @@ from bench import BenchmarkError
 from bench.arrays import Array
 from bench.client import Client, Reply, Request
 from bench.operands import operands_for
-from bench.race import OURS, Contender, Race, quiet, race
+from bench.race import OURS, Contender, Race, quiet, race, race_each
 from bench.report import Report, mean_and_worst, milliseconds, times
 from bench.server import Launcher, Server, argument_parser, positive
 from bench.timing import wall_seconds
@@ -63,6 +63,9 @@ class Case:
         self.mask = np.random.default_rng(1).random(mask_shape, dtype=np.float32) < 0.7
         self._valid = np.broadcast_to(self.mask, workload.shape).any(workload.axes)
         self._expected = np.asarray(self._torch_form(self.values.astype(np.float64))())
+
+    def __str__(self) -> str:
+        return self.name
 
     def request(self) -> Request:
         request = self.workload.request(
@@ -137,13 +140,8 @@ def race_one(server: Server, case: Case, rounds: int) -> Race:
 def race_all(report: Report, server: Server, op: str, rounds: int) -> None:
     names = [OURS, *PEERS]
     rows, ratios = [], {}
-    for dtype, shape, axis, mask_shape in LAYOUTS:
-        case = Case(Reduction(op, dtype, shape, axis), mask_shape)
-        try:
-            result = race_one(server, case, rounds)
-        except BenchmarkError as error:
-            report.paragraph(f"{report.verdict(False)}: `{case.name}`: {error}")
-            continue
+    cases = (Case(Reduction(op, dtype, shape, axis), mask) for dtype, shape, axis, mask in LAYOUTS)
+    for case, result in race_each(report, cases, lambda own: race_one(server, own, rounds)):
         ratio = ratios[case.name] = result.ratio(*PEERS) or 0
         print(f"  {case.name}: {times(ratio)}", file=sys.stderr)
         durations = [milliseconds(result.seconds(name)) for name in names]

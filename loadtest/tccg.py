@@ -11,9 +11,9 @@ import sys
 from collections.abc import Sequence
 
 from bench.peers import Peer
-from bench.race import OURS, Race, contenders_for, load_peers, race
+from bench.race import OURS, Race, chosen, contenders_for, race, server_and_peers
 from bench.report import Report, milliseconds, percent
-from bench.server import Launcher, Server, argument_parser, positive
+from bench.server import Server, argument_parser, positive
 from bench.workload import Einsum, einsum, rate
 
 PRODUCT = "tensord's product"
@@ -88,20 +88,11 @@ def main() -> int:
     parser.add_argument("--rounds", type=positive, default=3, help="default: 3")
     options = parser.parse_args()
 
-    kinds = {
-        kind: chosen
-        for kind, contractions in KINDS.items()
-        if (chosen := [each for each in contractions if options.only in f"{kind} {each}"])
-    }
-    if not kinds:
-        parser.error(f"no kind or equation has {options.only!r} in it")
+    kinds = chosen(parser, KINDS, options.only)
 
     report, means = Report(), []
-    with Launcher(options.binary).serve("--gpu", "off") as server:
-        info = server.info()
-        peers = load_peers(info["threads"])
-        report.paragraph("# The TCCG benchmark's kinds of contraction")
-        report.setting(info, {peer.name: peer.version for peer in peers})
+    title = "The TCCG benchmark's kinds of contraction"
+    with server_and_peers(options.binary, report, title) as (server, peers):
         report.paragraph(
             f"Medians of {options.rounds} paired rounds. A share is the time of an M x K by K x N "
             "matrix product, on tensord or on the faster of NumPy and PyTorch, over tensord's time "

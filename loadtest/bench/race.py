@@ -4,20 +4,29 @@ import functools
 import importlib
 import statistics
 import time
-from collections.abc import Callable, Mapping, Sequence
+from argparse import ArgumentParser
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TypeVar
 
+from bench import BenchmarkError
 from bench.client import Client
 from bench.contenders import checked_call, fastest_run
 from bench.operands import operands_for
 from bench.oracle import Oracle
 from bench.peers import NumPyLike, Peer, PyTorch
-from bench.server import Server
+from bench.report import Report
+from bench.server import Launcher, Server
 from bench.timing import paired_ratio, sample, settle, wall_seconds
 from bench.wire import store_request
 from bench.workload import Workload
 
 OURS = "tensord"
+
+T = TypeVar("T")
 
 # Runs once, and gives its seconds.
 Contender = Callable[[], float]
@@ -43,6 +52,34 @@ def load_peers(threads: int) -> list[Peer]:
     torch.library.set_num_threads(threads)
     importlib.import_module("threadpoolctl").threadpool_limits(threads)
     return [NumPyLike("NumPy", "scipy.special"), torch]
+
+
+@contextmanager
+def server_and_peers(
+    binary: Path, report: Report, title: str, versions: Mapping[str, str] | None = None
+) -> Iterator[tuple[Server, list[Peer]]]:
+    """They have as many threads as each other. The report begins with the title and the setting."""
+    with (
+        TemporaryDirectory() as store,
+        Launcher(binary).serve("--gpu", "off", "--store", store) as server,
+    ):
+        info = server.info()
+        peers = load_peers(info["threads"])
+        report.paragraph(f"# {title}")
+        report.setting(info, {**{peer.name: peer.version for peer in peers}, **(versions or {})})
+        yield server, peers
+
+
+def chosen(
+    parser: ArgumentParser, kinds: Mapping[str, Sequence[T]], only: str
+) -> dict[str, list[T]]:
+    """The cases that have `only` in their name or kind. If none has, that is a usage error."""
+    found = {
+        kind: [own for own in cases if only in f"{kind} {own}"] for kind, cases in kinds.items()
+    }
+    if not any(found.values()):
+        parser.error(f"no case or kind has {only!r} in its name")
+    return {kind: cases for kind, cases in found.items() if cases}
 
 
 def contenders_for(
@@ -76,6 +113,19 @@ def race(server: Server, contenders: Mapping[str, Contender], rounds: int) -> Ra
             quiet(server)
             seconds[name].append(sample(measure))
     return Race(seconds)
+
+
+def race_each(
+    report: Report, cases: Iterable[T], run: Callable[[T], Race]
+) -> Iterator[tuple[T, Race]]:
+    """A case that goes wrong is reported as a failure, and the rest still run."""
+    for case in cases:
+        try:
+            result = run(case)
+        except BenchmarkError as error:
+            report.paragraph(f"{report.verdict(False)}: `{case}`: {error}")
+            continue
+        yield case, result
 
 
 def quiet(server: Server) -> None:
