@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::cut::{Cut, pieces_of};
 use super::grid::{Grid, Line};
-use super::moves::copy;
+use super::moves::{copy, with_bits};
 use super::prefetch::{prefetch, prefetch_bytes};
 use super::scratch::Scratch;
 use super::simd::CACHE_LINE;
@@ -57,15 +57,11 @@ impl Kernel for Gathering {
                 .slice(columns.clone()),
         });
         let mut part = Part { data, indices, output, along, is_in_range: true };
-        // SAFETY: the views lie in their buffers. The types are only as aligned as the dtypes of their size.
+        // SAFETY: the views lie in their buffers.
         unsafe {
-            match data.dtype.size() {
-                _ if axes.inner().strides == [1, 0, 1] => part.move_rows(),
-                1 => part.move_elements::<u8>(offsets),
-                2 => part.move_elements::<u16>(offsets),
-                4 => part.move_elements::<u32>(offsets),
-                8 => part.move_elements::<[u32; 2]>(offsets),
-                _ => part.move_elements::<[u64; 2]>(offsets),
+            match axes.inner().strides {
+                [1, 0, 1] => part.move_rows(),
+                _ => with_bits!(data.dtype, T => part.move_elements::<T>(offsets)),
             }
         }
         if !part.is_in_range {

@@ -7,7 +7,23 @@ use bytemuck::Pod;
 use super::Simd;
 use super::simd::multiversion;
 use crate::memory::copy_bytes;
-use crate::tensor::{C64, C128, DType};
+use crate::tensor::DType;
+
+/// Evaluates `$body` with `$T` naming a type of the dtype's size and alignment. Moving elements needs no more.
+macro_rules! with_bits {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        with_bits!(@arms $dtype, $T, $body, (1, _) u8, (2, _) u16, (4, _) u32, (8, false) u64, (8, true) [u32; 2], _ [u64; 2])
+    };
+    (@arms $dtype:expr, $T:ident, $body:expr, $($kind:tt $type:ty),+) => {
+        match ($dtype.size(), $dtype.is_complex()) {
+            $($kind => {
+                type $T = $type;
+                $body
+            })+
+        }
+    };
+}
+pub(super) use with_bits;
 
 /// # Safety
 /// Both addresses hold so many bytes, and do not overlap.
@@ -28,26 +44,10 @@ pub unsafe fn splat(simd: Simd, target: *mut u8, element: *const u8, dtype: DTyp
         target.fill(element);
     }
     multiversion!(fill<T: Pod>(target: &mut [T], element: T) = fill_lanes);
-    unsafe fn typed<T: Pod>(simd: Simd, target: *mut u8, element: *const u8, count: usize) {
-        // SAFETY: as the caller promises.
-        unsafe {
-            fill::<T>(
-                simd,
-                from_raw_parts_mut(target.cast(), count),
-                element.cast::<T>().read_unaligned(),
-            )
-        }
-    }
     // SAFETY: as the caller promises.
-    unsafe {
-        match dtype.size() {
-            1 => typed::<u8>(simd, target, element, count),
-            2 => typed::<u16>(simd, target, element, count),
-            4 => typed::<u32>(simd, target, element, count),
-            8 => typed::<[u32; 2]>(simd, target, element, count),
-            _ => typed::<[u64; 2]>(simd, target, element, count),
-        }
-    }
+    with_bits!(dtype, T => unsafe {
+        fill::<T>(simd, from_raw_parts_mut(target.cast(), count), element.cast::<T>().read_unaligned())
+    })
 }
 
 /// Copies `count` elements, last first.
@@ -62,25 +62,8 @@ pub unsafe fn reverse(simd: Simd, target: *mut u8, source: *const u8, dtype: DTy
         }
     }
     multiversion!(vectors<T: Pod>(to: &mut [T], from: &[T]) = scalars);
-    unsafe fn typed<T: Pod>(simd: Simd, to: *mut u8, from: *const u8, count: usize) {
-        // SAFETY: as the caller promises.
-        unsafe {
-            vectors::<T>(
-                simd,
-                from_raw_parts_mut(to.cast(), count),
-                from_raw_parts(from.cast(), count),
-            )
-        }
-    }
-    let leaf: unsafe fn(Simd, *mut u8, *const u8, usize) = match (dtype.size(), dtype.is_complex())
-    {
-        (1, _) => typed::<u8>,
-        (2, _) => typed::<u16>,
-        (4, _) => typed::<u32>,
-        (8, false) => typed::<u64>,
-        (8, true) => typed::<C64>,
-        _ => typed::<C128>,
-    };
     // SAFETY: as the caller promises.
-    unsafe { leaf(simd, target, source, count) }
+    with_bits!(dtype, T => unsafe {
+        vectors::<T>(simd, from_raw_parts_mut(target.cast(), count), from_raw_parts(source.cast(), count))
+    })
 }

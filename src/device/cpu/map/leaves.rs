@@ -7,10 +7,11 @@ use num_complex::Complex;
 
 use super::super::Simd;
 use super::super::floats::Real;
-use super::super::simd::multiversion;
+use super::super::moves::with_bits;
+use super::super::simd::{Level, multiversion};
 use super::{complex, series};
 use crate::program::Function;
-use crate::tensor::{C64, C128, DType, Element, Truth};
+use crate::tensor::{C128, DType, Element, Truth};
 
 /// Takes the result's address, three operands' addresses, and their number of elements. The result
 /// overlaps no operand.
@@ -54,7 +55,7 @@ fn vectorised<A: Pod, T: Pod, O: Pod>(
 }
 
 /// For functions that gain nothing from wide registers.
-pub fn scalar<T: Pod, O: Pod>(function: impl Fn(T, T) -> O + Send + Sync + 'static) -> Leaf {
+fn scalar<T: Pod, O: Pod>(function: impl Fn(T, T) -> O + Send + Sync + 'static) -> Leaf {
     on_slices(move |out, a, b, c| zip_lanes(out, a, b, c, |a, b, _| function(a, b)))
 }
 
@@ -74,14 +75,7 @@ macro_rules! leaves {
 /// The planner asks only for pairs that exist.
 pub fn choose(function: Function, dtype: DType, simd: Simd) -> Leaf {
     match dtype {
-        _ if function == Function::Select => match (dtype.size(), dtype.is_complex()) {
-            (1, _) => select::<u8>(simd),
-            (2, _) => select::<u16>(simd),
-            (4, _) => select::<u32>(simd),
-            (8, false) => select::<u64>(simd),
-            (8, true) => select::<C64>(simd),
-            _ => select::<C128>(simd),
-        },
+        _ if function == Function::Select => with_bits!(dtype, T => select::<T>(simd)),
         DType::Bool | DType::U8 => integer::<u8, u8>(function, simd),
         DType::I8 => integer::<i8, u8>(function, simd),
         DType::U16 => integer::<u16, u16>(function, simd),
@@ -184,6 +178,8 @@ fn float<T: Real>(function: Function, simd: Simd) -> Leaf {
         Sqrt => a.sqrt(),
     );
     match function {
+        // Its series needs a fused multiply-add.
+        Power if !T::IS_NARROW && simd.level() == Level::Baseline => scalar(f64::powf),
         Exp | Log | Log1p | Sin | Cos | Tanh | Sigmoid | LogAddExp | Power => {
             series::leaf::<T>(function, simd)
         }

@@ -8,8 +8,8 @@ use super::super::elementary::{self, WideFloats};
 use super::super::floats::Real;
 #[cfg(target_arch = "x86_64")]
 use super::super::floats::{Several, x86::F64x4, x86::F64x8};
-use super::super::simd::{Level, by_level};
-use super::leaves::{Leaf, scalar};
+use super::super::simd::by_level;
+use super::leaves::Leaf;
 use crate::program::Function;
 use crate::tensor::Element;
 
@@ -17,10 +17,6 @@ const WIDEST_BLOCK: usize = 32;
 
 /// The function is one of those in [`apply`].
 pub fn leaf<T: Real>(function: Function, simd: Simd) -> Leaf {
-    if function == Function::Power && !T::IS_NARROW && simd.level() == Level::Baseline {
-        // It has no fused multiply-add.
-        return scalar(f64::powf);
-    }
     let run: unsafe fn(Function, &mut [T], &[T], &[T]) = by_level! { simd,
         unsafe fn run<T: Real, W: WideFloats>(function: Function, out: &mut [T], a: &[T], b: &[T]) {
             in_blocks::<T, W>(function, out, a, b)
@@ -107,6 +103,7 @@ fn mend<T: Real>(function: Function, out: &mut [T], a: &[T], b: &[T]) {
 
 #[cfg(test)]
 mod tests {
+    use super::super::leaves::choose;
     use super::*;
 
     type Exact = fn(f64, f64) -> f64;
@@ -147,7 +144,7 @@ mod tests {
             for &(function, exact) in functions {
                 let mut out = a.clone();
                 let operands = [&a, &b, &b].map(|own| own.as_ptr().cast());
-                leaf::<T>(function, simd)(out.as_mut_ptr().cast(), operands, a.len());
+                choose(function, T::DTYPE, simd)(out.as_mut_ptr().cast(), operands, a.len());
                 for ((&a, &b), found) in a.iter().zip(&b).zip(out) {
                     let [a, b, shown] = [a, b, found].map(T::cast::<f64>);
                     let right = exact(a, b);
