@@ -6,7 +6,7 @@ use wide::{f32x4, f64x2};
 use super::super::floats::Several;
 use super::{BLOCK, Bundle, row_at};
 
-const LANES: usize = 8;
+pub const LANES: usize = 8;
 
 pub type F32x8 = Several<f32x4, 2>;
 pub type F64x8 = Several<f64x2, 4>;
@@ -52,7 +52,7 @@ impl Bundle for F64x8 {
     unsafe fn load_across(first: *const u8, pitch: usize) -> [Self; BLOCK] {
         let mut block = [[0.0; LANES]; BLOCK];
         for lane in 0..LANES {
-            let row = unsafe { row_at(first, pitch, lane).cast::<[f64; BLOCK]>().read() };
+            let row = unsafe { row_at(first, pitch, lane).cast::<[f64; BLOCK]>().read_unaligned() };
             block.iter_mut().zip(row).for_each(|(terms, own)| terms[lane] = own);
         }
         let [a, b, c, d] = block;

@@ -3,10 +3,11 @@
 use std::arch::x86_64::*;
 
 use super::super::bundle::avx512::{F32x16, F64x8};
-use super::super::bundle::{BLOCK, Bundle, four_rows};
+use super::super::bundle::{BLOCK, four_rows};
 use super::super::prefetch::{prefetch, prefetch_later, prefetch_span};
 use super::super::simd::{CACHE_LINE, for_level};
 use super::Patch;
+use super::blocks::in_blocks;
 
 for_level! { Avx512
     pub unsafe fn transpose(patch: Patch, size: usize, ahead: isize) -> Patch {
@@ -30,44 +31,14 @@ for_level! { Avx512
                 (_, Some(4)) => interleave::<4>(patch, size),
                 (_, Some(5)) => interleave::<5>(patch, size),
                 (_, Some(6)) => interleave::<6>(patch, size),
-                _ if patch.height < BLOCK => patch,
+                _ if patch.height < BLOCK || patch.width * size < CACHE_LINE => patch,
                 _ if size == 4 => in_blocks::<F32x16>(patch, ahead),
                 _ => in_blocks::<F64x8>(patch, ahead),
             }
         }
     }
 
-    /// A register of each of a block's rows at a time. The last block overlaps the one before.
-    unsafe fn in_blocks<V: Bundle>(mut patch: Patch, ahead: isize) -> Patch {
-        let Patch { source_pitch, target_pitch, height, .. } = patch;
-        let size = size_of::<V::Number>();
-        while patch.width >= V::LANES {
-            for row in (0..height).step_by(BLOCK) {
-                if ahead != 0 {
-                    // Four columns with each block, and so all of them with each line's worth of blocks.
-                    let (line, within) = (row * size / CACHE_LINE, row * size % CACHE_LINE / size);
-                    let first = patch.source.wrapping_offset(ahead + within as isize * source_pitch);
-                    for start in four_rows(first.wrapping_add(line * CACHE_LINE), source_pitch as usize, 0) {
-                        prefetch_later(start);
-                    }
-                }
-                let row = row.min(height - BLOCK);
-                // SAFETY: the block lies in the patch.
-                unsafe {
-                    let rows = V::load_across(patch.source.add(row * size), source_pitch as usize);
-                    for (start, values) in four_rows(patch.target, target_pitch as usize, row).into_iter().zip(rows) {
-                        start.cast::<V>().write_unaligned(values);
-                    }
-                }
-            }
-            patch.source = patch.source.wrapping_offset(V::LANES as isize * source_pitch);
-            patch.target = patch.target.wrapping_add(size_of::<V>());
-            patch.width -= V::LANES;
-        }
-        patch
-    }
-
-    /// The same for elements that are a quarter of a register each.
+    /// As [`in_blocks`], for elements that are a quarter of a register each.
     unsafe fn in_quarters(mut patch: Patch, ahead: isize) -> Patch {
         let Patch { source_pitch, target_pitch, height, .. } = patch;
         while patch.width >= BLOCK {
