@@ -81,6 +81,23 @@ def test_maps_and_the_steps_that_read_them(bypassing, dtype):
         assert_outputs(run_graph(bypassing, {"x": x, "row": row}, nodes, [*expected]), expected)
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int32", "float16", "float32", "complex128"])
+def test_cumulative_ops(bypassing, dtype):
+    shapes = [(rows, width) for rows in (7, 531) for width in WIDTHS] + [(67, 1201), (83, 59, 3)]
+    for shape in shapes:
+        x = whole_numbers(seeded("cumulative", dtype, *shape), shape, dtype)
+        nodes, expected = [], {}
+        for axis in range(2):
+            # NumPy would round a sum of half floats at every step.
+            wide = x.astype("float32") if dtype == "float16" else x
+            sums = [wide.cumsum(axis), np.flip(np.flip(wide, axis).cumsum(axis), axis)]
+            for reverse, result in zip([False, True], sums, strict=True):
+                name = f"{axis} {reverse}"
+                nodes.append(node([name], "cumsum", "x", axis=axis, reverse=reverse))
+                expected[name] = result.astype(dtype) if dtype == "float16" else result
+        assert_outputs(run_graph(bypassing, {"x": x}, nodes, [*expected]), expected)
+
+
 def test_a_large_result_by_default(server):
     a, b = np.arange(1_201, dtype="float32"), np.arange(2_003, dtype="float32")
     result = Backend(server).compute(subscripts="i,j->ij", operands=[a, b])

@@ -88,6 +88,53 @@ def test_sums_and_products_along_contiguous_rows(backend):
     check_judged(backend, contiguous_rows())
 
 
+# Each shape is taken along its middle axis. Lanes come before it, after it or both, and are too few,
+# enough, or more than a tile. The long axes are cut into segments, with and without a remainder.
+LAYOUTS = [(1, 65_536, 1), (1, 70_001, 1), (7, 9001, 1), (45, 6007, 1), (1, 9001, 3), (3, 5003, 5)]
+LAYOUTS += [(1, 7001, 41), (2, 4099, 33), (301, 9, 2), (37, 411, 7), (19, 35, 31), (5, 11, 1100)]
+
+
+@functools.cache
+def layouts(op):
+    rng = seeded("layouts", op)
+    real = ["bool", "int8", "uint16", "int32", "uint64", "bfloat16", "float32", "float64"]
+    dtypes = real if op in ("min", "max") else [*real, "complex64", "complex128"]
+    cases = [random_case(rng, op, pick(rng, dtypes), list(shape), 1) for shape in LAYOUTS * 2]
+    return judged_nodes(cases)
+
+
+@ON_EACH_WIDTH
+@pytest.mark.parametrize("op", NODE_OPS)
+def test_lanes_on_either_side_of_the_axis(backend, op):
+    check_judged(backend, layouts(op))
+
+
+@ON_EACH_WIDTH
+@pytest.mark.parametrize("dtype", ["int32", "float32", "complex64"])
+def test_long_axes_of_views(backend, dtype):
+    x = seeded("views").integers(9, size=(3, 5001, 4)).astype(dtype)
+    views = [
+        ({"op": "slice", "axis": 1, "step": -1}, x[:, ::-1]),
+        ({"op": "slice", "axis": 1, "step": 2}, x[:, ::2]),
+        ({"op": "slice", "axis": 2, "step": -1}, x[:, :, ::-1]),
+        ({"op": "slice", "axis": 2, "start": 1}, x[:, :, 1:]),
+        ({"op": "transpose"}, x.T),
+        ({"op": "broadcast_to", "shape": [2, *x.shape]}, np.broadcast_to(x, (2, *x.shape))),
+    ]
+    for attributes, view in views:
+        nodes = [attributes | {"inputs": ["x"], "outputs": ["view"]}]
+        nodes.append(node("y", "cumsum", "view", axis=-2))
+        assert_identical(run_graph(backend, {"x": x}, nodes, ["y"])["y"], view.cumsum(-2))
+
+
+@ON_EACH_WIDTH
+def test_a_half_float_is_rounded_once(backend):
+    # The last sum is just above the tie to which `float32` would round it.
+    x = np.tile(np.array([2048, 1, 2.0**-20], "float16"), (40, 1))
+    result = cumulative(backend, op="sum", input=x, axis=1)
+    assert_identical(result, np.tile(np.array([2048, 2048, 2050], "float16"), (40, 1)))
+
+
 @ON_EACH_WIDTH
 @pytest.mark.parametrize("dtype", ["int64", "float32", "float64"])
 def test_rows_that_come_in_reverse(backend, dtype):
@@ -167,11 +214,21 @@ def test_sums_do_not_drift(backend, width):
     check_judged(backend, judged)
 
 
+@ON_EACH_WIDTH
+def test_a_running_logsumexp_does_not_drift(backend):
+    x = np.zeros((600, 900))
+    x[:, 0] = 1
+    exact = np.log(np.exp(x.astype("longdouble")).cumsum(1))
+    result = cumulative(backend, op="logsumexp", input=x, axis=1)
+    assert abs(result / exact - 1).max() < 2.0**-51
+
+
 def test_the_number_of_threads_changes_no_bit(shared):
     backends = [Backend(shared("--gpu", "off", "--threads", count)) for count in (1, 3)]
-    x = tensor(seeded("threads"), [300_001], "float64")
-    for op in ("sum", "logsumexp"):
-        assert_identical(*(cumulative(backend, op=op, input=x) for backend in backends))
+    shapes = [[1, 300_001], [2, 150_001], [1, 7001, 41], [1, 300, 1100]]
+    for op, shape in itertools.product(["sum", "prod", "logsumexp"], shapes):
+        x = np.exp(seeded("threads").normal(0, 0.01, shape))
+        assert_identical(*(cumulative(backend, op=op, input=x, axis=1) for backend in backends))
 
 
 @ON_THE_CPU

@@ -10,6 +10,7 @@ use super::moves::copy;
 use super::prefetch::prefetch;
 use super::scratch::Tile;
 use super::simd::{CACHE_LINE, Simd, by_level};
+use super::spans::Spans;
 use super::transfer::Transfer;
 
 /// A shorter run is mostly lines that it shares with its neighbours, which have to be stored as usual.
@@ -63,6 +64,21 @@ impl Bypass {
             self.fill(to, room, |stage| transfer.copy(stage, from, 0));
         }
     }
+
+    /// A stage in `room` that stands in for `target`, and what is to copy it there once it is full. None if
+    /// the target's runs are too short to gain, or are not a pitch apart.
+    pub fn drained(&self, target: Grid, room: &mut Tile) -> Option<(Grid<'static>, Drain)> {
+        let (leaf, spans) = (self.0?, Spans::of(target)?);
+        let by_rows = target.columns.is_contiguous();
+        let stage = stage_for(if by_rows { target } else { target.transposed() }, room)?;
+        let drain = Drain {
+            leaf,
+            spans,
+            stage: stage.base,
+            pitch: stage.bytes(stage.rows.stride) as usize,
+        };
+        Some((if by_rows { stage } else { stage.transposed() }, drain))
+    }
 }
 
 impl Drop for Bypass {
@@ -72,6 +88,37 @@ impl Drop for Bypass {
             // SAFETY: every x86-64 has the instruction. It orders the stores before whatever reports them done.
             unsafe { std::arch::x86_64::_mm_sfence() };
         }
+    }
+}
+
+/// A stage on its way out a few lines at a time, so that work on the next goes on meanwhile.
+pub struct Drain {
+    leaf: Leaf,
+    /// Of the target.
+    spans: Spans,
+    stage: *const u8,
+    pitch: usize,
+}
+
+impl Drain {
+    pub fn bytes(&self) -> usize {
+        self.spans.bytes()
+    }
+
+    /// Copies at least so many bytes, or all that are left.
+    ///
+    /// # Safety
+    /// The stage is full, the target is live and nothing else touches it, and the [`Bypass`] is still there.
+    #[inline]
+    pub unsafe fn flow(&mut self, bytes: usize) {
+        let Spans { pitch, run_bytes, .. } = self.spans;
+        self.spans.take(bytes, |to, len, [run, done]| {
+            if done == 0 {
+                prefetch_ends(to.wrapping_offset(2 * pitch), run_bytes);
+            }
+            // SAFETY: these bytes lie in a run of both.
+            unsafe { copy_run(self.leaf, to, self.stage.add(run * self.pitch + done), len) };
+        });
     }
 }
 
@@ -100,31 +147,40 @@ unsafe fn copy_out(leaf: Leaf, to: Grid, from: Grid) {
     unsafe {
         if to.is_dense() {
             let (target, bytes) = (to.at(0, 0), to.rows.len * to.columns.len * to.dtype.size());
-            return copy_run(leaf, target, from.at(0, 0), bytes, target.wrapping_add(bytes));
+            prefetch_ends(target.wrapping_add(bytes), bytes);
+            return copy_run(leaf, target, from.at(0, 0), bytes);
         }
         for run in to.columns.common_runs(from.columns) {
             for row in 0..to.rows.len {
                 let bytes = run.len() * to.dtype.size();
-                let later = to.at((row + 8).min(to.rows.len - 1), run.start);
-                copy_run(leaf, to.at(row, run.start), from.at(row, run.start), bytes, later);
+                prefetch_ends(to.at((row + 8).min(to.rows.len - 1), run.start), bytes);
+                copy_run(leaf, to.at(row, run.start), from.at(row, run.start), bytes);
             }
         }
     }
 }
 
-/// The ragged ends are stored as usual, so those of a `later` run are prefetched.
-unsafe fn copy_run(leaf: Leaf, to: *mut u8, from: *const u8, bytes: usize, later: *const u8) {
+/// Of a later run, if they are ragged and so will be stored as usual.
+fn prefetch_ends(later: *const u8, bytes: usize) {
     for end in [later, later.wrapping_add(bytes)] {
         if !end.addr().is_multiple_of(CACHE_LINE) {
             prefetch(end, 0);
         }
     }
+}
+
+#[inline]
+unsafe fn copy_run(leaf: Leaf, to: *mut u8, from: *const u8, bytes: usize) {
     let Range { start, end } = whole_lines(to, bytes);
     // SAFETY: as the caller promises, and the lines between `start` and `end` are aligned.
     unsafe {
-        copy(to, from, start);
+        if start > 0 {
+            copy(to, from, start);
+        }
         leaf(to.add(start), from.add(start), (end - start) / CACHE_LINE);
-        copy(to.add(end), from.add(end), bytes - end);
+        if end < bytes {
+            copy(to.add(end), from.add(end), bytes - end);
+        }
     }
 }
 

@@ -21,6 +21,7 @@ mod prefetch;
 mod reduce;
 mod scratch;
 mod simd;
+mod spans;
 mod team;
 mod top_k;
 mod transfer;

@@ -9,7 +9,7 @@ pub mod baseline;
 use super::floats::Floats;
 use super::prefetch::prefetch_far;
 use super::simd::{CACHE_LINE, Simd, opaque_address};
-use crate::tensor::{DType, Element};
+use crate::tensor::DType;
 
 /// Of any bundle.
 pub const MOST_LANES: usize = 16;
@@ -35,15 +35,6 @@ pub trait Bundle: Floats {
     /// As [`Bundle::load_across`].
     unsafe fn store_across(block: [Self; BLOCK], first: *mut u8, pitch: usize);
     fn widen(self) -> Self::Wide;
-
-    #[inline(always)]
-    fn narrow(mut wide: Self::Wide) -> Self {
-        let mut rounded = Self::splat(0.0);
-        for (number, lane) in rounded.numbers().iter_mut().zip(wide.numbers()) {
-            *number = lane.cast();
-        }
-        rounded
-    }
 }
 
 /// `[$generic::<float32 bundle, ..>, $generic::<float64 bundle, ..>]`, compiled for the level of `$simd`.

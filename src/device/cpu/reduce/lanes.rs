@@ -96,7 +96,9 @@ pub type C<F> = <<F as Fold>::State as Fields>::C;
 pub type D<F> = <<F as Fold>::State as Fields>::D;
 pub type Planes<'a, F> = (&'a mut [A<F>], &'a mut [B<F>], &'a mut [C<F>], &'a mut [D<F>]);
 
-unsafe fn planes<'a, F: Fold>(states: States, at: usize, width: usize) -> Planes<'a, F> {
+/// # Safety
+/// The row is valid, and nothing else refers to these lanes.
+pub unsafe fn planes<'a, F: Fold>(states: States, at: usize, width: usize) -> Planes<'a, F> {
     // SAFETY: the four planes are disjoint.
     unsafe {
         let s = states;

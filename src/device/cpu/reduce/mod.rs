@@ -11,7 +11,6 @@ mod lanes;
 mod parts;
 mod phases;
 pub mod prefix;
-mod running;
 mod runs;
 mod states;
 mod totals;

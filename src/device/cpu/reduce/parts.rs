@@ -2,7 +2,7 @@
 
 use super::super::Launch;
 use crate::device::schedule::Lowering;
-use crate::program::{Fold, Method, Place, Reduce};
+use crate::program::{Fold, Method, Place, Prefix, Reduce};
 use crate::tensor::{Axes, Axis, DType};
 
 /// With fewer terms to a result, joining the parts would cost too much of what they save.
@@ -41,6 +41,18 @@ pub fn variance(step: &Reduce, lowering: &mut Lowering<Launch>) -> Option<[Reduc
     Some([of_parts(&real, halfway), joined])
 }
 
+/// For a running sum.
+pub fn running_sum(step: &Prefix) -> Option<Prefix> {
+    let Method { fold, input, output, .. } = step.method;
+    (fold == Fold::Sum && input.is_complex() && output.is_complex()).then(|| Prefix {
+        method: Method::new(fold, input.real(), output.real()),
+        input: parts(step.input),
+        output: parts(step.output),
+        kept: step.kept.map(doubled).around(&pair()),
+        along: Axis { strides: doubled(step.along.strides), ..step.along },
+    })
+}
+
 fn is_plain(step: &Reduce) -> bool {
     let Method { input, skip_nan, magnitude, .. } = step.method;
     input.is_complex() && !(skip_nan || magnitude || step.gives_states || step.mask.is_some())
@@ -50,15 +62,23 @@ fn parts(place: Place) -> Place {
     Place { dtype: place.dtype.real(), offset: 2 * place.offset, ..place }
 }
 
+fn doubled<const N: usize>(strides: [isize; N]) -> [isize; N] {
+    strides.map(|stride| 2 * stride)
+}
+
+/// From a real part to its imaginary part.
+fn pair<const N: usize>() -> Axes<N> {
+    Axes::from_iter([Axis { len: 2, strides: [1; N] }])
+}
+
 /// With each result as a pair of real numbers at `output`.
 fn of_parts(step: &Reduce, output: Place) -> Reduce {
-    let pair = Axes::from_iter([Axis { len: 2, strides: [1; 3] }]);
     Reduce {
         method: Method::new(step.method.fold, step.method.input.real(), output.dtype),
         input: parts(step.input),
         output,
-        kept: step.kept.map(|strides| strides.map(|stride| 2 * stride)).around(&pair),
-        reduced: step.reduced.map(|strides| strides.map(|stride| 2 * stride)),
+        kept: step.kept.map(doubled).around(&pair()),
+        reduced: step.reduced.map(doubled),
         ..*step
     }
 }

@@ -49,7 +49,7 @@ fn beats<T: Ordered, const MAX: bool>(challenger: T, holder: T) -> bool {
 
 /// As a choice by [`beats`] would, but for which NaN, and in fewer instructions.
 #[inline(always)]
-fn better<T: Ordered, const MAX: bool>(holder: T, challenger: T) -> T {
+pub fn better<T: Ordered, const MAX: bool>(holder: T, challenger: T) -> T {
     let wins = pick(MAX, challenger > holder, challenger < holder);
     pick(wins, challenger, holder).with_bits(pick(challenger.is_nan(), !0, 0))
 }

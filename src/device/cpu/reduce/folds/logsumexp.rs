@@ -74,6 +74,13 @@ impl<T: Ordered + Floats> Fold for LogSumExp<T> {
 #[derive(Clone, Copy)]
 pub struct ComplexLogSumExp;
 
+impl ComplexLogSumExp {
+    /// The state of one element.
+    pub fn single(z: C128) -> (f64, C128) {
+        (z.re, C128::cis(z.im))
+    }
+}
+
 impl Fold for ComplexLogSumExp {
     type Item = C128;
     /// The highest real part, and the sum of `exp(z - peak)`.
@@ -86,7 +93,7 @@ impl Fold for ComplexLogSumExp {
     }
 
     fn absorb(self, state: Self::State, group: &impl Group<C128>) -> Self::State {
-        self.absorb_singly(state, group, |z| (z.re, C128::cis(z.im)))
+        self.absorb_singly(state, group, Self::single)
     }
 
     fn merge(self, a: Self::State, b: Self::State) -> Self::State {

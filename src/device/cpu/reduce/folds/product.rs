@@ -31,7 +31,7 @@ impl Factor for C128 {
 
 /// `value` as a number between 2^-52 and 4, unless it is zero or not finite, and a power of two.
 #[inline(always)]
-fn normalise<T: Factor>(value: T) -> (T, i64) {
+pub fn normalise<T: Factor>(value: T) -> (T, i64) {
     let exponent = ((value.size_bits() >> 52) as i64 - 1023).clamp(-1022, 1022);
     (value * two_to(-exponent), exponent)
 }
