@@ -97,9 +97,9 @@ impl Method {
     fn weight(&self) -> f64 {
         let complex = self.input.is_complex();
         match self.fold {
-            Fold::PowerNorm { .. } => 500.0,
+            Fold::PowerNorm { .. } => 100.0,
             Fold::LogSumExp if complex => 1000.0,
-            _ if complex && self.magnitude => 200.0,
+            _ if complex && self.magnitude => 20.0,
             Fold::LogSumExp | Fold::Product => 20.0,
             Fold::Variance { .. } => 8.0,
             _ => 3.0,

@@ -255,25 +255,6 @@ f16c_leaf!(
     _mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(bytemuck::cast(all.map(round_to_odd)))
 );
 
-/// Replaces `count` elements of `from` at `tile` by their absolute values: `float32` stays so, and
-/// `float64` and `complex128` give `float64`.
-///
-/// # Safety
-/// `tile` holds them, aligned.
-pub unsafe fn take_magnitudes(tile: *mut u8, from: DType, count: usize) {
-    // SAFETY: as the caller promises. A complex element is read before its first half is reused.
-    unsafe {
-        match from {
-            DType::F32 => (0..count)
-                .for_each(|i| *tile.cast::<f32>().add(i) = (*tile.cast::<f32>().add(i)).abs()),
-            DType::F64 => (0..count)
-                .for_each(|i| *tile.cast::<f64>().add(i) = (*tile.cast::<f64>().add(i)).abs()),
-            _ => (0..count)
-                .for_each(|i| *tile.cast::<f64>().add(i) = (*tile.cast::<C128>().add(i)).norm()),
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

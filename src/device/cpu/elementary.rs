@@ -6,6 +6,7 @@
 use std::f64::consts::{self, FRAC_2_PI, LOG2_E, SQRT_2};
 
 use super::floats::{Floats, Real};
+use crate::tensor::C128;
 
 pub trait WideFloats: Floats<Number = f64> {}
 impl<W: Floats<Number = f64>> WideFloats for W {}
@@ -137,12 +138,37 @@ pub fn log<T: Real, W: WideFloats>(x: W) -> W {
     if T::IS_NARROW {
         return short_log(x, 4);
     }
+    let (k, rest) = log_in_parts(x, LN_2[1]);
+    log_or_limit(x, k.times_plus(W::splat(LN_2[0]), rest))
+}
+
+/// `k`, and the logarithm of `x / 2^k` plus `k` times a small `share`, for any positive finite `x`.
+#[inline(always)]
+fn log_in_parts<W: WideFloats>(x: W, share: f64) -> (W, W) {
     let is_subnormal = W::splat(f64::MIN_POSITIVE).exceeds(x);
     let (k, f) = split_log(is_subnormal.pick(x * W::splat((1u64 << 54) as f64), x));
     let k = k - W::splat(54.0).and(is_subnormal);
     let (s, half_square) = (f / (W::splat(2.0) + f), W::splat(0.5) * f * f);
-    let small = s.times_plus(half_square + log_tail(s * s, 10), k * W::splat(LN_2[1]));
-    log_or_limit(x, k.times_plus(W::splat(LN_2[0]), f - (half_square - small)))
+    let small = s.times_plus(half_square + log_tail(s * s, 10), k * W::splat(share));
+    (k, f - (half_square - small))
+}
+
+/// `(a / b)^power` where that is at most 1, for positive finite numbers whose ratio may be out of range. It is
+/// never far below 2^-900. Its error grows with the power, but only as fast as a root takes it back.
+#[inline(always)]
+pub fn power_of_ratio<W: WideFloats>(a: W, b: W, power: f64) -> W {
+    let ((a_twos, a_rest), (b_twos, b_rest)) = (log_in_parts(a, 0.0), log_in_parts(b, 0.0));
+    // With so few bits, its product with the twos is exact.
+    let high = f64::from_bits(power.to_bits() & !0 << 13);
+    let (twos, low) = (a_twos - b_twos, W::splat((power - high) * consts::LN_2));
+    let (whole, rest) =
+        (twos * W::splat(high), twos.times_plus(low, (a_rest - b_rest) * W::splat(power)));
+    let rounded =
+        rest.times_plus(W::splat(LOG2_E), whole).clamp(-900.0, 0.0) + W::splat(EXPONENT_ROUNDER);
+    let left = whole - (rounded - W::splat(EXPONENT_ROUNDER));
+    let r = left.times_plus(W::splat(consts::LN_2), rest).clamp(-0.35, 0.35);
+    let growth = (r * r).times_plus(series(r, 12, |i| INVERSE_FACTORIALS[i + 2]), r);
+    growth.times_plus(rounded.raise_exponent(), rounded.raise_exponent())
 }
 
 #[inline(always)]
@@ -267,4 +293,27 @@ pub fn sine<T: Real, W: WideFloats>(x: W, right_angles: f64) -> W {
     let value = has_bit(quadrant, 0).pick(cos, x.equals(zero).pick(x, sin));
     let signed = has_bit(quadrant, 1).pick(zero - value, value);
     W::splat(1e6).exceeds(abs(x)).pick(signed, W::splat(f64::NAN))
+}
+
+/// Of a number whose parts were `T`. Unlike `hypot`, it vectorises.
+#[inline(always)]
+pub fn complex_abs<T: Real>(z: C128) -> f64 {
+    const FAR: f64 = f64::from_bits((1023 + 600) << 52);
+    let (a, b) = (z.re.abs(), z.im.abs());
+    let finite = if T::IS_NARROW {
+        (a * a + b * b).sqrt()
+    } else {
+        let (large, small) = if a > b { (a, b) } else { (b, a) };
+        let (scale, unit) = match large {
+            1e100.. => (1.0 / FAR, FAR),
+            ..1e-100 => (FAR, 1.0 / FAR),
+            _ => (1.0, 1.0),
+        };
+        let (large, small) = (large * scale, small * scale);
+        let root = (large * large + small * small).sqrt();
+        // One Newton step. `root - large` is exact, so little of the residual is rounding.
+        let residual = small * small - (root - large) * (root + large);
+        (root + residual / (2.0 * root + f64::MIN_POSITIVE)) * unit
+    };
+    if (a == f64::INFINITY) | (b == f64::INFINITY) { f64::INFINITY } else { finite }
 }

@@ -1,7 +1,6 @@
 //! Complex functions, where the textbook formula overflows or cancels. `kernels/complex.cuh` has
 //! their twins.
 
-use super::super::floats::Real;
 use crate::tensor::C128;
 
 /// Smith's method, which never squares the divisor. It has no branches, and so vectorises.
@@ -19,29 +18,6 @@ pub fn divide(a: C128, b: C128) -> C128 {
         ),
     };
     top / bottom
-}
-
-/// Of a number whose parts were `T`. Unlike `hypot`, it vectorises.
-#[inline(always)]
-pub fn abs<T: Real>(z: C128) -> f64 {
-    const FAR: f64 = f64::from_bits((1023 + 600) << 52);
-    let (a, b) = (z.re.abs(), z.im.abs());
-    let finite = if T::IS_NARROW {
-        (a * a + b * b).sqrt()
-    } else {
-        let (large, small) = if a > b { (a, b) } else { (b, a) };
-        let (scale, unit) = match large {
-            1e100.. => (1.0 / FAR, FAR),
-            ..1e-100 => (FAR, 1.0 / FAR),
-            _ => (1.0, 1.0),
-        };
-        let (large, small) = (large * scale, small * scale);
-        let root = (large * large + small * small).sqrt();
-        // One Newton step. `root - large` is exact, so little of the residual is rounding.
-        let residual = small * small - (root - large) * (root + large);
-        (root + residual / (2.0 * root + f64::MIN_POSITIVE)) * unit
-    };
-    if (a == f64::INFINITY) | (b == f64::INFINITY) { f64::INFINITY } else { finite }
 }
 
 pub fn sqrt(z: C128) -> C128 {

@@ -6,6 +6,7 @@ use bytemuck::Pod;
 use num_complex::Complex;
 
 use super::super::Simd;
+use super::super::elementary::complex_abs;
 use super::super::floats::Real;
 use super::super::moves::with_bits;
 use super::super::simd::{Level, multiversion};
@@ -200,7 +201,7 @@ where
         Negative => Complex::new(-a.re, -a.im),
         Conjugate => Complex::new(a.re, -a.im),
         Imaginary => a.im,
-        Abs => complex::abs::<T>(a.cast()).cast::<T>(),
+        Abs => complex_abs::<T>(a.cast()).cast::<T>(),
         Equal => Truth(((a.re == b.re) & (a.im == b.im)).into()),
     );
     let wide: fn(C128, C128) -> C128 = match function {

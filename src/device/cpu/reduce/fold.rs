@@ -25,6 +25,8 @@ pub trait Fold: Copy + Send + Sync + 'static {
 
     /// Whether its items are the bits of the input's elements, and not their values.
     const READS_BITS: bool = false;
+    /// Whether it takes the absolute values of real items itself.
+    const DROPS_SIGNS: bool = false;
     /// Whether it has a loop that reads a mask. Those that a wider fold can stand in for do not.
     const TAKES_MASK: bool = true;
     /// Whether it has a loop that runs along memory. Without one, a long row is wrapped into a matrix.

@@ -50,6 +50,7 @@ pub trait LaneFold: Send + Sync {
     fn item(&self) -> DType;
     fn output(&self) -> DType;
     fn reads_bits(&self) -> bool;
+    fn drops_signs(&self) -> bool;
     fn takes_runs(&self, is_masked: bool) -> bool;
     /// The dtype of each field of the state.
     fn fields(&self) -> [Option<DType>; 4];
@@ -133,6 +134,10 @@ impl<F: Fold> LaneFold for Vectorised<F> {
 
     fn reads_bits(&self) -> bool {
         F::READS_BITS
+    }
+
+    fn drops_signs(&self) -> bool {
+        F::DROPS_SIGNS
     }
 
     fn takes_runs(&self, is_masked: bool) -> bool {

@@ -27,7 +27,7 @@ use super::scratch::Scratch;
 use super::transfer::Transfer;
 use super::{Frame, Kernel, Launch, Tuning};
 use crate::device::schedule::Lowering;
-use crate::program::{BufferId, Place, Reduce};
+use crate::program::{BufferId, Method, Place, Reduce};
 use crate::tensor::{Axes, Axis};
 use folds::Needs;
 use geometry::{Geometry, Pieces};
@@ -55,7 +55,8 @@ pub fn lower(step: &Reduce, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     }
     let fold = folds::choose(&step.method, Needs::of(step), tuning.simd);
     let dtype = if fold.reads_bits() { fold.item() } else { step.input.dtype };
-    let step = &Reduce { input: Place { dtype, ..step.input }, ..step.clone() };
+    let method = Method { magnitude: step.method.magnitude && !fold.drops_signs(), ..step.method };
+    let step = &Reduce { method, input: Place { dtype, ..step.input }, ..step.clone() };
     let (kept, reduced, pieces) = geometry::with_short_runs_kept(step, &*fold);
     let row_sums = row_sums.filter(|_| reduced.in_order_of(0).inner().strides[0] == 1);
     let geometry = Geometry::new(&kept, &reduced, step, &*fold, row_sums.is_some());

@@ -3,12 +3,12 @@
 
 mod along;
 mod down;
+mod magnitudes;
 
 use std::ops::Range;
 use std::slice;
 
 use super::super::Frame;
-use super::super::cast::take_magnitudes;
 use super::super::grid::{Grid, Line};
 use super::super::prefetch::FAR;
 use super::super::scratch::{Scratch, Tile};
@@ -18,6 +18,7 @@ use super::Reduction;
 use super::block::{Ahead, Rows};
 use super::lanes::States;
 use crate::tensor::{C64, C128, DType, Element};
+use magnitudes::take_magnitudes;
 
 /// Elements between looks at the cancel token.
 const STRETCH: usize = 1 << 18;
@@ -70,7 +71,7 @@ impl<'a> Stages<'a> {
         spare: &'a mut [Tile; 2],
     ) -> Self {
         let (method, item) = (reduction.step.method, reduction.fold.item());
-        let loaded = if method.input.is_complex() { DType::C128 } else { item };
+        let loaded = if method.input.is_complex() { method.input } else { item };
         let signed = method.magnitude.then_some(loaded);
         let sizes = [signed.unwrap_or(item).size(), 1];
         let tiles =
@@ -100,7 +101,12 @@ impl<'a> Stages<'a> {
             let now = if later.is_some() { 0 } else { ahead };
             self.copy(stage, self.signed.unwrap_or(self.item), grid, now);
             if let Some(signed) = self.signed {
-                take_magnitudes(stage, signed, grid.rows.len * grid.columns.len);
+                take_magnitudes(
+                    self.transfer.simd,
+                    stage,
+                    signed,
+                    grid.rows.len * grid.columns.len,
+                );
             }
         }
         Rows { base: stage, pitch: (grid.columns.len * self.item.size()) as isize, ahead: later }

@@ -6,8 +6,10 @@ mod exact;
 mod exp;
 mod extreme;
 mod logsumexp;
+mod magnitudes;
 mod moments;
 mod norm;
+mod power_norm;
 mod product;
 mod running;
 mod sum;
@@ -30,9 +32,11 @@ use exact::{Count, IntegerMean, WrappingProduct, WrappingSquares, WrappingSum};
 pub use exp::EXP_UNIT;
 use extreme::{ArgExtreme, Extreme, HalfExtreme, Ordered};
 use logsumexp::{ComplexLogSumExp, LogSumExp};
+use magnitudes::Magnitudes;
 use moments::{ByteVariance, ShortVariance};
 pub use norm::LEAST_SCALE;
-use norm::{PowerNorm, Squares};
+use norm::Squares;
+use power_norm::PowerNorm;
 use product::{NarrowProduct, Product};
 pub use running::Running;
 use sum::{PlainSum, Sum};
@@ -153,6 +157,9 @@ pub fn choose(method: &Method, needs: Needs, simd: Simd) -> Box<dyn LaneFold> {
             match method.input {
                 DType::F16 if in_place => erase(PlainSum::<f16>::new(divisor), simd, false),
                 DType::BF16 if in_place => erase(PlainSum::<bf16>::new(divisor), simd, false),
+                _ if method.magnitude && !method.input.is_complex() => {
+                    float!(T => Magnitudes(PlainSum::<T>::new(divisor)))
+                }
                 _ => float!(T => PlainSum::<T>::new(divisor)),
             }
         }
@@ -173,7 +180,10 @@ pub fn choose(method: &Method, needs: Needs, simd: Simd) -> Box<dyn LaneFold> {
         }
         Fold::Variance { ddof, root } => float!(T => Variance::<T>::new(ddof, root, skip_nan)),
         Fold::Squares { root } => float!(T => Squares::<T> { root, item: PhantomData }),
-        Fold::PowerNorm { power } => erase(PowerNorm { power }, simd, false),
+        Fold::PowerNorm { power } if power_norm::is_simple(power) => {
+            erase(PowerNorm::<true>::new(power), simd, false)
+        }
+        Fold::PowerNorm { power } => erase(PowerNorm::<false>::new(power), simd, false),
         Fold::LogSumExp => float!(T => LogSumExp::<T>(PhantomData)),
     }
 }

@@ -1,4 +1,4 @@
-//! Sums of powers, scaled so that a norm overflows or underflows only if its value does.
+//! Sums of squares, scaled so that a norm overflows or underflows only if its value does.
 
 use std::marker::PhantomData;
 
@@ -7,7 +7,7 @@ use super::super::fold::{Fold, HandLoop};
 use super::super::group::Group;
 use super::extreme::updated;
 use super::sum::{add_compensated, settle};
-use super::{by_hand, pick, two_to, wide};
+use super::{by_hand, two_to, wide};
 use crate::tensor::{DType, Element};
 
 /// Low enough that the least subnormal, divided by it, has a normal square.
@@ -74,48 +74,5 @@ impl<T: Element> Fold for Squares<T> {
     fn finish(self, (sum, lost, scale): Self::State) -> f64 {
         let (sum, unit) = (settle(sum, lost), two_to(scale));
         if self.root { sum.sqrt() * unit } else { sum * unit * unit }
-    }
-}
-
-#[derive(Clone, Copy)]
-pub struct PowerNorm {
-    pub power: f64,
-}
-
-impl Fold for PowerNorm {
-    type Item = f64;
-    /// The magnitude with the greatest power, and a compensated sum of powers relative to that.
-    type State = (f64, f64, f64);
-    type Output = f64;
-    const SEES_NAN: bool = false;
-    const TAKES_RUNS: bool = false;
-
-    fn identity(self) -> Self::State {
-        (pick(self.power > 0.0, 0.0, f64::INFINITY), 0.0, 0.0)
-    }
-
-    fn absorb(self, state: Self::State, group: &impl Group<f64>) -> Self::State {
-        self.absorb_singly(state, group, |x| (x, 1.0, 0.0))
-    }
-
-    fn merge(self, a: Self::State, b: Self::State) -> Self::State {
-        let (lead, other) =
-            if pick(self.power > 0.0, b.0 > a.0, b.0 < a.0) { (b, a) } else { (a, b) };
-        let ratio = other.0 / lead.0;
-        let weight = match ratio.is_normal() {
-            _ if other.0 == lead.0 => 1.0,
-            true => ratio.powf(self.power),
-            // A small power can bring a ratio back that has left the range.
-            false => ((other.0.ln() - lead.0.ln()) * self.power).exp(),
-        };
-        let (sum, lost) =
-            add_compensated((lead.1, lead.2), (settle(other.1, other.2) * weight, 0.0));
-        (lead.0, sum, lost)
-    }
-
-    fn finish(self, (lead, sum, lost): Self::State) -> f64 {
-        let sum = settle(sum, lost);
-        let root = sum.powf(self.power.recip());
-        if root.is_normal() { lead * root } else { (lead.ln() + sum.ln() / self.power).exp() }
     }
 }
