@@ -1,5 +1,7 @@
 """Random sparse reductions agree with their dense equivalents, and with SciPy."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -9,6 +11,7 @@ from harness.outputs import AllOutputs, assert_outputs
 from oracle.assembled import expect_sparse
 from oracle.reduce import OPS
 from sampling.coverage import ops_and_dtypes
+from sampling.masks import random_mask
 from sampling.reductions import ORDERS, random_reduction, reduction
 from sampling.sparse import sparse_form
 from sampling.values import pick, seeded
@@ -44,6 +47,36 @@ def test_every_order_of_norm(backend, absent):
     dense = (reduction(rng, "norm", "float32", present.shape, 1) | {"ord": p} for p in ORDERS)
     cases = (sparse_form(rng, case, absent, present) for case in dense)
     AllOutputs(backend).check(expect_sparse, cases)
+
+
+@either_absent
+@pytest.mark.parametrize("form", ["csr", "by rows", "by columns"])
+def test_values_that_come_in_order(backend, absent, form):
+    """They are not sorted again. Some rows are empty, and some start with a stretch of values."""
+    rng = seeded("ordered", absent, form)
+    shape = (7, 40) if backend.emulated else (37, 1_200)
+    present = rng.random(shape) < rng.choice([0, 0.01, 0.5, 0.99, 1], (shape[0], 1))
+    rows, columns = np.nonzero(present.T)[::-1] if form == "by columns" else np.nonzero(present)
+    places = {"indices": np.stack([rows, columns])}
+    if form == "csr":
+        places = {"indices": columns, "indptr": np.append(0, present.sum(1).cumsum())}
+    cases = []
+    for op, axis in product(["sum", "argmin", "argmax", "var"], [0, 1, None]):
+        dtype = pick(rng, ["int8", "float16", "float32", "int64"])
+        case = reduction(rng, op, dtype, shape, axis)
+        values = case.pop("input")[rows, columns]
+        case["sparse"] = places | {"shape": list(shape), "values": values, "absent": absent}
+        cases += [case, case | {"where": random_mask(rng, shape)}]
+    AllOutputs(backend).check(expect_sparse, cases[::5] if backend.emulated else cases)
+
+
+@pytest.mark.parametrize("axis", [None, 0, 1])
+@pytest.mark.parametrize("repeated", [1, 39, 41, 79])
+def test_a_repeated_column_in_long_rows_that_otherwise_rise(backend, repeated, axis):
+    columns = np.tile(np.arange(40), 2)
+    columns[repeated] -= 1
+    sparse = {"shape": [3, 40], "values": np.ones(80), "indices": columns}
+    backend.assert_refuses(op="sum", axis=axis, sparse=sparse | {"indptr": [0, 40, 40, 80]})
 
 
 @pytest.mark.parametrize("axis", [None, 0, 1])

@@ -1,7 +1,10 @@
 //! The coordinates of a sparse array's values, read where they lie in either of its two forms.
 
+use std::ops::Range;
+
+use crate::cancel::Cancel;
 use crate::error::{At, Result, error};
-use crate::tensor::{DType, Element, Shown, Tensor, TensorType, with_element};
+use crate::tensor::{DType, Element, Shown, Tensor, TensorType};
 
 /// Finds what is wrong with the tensors' types. `indptr` makes it CSR.
 pub fn check_types(
@@ -61,6 +64,8 @@ pub fn check_types(
 
 /// Values whose coordinates are decoded at a time.
 const BATCH: usize = 1024;
+/// Shorter ones, on average, are quicker taken a value at a time.
+const LONG_ROW: usize = 8;
 
 /// The tensors have passed [`check_types`].
 pub struct Coordinates<'a> {
@@ -70,115 +75,240 @@ pub struct Coordinates<'a> {
     pub indptr: Option<&'a Tensor>,
 }
 
-/// Elements of an integer tensor, `stride` apart. A negative one becomes too large for any axis.
-fn read(tensor: &Tensor, first: usize, stride: usize, target: &mut [u64]) {
-    with_element!(tensor.ty().dtype, T => {
-        let source = tensor.elements::<T>()[first..].iter().step_by(stride);
-        target.iter_mut().zip(source).for_each(|(to, from)| *to = from.cast());
-    });
+/// Elements of an integer tensor, `stride` apart. A negative one counts as too large for any axis.
+#[derive(Clone, Copy)]
+struct Integers<'a> {
+    tensor: &'a Tensor,
+    first: usize,
+    stride: usize,
 }
 
-fn shown(tensor: &Tensor, index: u64) -> i128 {
-    if tensor.ty().dtype == DType::U64 { index.into() } else { (index as i64).into() }
+/// Evaluates `$body` with `$each` an iterator over the integers from `$from` on, as `u64`.
+macro_rules! with_integers {
+    ($integers:expr, $from:expr, $each:ident => $body:expr) => {
+        with_integers!(@types $integers, $from, $each, $body, i8 u8 i16 u16 i32 u32)
+    };
+    (@types $integers:expr, $from:expr, $each:ident, $body:expr, $($type:ty)+) => {
+        match $integers.tensor.ty().dtype {
+            $(<$type>::DTYPE => with_integers!(@of $type, $integers, $from, $each, $body),)+
+            DType::I64 => with_integers!(@of i64, $integers, $from, $each, $body),
+            _ => with_integers!(@of u64, $integers, $from, $each, $body),
+        }
+    };
+    (@of $type:ty, $integers:expr, $from:expr, $each:ident, $body:expr) => {{
+        let Integers { tensor, first, stride } = $integers;
+        let all = &tensor.elements::<$type>()[first + $from * stride..];
+        if stride == 1 {
+            let $each = all.iter().map(|own| own.cast::<u64>());
+            $body
+        } else {
+            let $each = all.iter().step_by(stride).map(|own| own.cast::<u64>());
+            $body
+        }
+    }};
+}
+
+impl<'a> Integers<'a> {
+    fn all(tensor: &'a Tensor) -> Self {
+        Self { tensor, first: 0, stride: 1 }
+    }
+
+    fn read(self, from: usize, target: &mut [u64]) {
+        with_integers!(self, from, each => target.iter_mut().zip(each).for_each(|(to, own)| *to = own))
+    }
+
+    #[inline]
+    fn at(self, index: usize) -> u64 {
+        with_integers!(self, index, each => { each }.next().expect("it has that many"))
+    }
+
+    fn shown(self, index: usize) -> i128 {
+        let own = self.at(index);
+        if self.tensor.ty().dtype == DType::U64 { own.into() } else { (own as i64).into() }
+    }
+
+    /// The first of so many that `is_wrong`, which sees them in order.
+    #[inline(always)]
+    fn find(
+        self,
+        count: usize,
+        cancel: &Cancel,
+        mut is_wrong: impl FnMut(usize, u64) -> bool,
+    ) -> Result<Option<usize>> {
+        let mut batch = [0; BATCH];
+        for first in (0..count).step_by(BATCH) {
+            cancel.check()?;
+            let batch = &mut batch[..BATCH.min(count - first)];
+            self.read(first, batch);
+            if let Some(wrong) = (first..).zip(batch).position(|(index, own)| is_wrong(index, *own))
+            {
+                return Ok(Some(first + wrong));
+            }
+        }
+        Ok(None)
+    }
 }
 
 impl Coordinates<'_> {
-    fn row_start(&self, indptr: &Tensor, row: usize) -> u64 {
-        let mut start = [0];
-        read(indptr, row, 1, &mut start);
-        start[0]
+    /// The indices along an axis, unless they are the rows of a CSR array. There is a value.
+    fn stored(&self, axis: usize) -> Option<Integers<'_>> {
+        if self.indptr.is_some() {
+            return (axis == 1).then(|| Integers::all(self.indices));
+        }
+        let strides = self.indices.ty().layout().strides;
+        Some(Integers {
+            tensor: self.indices,
+            first: axis * strides[0] as usize,
+            stride: (strides[1] as usize).max(1),
+        })
     }
 
-    pub fn check_indptr(&self) -> Result<()> {
-        let Some(indptr) = self.indptr else { return Ok(()) };
-        let (rows, count, mut before) = (self.shape[0], self.count as u64, 0);
-        for row in 0..=rows {
-            let start = self.row_start(indptr, row);
-            if start < before
-                || start > count
-                || (row == 0 && start > 0)
-                || (row == rows && start < count)
-            {
-                let start = shown(indptr, start);
+    /// Finds what lies outside the shape. The other methods rely on it.
+    pub fn check(&self, cancel: &Cancel) -> Result<()> {
+        if let Some(indptr) = self.indptr.map(Integers::all) {
+            let (rows, count, mut before) = (self.shape[0], self.count as u64, 0);
+            let wrong = indptr.find(rows + 1, cancel, |row, start| {
+                let falls = start < std::mem::replace(&mut before, start);
+                falls || start > count || (row == 0 && start > 0) || (row == rows && start < count)
+            })?;
+            if let Some(row) = wrong {
+                let start = indptr.shown(row);
                 return Err(error!(Invalid, "'indptr' must rise from 0 to the {count} values, but its element {row} is {start}").at("indptr"));
             }
-            before = start;
+        }
+        for (axis, &len) in self.shape.iter().enumerate().filter(|_| self.count > 0) {
+            let Some(indices) = self.stored(axis) else { continue };
+            if let Some(value) = indices.find(self.count, cancel, |_, index| index >= len as u64)? {
+                let (index, shape) = (indices.shown(value), Shown(self.shape));
+                return Err(error!(
+                    Invalid,
+                    "value {value} has the index {index} on axis {axis}, outside shape {shape}"
+                ))
+                .at("indices");
+            }
         }
         Ok(())
     }
 
-    /// The coordinates along `axis` of as many values as `target` holds, from `first` on.
-    fn along(&self, axis: usize, first: usize, target: &mut [u64]) -> Result<()> {
-        match self.indptr {
-            Some(indptr) if axis == 0 => self.rows(indptr, first, target),
-            Some(_) => read(self.indices, first, 1, target),
-            None => {
-                let strides = self.indices.ty().layout().strides;
-                let [across, along] = [strides[0], strides[1]].map(|stride| stride as usize);
-                read(self.indices, axis * across + first * along, along, target);
-            }
-        }
-        let Some(wrong) = target.iter().position(|&index| index >= self.shape[axis] as u64) else {
-            return Ok(());
-        };
-        let (value, index, shape) =
-            (first + wrong, shown(self.indices, target[wrong]), Shown(self.shape));
-        Err(error!(
-            Invalid,
-            "value {value} has the index {index} on axis {axis}, outside shape {shape}"
-        ))
-        .at("indices")
+    /// Whether it is CSR, with rows that are long enough to be worth taking whole.
+    pub fn has_long_rows(&self) -> bool {
+        self.indptr.is_some() && self.count / LONG_ROW > self.shape[0]
     }
 
-    fn rows(&self, indptr: &Tensor, first: usize, mut target: &mut [u64]) {
+    /// Gives `visit` each row of a CSR array, and the numbers of its values.
+    #[inline(always)]
+    pub fn for_each_row(
+        &self,
+        cancel: &Cancel,
+        mut visit: impl FnMut(usize, Range<usize>),
+    ) -> Result<()> {
+        let (indptr, mut start) = (Integers::all(self.indptr.expect("it is CSR")), 0);
+        let ends = Integers { first: 1, ..indptr };
+        let searched = ends.find(self.shape[0], cancel, |row, end| {
+            visit(row, std::mem::replace(&mut start, end as usize)..end as usize);
+            cancel.is_set()
+        });
+        searched.and_then(|_| cancel.check())
+    }
+
+    /// Whether the columns of a CSR array rise within each row, which is so if they fall only where rows start.
+    pub fn columns_rise(&self, cancel: &Cancel) -> Result<bool> {
+        let (columns, mut falls, mut before) = (Integers::all(self.indices), 0, 0);
+        // The first counts as a fall if it is zero, here and below.
+        columns.find(self.count, cancel, |_, column| {
+            falls += usize::from(column <= std::mem::replace(&mut before, column));
+            false
+        })?;
+        self.for_each_row(cancel, |_, values| {
+            if !values.is_empty() {
+                let before = values.start.checked_sub(1).map_or(0, |last| columns.at(last));
+                falls -= usize::from(columns.at(values.start) <= before);
+            }
+        })?;
+        Ok(falls == 0)
+    }
+
+    /// The coordinates along `axis` of as many values as `target` holds, from `first` on.
+    fn along(&self, axis: usize, first: usize, target: &mut [u64]) {
+        match self.stored(axis) {
+            Some(indices) => indices.read(first, target),
+            None => self.rows(first, target),
+        }
+    }
+
+    /// Marks where each row starts and then carries it on, which does not branch on the rows' lengths.
+    fn rows(&self, first: usize, target: &mut [u64]) {
+        let indptr = Integers::all(self.indptr.expect("only CSR has no stored rows"));
         let (mut row, mut above) = (0, self.shape[0]);
         while above - row > 1 {
             let middle = row.midpoint(above);
-            if self.row_start(indptr, middle) <= first as u64 {
-                row = middle
-            } else {
-                above = middle
+            if indptr.at(middle) <= first as u64 { row = middle } else { above = middle }
+        }
+        target.fill(0);
+        target[0] = row as u64;
+        with_integers!(indptr, row + 1, starts => {
+            for (later, start) in (row as u64 + 1..).zip(starts) {
+                let Some(mark) = target.get_mut(start as usize - first) else { break };
+                *mark = later;
             }
-        }
-        let mut value = first;
-        while !target.is_empty() {
-            let len = target.len().min(self.row_start(indptr, row + 1) as usize - value);
-            target.split_off_mut(..len).expect("within it").fill(row as u64);
-            (row, value) = (row + 1, value + len);
-        }
+        });
+        target.iter_mut().fold(0, |before, own| {
+            *own = before.max(*own);
+            *own
+        });
     }
 
     pub fn of(&self, value: usize) -> Vec<u64> {
         let mut index = vec![0; self.shape.len()];
-        index.chunks_mut(1).enumerate().for_each(|(axis, own)| _ = self.along(axis, value, own));
+        index.chunks_mut(1).enumerate().for_each(|(axis, own)| self.along(axis, value, own));
         index
     }
 
     /// Gives `visit` the first of each batch of values, and for each value its offset by each set of
-    /// `strides`. Offsets wrap, since a shape may have more cells than any integer counts.
+    /// `strides`. Missing strides are zero. Offsets wrap, since a shape may have more cells than any integer counts.
     pub fn offsets<const N: usize>(
         &self,
         strides: [&[u64]; N],
-        mut visit: impl FnMut(usize, [&[u64]; N]) -> Result<()>,
+        cancel: &Cancel,
+        mut visit: impl FnMut(usize, [&[u64]; N]),
     ) -> Result<()> {
         let (mut indices, mut sums) = ([0; BATCH], [[0u64; BATCH]; N]);
         for first in (0..self.count).step_by(BATCH) {
-            let len = BATCH.min(self.count - first);
-            sums.iter_mut().for_each(|sums| sums[..len].fill(0));
+            let (len, mut is_begun) = (BATCH.min(self.count - first), [false; N]);
             for axis in 0..self.shape.len() {
-                self.along(axis, first, &mut indices[..len])?;
-                for (sums, stride) in sums
-                    .iter_mut()
-                    .zip(strides.map(|own| own[axis]))
-                    .filter(|&(_, stride)| stride != 0)
-                {
-                    sums.iter_mut().zip(&indices[..len]).for_each(|(sum, index)| {
-                        *sum = sum.wrapping_add(index.wrapping_mul(stride))
-                    });
+                let steps = strides.map(|own| own.get(axis).copied().unwrap_or(0));
+                if steps != [0; N] {
+                    self.along(axis, first, &mut indices[..len]);
+                }
+                for set in (0..N).filter(|&set| steps[set] != 0) {
+                    add_multiples(
+                        &mut sums[set][..len],
+                        &indices[..len],
+                        steps[set],
+                        std::mem::replace(&mut is_begun[set], true),
+                    );
                 }
             }
-            visit(first, sums.each_ref().map(|sums| &sums[..len]))?;
+            visit(first, sums.each_ref().map(|sums| &sums[..len]));
+            cancel.check()?;
         }
         Ok(())
+    }
+
+    /// Adds one for each value, at its offset by `strides`.
+    pub fn count_cells(&self, strides: &[u64], counts: &mut [u64], cancel: &Cancel) -> Result<()> {
+        self.offsets([strides], cancel, |_, [cells]| {
+            cells.iter().for_each(|&cell| counts[cell as usize] += 1)
+        })
+    }
+}
+
+/// Unless the sums are begun, they are those of an earlier batch and count as zero.
+fn add_multiples(sums: &mut [u64], indices: &[u64], stride: u64, is_begun: bool) {
+    if !is_begun && stride == 1 {
+        return sums.copy_from_slice(indices);
+    }
+    for (sum, index) in sums.iter_mut().zip(indices) {
+        *sum = index.wrapping_mul(stride).wrapping_add(if is_begun { *sum } else { 0 });
     }
 }

@@ -54,8 +54,11 @@ impl<'a> Counted<'a> {
         }
     }
 
-    /// The first position from `from` on that counts. Positions fit 64 bits.
+    /// The first position from `from` on that counts, if `from` is a position. Positions fit 64 bits.
     pub fn next(&self, cell: usize, from: u64) -> Option<u64> {
+        if self.bytes == [1] {
+            return Some(from);
+        }
         self.search(self.kept.offsets(cell)[0], &self.reduced, from)
     }
 
