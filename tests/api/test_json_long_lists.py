@@ -85,3 +85,25 @@ def test_numbers_of_every_length(client, dtype):
     ]
     result = result_of(echo(client, f"[{','.join(tokens)}]", dtype))
     assert_identical(result, np.array(tokens, "longdouble").astype(dtype))
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("dtype", ["bool", "int8", "int64", "float16", "float32", "complex64"])
+def test_rows_of_any_length_read_back(client, dtype, layout):
+    """Numbers are checked and printed in batches, within which rows end."""
+    rng = seeded("rows", dtype)
+    for shape in [(700, 1), (301, 2), (97, 3, 1, 2), (5, 7, 11), (9, 31), (9, 32), (3, 1, 65)]:
+        x = rng.integers(-(10**10), 10**10, shape) // 10 ** rng.integers(11, size=shape)
+        if dtype.startswith(("float", "complex")):
+            x = rng.normal(size=shape) * rng.choice([1, 1, 1, 0, 1e-9, np.inf, np.nan], shape)
+        x = x.astype(dtype)
+        lists = x.view("float32").reshape(*shape, 2) if dtype == "complex64" else x
+        reply = echo(client, json.dumps(lists.tolist(), **LAYOUTS[layout]), dtype)
+        assert np.shape(reply.json()["result"]["data"]) == lists.shape
+        assert_identical(result_of(reply), x)
+
+
+@pytest.mark.parametrize("fault", ["][", "],,[", "]],[", "],[,", ",],[", "],[tru,", "] 1,["])
+def test_a_bad_break_among_short_rows(client, fault):
+    rows = "],[".join(["1,2"] * 500)
+    assert_problem(echo(client, f"[[{rows}{fault}{rows}]]"), 400)

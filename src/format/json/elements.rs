@@ -124,7 +124,7 @@ impl<'a, V: Value> Elements<'a, V> {
     }
 
     /// Finds the spans, and gives the number of starts and of ends. Each window also gets a bit for each
-    /// byte that no plain number has.
+    /// run of bytes that no plain number has.
     #[inline(always)]
     fn split<W: Window>(
         &mut self,
@@ -137,7 +137,8 @@ impl<'a, V: Value> Elements<'a, V> {
             prefetch(self.text, self.start + index * WINDOW);
             let window = W::load(&windows[index]);
             let inside = !(window.within(0, b' ') | window.any_of(*b",[]"));
-            *odd = inside & !window.within(b'-', b'9');
+            let strange = inside & !window.within(b'-', b'9');
+            *odd = strange & !(strange << 1);
             let follows = inside << 1 | carry;
             for (side, edges) in [(0, inside & !follows), (1, follows & !inside)] {
                 let places = self.spans[side][counts[side]..].first_chunk_mut();

@@ -3,6 +3,8 @@
 
 mod digits;
 mod elements;
+mod halves;
+mod lists;
 mod number;
 mod outline;
 mod print;

@@ -75,7 +75,7 @@ impl Numbers {
             for (index, &is_integer) in elements.values()[..count].iter().enumerate() {
                 if !is_integer {
                     match self.meant(elements.text(index)) {
-                        b"true" | b"false" => continue,
+                        word if truth(word).is_some() => continue,
                         long if str::from_utf8(long)
                             .is_ok_and(|long| long.parse::<i64>().is_ok()) => {}
                         _ => return DType::F64,
@@ -141,14 +141,12 @@ impl Reader<'_> {
         let quick =
             |value: i64| (value.cast(), value != i64::UNKNOWN && range.contains(&value.into()));
         let careful = |token: &[u8]| -> Result<T, String> {
-            if let Some(value) =
-                str::from_utf8(token).ok().and_then(|text| fit(text.parse().ok()?))
-            {
+            let plain =
+                truth(token).map(i128::from).or_else(|| str::from_utf8(token).ok()?.parse().ok());
+            if let Some(value) = plain.and_then(fit) {
                 return Ok(value);
             }
             let digits = match token {
-                b"true" => b"1",
-                b"false" => b"0",
                 [b'"', digits @ .., b'"'] => digits,
                 digits => digits,
             };
@@ -198,6 +196,12 @@ impl Reader<'_> {
         }
         Ok(())
     }
+}
+
+/// Of a valid value. It takes no branch on which of the two it is, since masks are often random.
+fn truth(token: &[u8]) -> Option<bool> {
+    let is_true = token[0] == b't';
+    (token[0] == [b'f', b't'][usize::from(is_true)]).then_some(is_true)
 }
 
 fn position(mut index: usize, shape: &[usize]) -> String {

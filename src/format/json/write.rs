@@ -1,20 +1,17 @@
 //! Tensors as JSON, written straight into one buffer whose size is known beforehand.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
-use half::{bf16, f16};
 
 use super::super::{STRETCH, types};
-use super::print::{BATCH, Batch, ROOM};
-use super::window::{Vectorised, WINDOW, Window, prefetch};
+use super::lists::Lists;
 use crate::cancel::Cancel;
 use crate::error::Result;
 use crate::memory::{Account, Buffer};
-use crate::tensor::{Class, DType, Element, Scalar, Tensor, TensorType, with_element};
+use crate::tensor::{Class, DType, Tensor, TensorType};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Encoding {
@@ -111,17 +108,16 @@ pub fn write(
         ["{\"dtype\":\"", ty.dtype.name(), "\",\"shape\":["]
             .iter()
             .for_each(|piece| text.push(piece));
-        ty.shape().iter().for_each(|&len| text.element(len as u64));
+        for &len in ty.shape() {
+            text.push(itoa::Buffer::new().format(len));
+            text.push(",");
+        }
         text.close("],");
         text.push(if encoding == Encoding::Base64 { "\"base64\":\"" } else { "\"data\":" });
         match encoding {
             Encoding::Base64 => text.base64(tensor.data())?,
-            Encoding::Flat => {
-                with_element!(ty.dtype, T => text.lists::<T>(tensor.elements(), &[ty.elements()])?)
-            }
-            Encoding::Nested => {
-                with_element!(ty.dtype, T => text.lists::<T>(tensor.elements(), ty.shape())?)
-            }
+            Encoding::Flat => text.lists(tensor, &[ty.elements()])?,
+            Encoding::Nested => text.lists(tensor, ty.shape())?,
         }
         text.close("},");
     }
@@ -180,122 +176,29 @@ impl Text<'_> {
         Ok(())
     }
 
-    fn lists<T: Element>(&mut self, elements: &[T], shape: &[usize]) -> Result<()> {
-        let Some((&len, inner)) = shape.split_first() else {
-            self.element(elements[0]);
-            return Ok(());
-        };
+    fn lists(&mut self, tensor: &Tensor, shape: &[usize]) -> Result<()> {
+        let dtype = tensor.ty().dtype;
+        if shape.contains(&0) {
+            return self.empty_lists(shape);
+        }
+        let lengths = shape.iter().copied().chain(dtype.is_complex().then_some(2)).collect();
+        let mut lists = Lists::open(&mut self.bytes[self.at..], lengths);
+        // One byte can become over a hundred, with the brackets of a high rank.
+        for stretch in tensor.data().chunks(STRETCH / 16) {
+            self.cancel.check()?;
+            lists.extend(stretch, dtype.real());
+        }
+        self.at += lists.written();
+        Ok(())
+    }
+
+    fn empty_lists(&mut self, shape: &[usize]) -> Result<()> {
         self.push("[");
-        let step = elements.len() / len.max(1);
-        let done = match inner {
-            [] if T::DTYPE == DType::F32 && len >= BATCH / 2 => {
-                Batches(self, bytemuck::cast_slice(elements)).at_best_level()?
-            }
-            _ => 0,
-        };
-        for index in done..len {
+        for _ in 0..shape[0] {
             self.check_cancel()?;
-            match inner {
-                [] => self.element(elements[index]),
-                _ => self.lists(&elements[index * step..][..step], inner)?,
-            }
+            self.empty_lists(&shape[1..])?;
         }
         self.close("],");
         Ok(())
     }
-
-    #[inline]
-    fn element<T: Element>(&mut self, element: T) {
-        match element.to_scalar() {
-            Scalar::Unsigned(x) if T::DTYPE == DType::Bool => {
-                self.push(if x == 0 { "false" } else { "true" })
-            }
-            Scalar::Unsigned(x) => self.push(itoa::Buffer::new().format(x)),
-            Scalar::Signed(x) => self.push(itoa::Buffer::new().format(x)),
-            Scalar::Float(x) => self.float(x, T::DTYPE),
-            Scalar::Complex(re, im) => {
-                self.push("[");
-                self.float(re, T::DTYPE.real());
-                self.push(",");
-                self.float(im, T::DTYPE.real());
-                self.push("]");
-            }
-        }
-        self.push(",");
-    }
-
-    /// The shortest text that reads back to the same bits of `dtype`.
-    #[inline]
-    fn float(&mut self, value: f64, dtype: DType) {
-        static SHORTEST: [[AtomicU32; 1 << 16]; 2] =
-            [const { [const { AtomicU32::new(0) }; 1 << 16] }; 2];
-        let mut digits = zmij::Buffer::new();
-        self.push(match dtype {
-            _ if value.is_nan() => "\"NaN\"",
-            _ if value == f64::INFINITY => "\"Infinity\"",
-            _ if value == f64::NEG_INFINITY => "\"-Infinity\"",
-            DType::F16 => digits.format_finite(shortest_half(value.cast::<f16>(), &SHORTEST[0])),
-            DType::BF16 => digits.format_finite(shortest_half(value.cast::<bf16>(), &SHORTEST[1])),
-            DType::F32 => digits.format_finite(value as f32),
-            _ => digits.format_finite(value),
-        });
-    }
-}
-
-/// Writes a row, but for a few that would leave a batch mostly empty, and says how many it wrote.
-struct Batches<'a, 'b>(&'a mut Text<'b>, &'a [f32]);
-
-impl Vectorised for Batches<'_, '_> {
-    type Output = Result<usize>;
-
-    #[inline(always)]
-    fn run<W: Window>(self) -> Result<usize> {
-        let (Self(text, row), mut done) = (self, 0);
-        for values in row.chunks(BATCH).filter(|values| values.len() >= BATCH / 2) {
-            text.check_cancel()?;
-            (0..6).for_each(|line| prefetch(text.bytes, text.at + line * WINDOW));
-            let padded = values.first_chunk().copied().unwrap_or_else(|| {
-                std::array::from_fn(|index| values.get(index).copied().unwrap_or(0.0))
-            });
-            let (batch, mut index) = (Batch::new(&padded), 0);
-            while index < values.len() {
-                // Apart from `text`, these stay in registers.
-                let (bytes, mut at) = (&mut *text.bytes, text.at);
-                while index < values.len()
-                    && let Some(room) = bytes[at..].first_chunk_mut()
-                    && let Some(length) = batch.print(index, values[index] < 0.0, room)
-                {
-                    room[length % ROOM] = b',';
-                    (at, index) = (at + length + 1, index + 1);
-                }
-                text.at = at;
-                if let Some(&unusual) = values.get(index) {
-                    text.element(unusual);
-                    index += 1;
-                }
-            }
-            done += values.len();
-        }
-        Ok(done)
-    }
-}
-
-/// The decimal of fewest digits that rounds to `half`, as the `f32` that prints as that decimal.
-fn shortest_half<H: Element>(half: H, known: &[AtomicU32; 1 << 16]) -> f32 {
-    let memo = &known[usize::from(bytemuck::cast::<H, u16>(half))];
-    let exact: f64 = half.cast();
-    if memo.load(Relaxed) == 0 && exact != 0.0 {
-        let candidates = (0..5).flat_map(|decimals| {
-            let nearest = format!("{exact:.decimals$e}");
-            let (mantissa, exponent) = nearest.split_once('e').expect("scientific notation");
-            // Above a power of two the gaps are wider, so the next decimal out may also do.
-            let outward = mantissa.parse::<f64>().expect("a number")
-                + exact.signum() / 10f64.powi(decimals as i32);
-            let outward = format!("{outward:.decimals$}e{exponent}");
-            [nearest, outward].map(|text| text.parse::<f64>().expect("a number"))
-        });
-        let shortest = candidates.into_iter().find(|&decimal| decimal.cast::<H>() == half);
-        memo.store((shortest.unwrap_or(exact) as f32).to_bits(), Relaxed);
-    }
-    if exact == 0.0 { exact as f32 } else { f32::from_bits(memo.load(Relaxed)) }
 }
