@@ -80,6 +80,46 @@ def test_a_mask_and_positions(backend, shape):
     assert_outputs(run_graph(backend, {"x": x}, nodes, list(expected)), expected)
 
 
+# With the size of each label. In the last three, the two products have other rows.
+PRODUCTS = {
+    "bi,bi,bi->b": {"b": 33_001, "i": 19},
+    "bi,b,i->bi": {"b": 2063, "i": 257},
+    "bi,ij,bj->b": {"b": 40_009, "i": 7, "j": 17},
+    "bij,bjk,bkl->bil": {"b": 70_001, "i": 3, "j": 3, "k": 3, "l": 3},
+    "abij,abjk,kl->abil": {"a": 3, "b": 41, "i": 70, "j": 9, "k": 65, "l": 11},
+    "bij,bji,bi->b": {"b": 140_009, "i": 4, "j": 5},
+    "bi,bi,bj->ij": {"b": 33_001, "i": 19, "j": 3},
+    "bi,bi,ib->ib": {"b": 751, "i": 751},
+    "ij,ij,kj->ki": {"i": 2063, "j": 257, "k": 3},
+}
+
+
+@ON_EACH_WIDTH
+@pytest.mark.parametrize("subscripts", PRODUCTS)
+def test_products_of_several_operands(backend, subscripts):
+    rng, terms = seeded("slab products", subscripts), subscripts.partition("->")[0].split(",")
+    # So small that every order of additions is exact.
+    x = [rng.integers(-2, 3, [PRODUCTS[subscripts][label] for label in term]) for term in terms]
+    expected = np.einsum(subscripts, *x, optimize=True)
+    for dtype in ["float32", "int64"]:
+        operands = [own.astype(dtype) for own in x]
+        result = backend.compute(subscripts=subscripts, operands=operands, optimize=False)
+        assert np.array_equal(result, expected)
+        assert result.dtype == dtype
+
+
+def test_a_product_that_is_only_reduced_is_never_held_whole(shared):
+    small = Backend(shared("--gpu", "off", "--max-memory", "64MiB"))
+    rng = seeded("nearest")
+    points, centres = (
+        rng.integers(99, size=(count, 3)).astype("float32") for count in (30_011, 999)
+    )
+    nodes = [node("scores", "einsum", "points", "centres", subscripts="nd,kd->nk")]
+    nodes.append(node("y", "argmax", "scores", axis=1))
+    outputs = run_graph(small, {"points": points, "centres": centres}, nodes, ["y"])
+    assert_outputs(outputs, {"y": (points @ centres.T).argmax(1)})
+
+
 @functools.cache
 def softmaxes():
     rng = seeded("large softmax")

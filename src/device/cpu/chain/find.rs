@@ -1,7 +1,7 @@
 //! Finds neighbouring steps that can be run a slab of rows at a time, so that what one writes is still in cache
 //! when the next reads it.
 
-use crate::program::{BufferId, Map, Place, Program, Step};
+use crate::program::{BufferId, Contract, Map, OUT, Place, Program, Step};
 use crate::tensor::{Axes, Axis};
 
 /// Of a slab of the largest tensor, as a rule and at most.
@@ -11,7 +11,7 @@ const MOST_SLAB_BYTES: usize = 256 << 10;
 const LEAST_SLABS: usize = 32;
 const MOST_STEPS: usize = 8;
 
-/// Maps and reductions in which no row of a result depends on any other row that they write.
+/// Maps, reductions and products in which no row of a result depends on any other row that they write.
 #[derive(Debug)]
 pub struct Chain<'a> {
     pub steps: &'a [Step],
@@ -67,6 +67,28 @@ impl RowStep {
                     (reduce.mask.map(|_| read(2, 1)), (outer.strides[1], reach(&kept[1..], 1)));
                 (outer.len, [read(0, 0)].into_iter().chain(mask).chain([output]).collect())
             }
+            // A product that casts is quick only in larger slabs, which it cuts for itself.
+            Step::Contract(product)
+                if product.places.iter().all(|own| own.dtype == product.accumulator()) =>
+            {
+                let outer = outermost(product)?;
+                let groups = [&product.batch, &product.rows, &product.columns, &product.depth];
+                let inner: Vec<_> = groups
+                    .iter()
+                    .flat_map(|axes| axes.iter().copied())
+                    .filter(|&axis| axis != outer)
+                    .collect();
+                let sides: Vec<_> =
+                    (0..3).map(|index| (outer.strides[index], reach(&inner, index))).collect();
+                // An operand that every row meets is packed again for each slab.
+                let is_dear = |(place, &(stride, [low, high])): (Place, &(isize, [isize; 2]))| {
+                    stride == 0 && (high - low) as usize * place.dtype.size() > SLAB_BYTES
+                };
+                if product.places.into_iter().zip(&sides).any(is_dear) {
+                    return None;
+                }
+                (outer.len, sides)
+            }
             _ => return None,
         };
         let access = |(place, (stride, [low, high])): (Place, (isize, [isize; 2]))| {
@@ -89,6 +111,12 @@ impl RowStep {
     fn written(&self) -> BufferId {
         self.accesses[self.accesses.len() - 1].buffer
     }
+}
+
+/// Of the result. No other axis of the product has its strides.
+fn outermost(product: &Contract) -> Option<Axis<3>> {
+    let axes = product.batch.iter().chain(product.rows.iter()).chain(product.columns.iter());
+    axes.copied().max_by_key(|axis| axis.strides[OUT].abs())
 }
 
 /// The least and the greatest offset of one operand.
@@ -131,13 +159,13 @@ impl<'a> Chain<'a> {
         while first < program.steps.len() {
             let chain = Self::starting_at(program, first, &uses).filter(|chain| {
                 // Reductions alone are quick enough at reading memory.
-                let maps = chain
+                let others = chain
                     .steps
                     .iter()
                     .zip(&chain.parts)
-                    .filter(|(step, _)| matches!(step, Step::Map(_)));
+                    .filter(|(step, _)| !matches!(step, Step::Reduce(_)));
                 let mut buffers =
-                    maps.flat_map(|(_, part)| part.accesses.iter().map(|access| access.buffer));
+                    others.flat_map(|(_, part)| part.accesses.iter().map(|access| access.buffer));
                 buffers.any(|buffer| is_large(buffer) && chain.steps_with(buffer) > 1)
             });
             first += chain.as_ref().map_or(1, |chain| chain.steps.len());
@@ -223,6 +251,16 @@ impl<'a> Chain<'a> {
                         .chain(&mut reduce.mask)
                         .chain([&mut reduce.output])
                         .collect()
+                }
+                Step::Contract(product) => {
+                    let outer = outermost(product);
+                    let cut = |&axis: &Axis<3>| {
+                        if Some(axis) == outer { Axis { len, ..axis } } else { axis }
+                    };
+                    for axes in [&mut product.batch, &mut product.rows, &mut product.columns] {
+                        *axes = axes.iter().map(cut).collect();
+                    }
+                    product.places.iter_mut().collect()
                 }
                 _ => unreachable!("no other step can be cut"),
             };
