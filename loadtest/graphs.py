@@ -1,8 +1,8 @@
 """Times the other ops of /graph on the CPU beside NumPy and PyTorch.
 
-They are elementwise ops, casts, chains of them, softmax, cumulative ops, topk and take. tensord's
-time is the `compute` entry of Server-Timing, on stored operands. The exit status is 0 only if every
-answer agrees with NumPy's in a higher precision.
+They are elementwise ops, casts, chains of them, softmax, cumulative ops, norms of other orders than
+2, topk and take. tensord's time is the `compute` entry of Server-Timing, on stored operands. The
+exit status is 0 only if every answer agrees with NumPy's in a higher precision.
 """
 
 import functools

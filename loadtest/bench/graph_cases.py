@@ -29,6 +29,7 @@ class Graph:
     shape: Shape = SHAPE
     # If `y` indexes `x`, its shape.
     indices: Shape | None = None
+    bounds: tuple[float, float] | None = None
 
     def __str__(self) -> str:
         return f"{self.name} {self.dtype} {'x'.join(map(str, self.shape))}"
@@ -38,7 +39,8 @@ class Graph:
         random = np.random.default_rng(0)
 
         def draw() -> Array:
-            values: Array = random.uniform(0.1, 4 if "int" not in self.dtype else 9, self.shape)
+            low, high = self.bounds or (0.1, 9 if "int" in self.dtype else 4)
+            values: Array = random.uniform(low, high, self.shape)
             if "complex" in self.dtype:
                 values = values + 1j * random.uniform(-2, 2, self.shape)
             return values.astype(self.dtype)
@@ -98,8 +100,16 @@ def _softmax(op: str, dtype: str, shape: Shape, axis: int) -> Graph:
     )
 
 
+_RUNNING_UFUNCS: dict[str, np.ufunc] = {
+    "cumsum": np.add,
+    "cumprod": np.multiply,
+    "cummax": np.maximum,
+    "logcumsumexp": np.logaddexp,
+}
+
+
 def _running(op: str, dtype: str, shape: Shape, axis: int) -> Graph:
-    ufunc = {"cumsum": np.add, "cummax": np.maximum, "logcumsumexp": np.logaddexp}[op]
+    ufunc = _RUNNING_UFUNCS[op]
 
     def in_torch(torch: Any, x: Any, _: Any) -> Any:
         result = getattr(torch, op)(x, axis)
@@ -111,6 +121,19 @@ def _running(op: str, dtype: str, shape: Shape, axis: int) -> Graph:
         [node(op, "x", axis=axis)],
         lambda np, x, y: ufunc.accumulate(x, axis),
         in_torch,
+        shape,
+        # A long product would otherwise overflow.
+        bounds=(0.999, 1.001) if op == "cumprod" else None,
+    )
+
+
+def _norm(order: float, dtype: str, shape: Shape, axis: int) -> Graph:
+    return Graph(
+        f"norm ord={order} axis={axis}",
+        dtype,
+        [node("norm", "x", ord=order, axis=axis)],
+        lambda np, x, y: np.linalg.vector_norm(x, ord=order, axis=axis),
+        lambda torch, x, y: torch.linalg.vector_norm(x, order, axis),
         shape,
     )
 
@@ -222,6 +245,17 @@ _CHAINS = [
     ),
 ]
 
+_LAYOUTS: list[tuple[Shape, int]] = [(SHAPE, 0), (SHAPE, 1), ((500_009, 8), 1), ((1_300_021, 3), 0)]
+_RUNNING = [
+    *(("cumsum", dtype) for dtype in ("float32", "float64", "int64")),
+    *((op, "float32") for op in ("cumprod", "cummax")),
+]
+_NORMS = [
+    *((order, "float32") for order in (1, 3, 0.5, 2.7)),
+    (-1, "float64"),
+    (1, "complex64"),
+]
+
 GROUPS = {
     "Arithmetic": [
         *_functions("float32 float64 float16", "add divide maximum less abs"),
@@ -249,11 +283,15 @@ GROUPS = {
         _softmax("log_softmax", "float64", (200_003, 10), 1),
     ],
     "Cumulative": [
-        *(_running("cumsum", own, SHAPE, axis) for own in ("float32", "int64") for axis in (0, 1)),
-        *(_running("cumsum", own, (4_000_037,), 0) for own in ("float64", "int64")),
-        _running("cumsum", "float32", (500_009, 8), 1),
-        _running("cummax", "float32", SHAPE, 1),
+        *(
+            _running(op, dtype, shape, axis)
+            for op, dtype in _RUNNING
+            for shape, axis in [((4_000_037,), 0), *_LAYOUTS, ((20_011, 50, 4), 1)]
+        ),
         _running("logcumsumexp", "float32", SHAPE, 1),
+    ],
+    "Norms": [
+        _norm(order, dtype, shape, axis) for order, dtype in _NORMS for shape, axis in _LAYOUTS
     ],
     "Selection": [
         _top(10, "float32", (4_000_037,)),

@@ -88,8 +88,8 @@ def test_sums_and_products_along_contiguous_rows(backend):
     check_judged(backend, contiguous_rows())
 
 
-# Each shape is taken along its middle axis. Lanes come before it, after it or both, and are too few,
-# enough, or more than a tile. The long axes are cut into segments, with and without a remainder.
+# Each shape is taken along its middle axis. Lanes come before it, after it or both, and are too
+# few, enough, or more than a tile. Long axes are cut into segments, with and without a remainder.
 LAYOUTS = [(1, 65_536, 1), (1, 70_001, 1), (7, 9001, 1), (45, 6007, 1), (1, 9001, 3), (3, 5003, 5)]
 LAYOUTS += [(1, 7001, 41), (2, 4099, 33), (301, 9, 2), (37, 411, 7), (19, 35, 31), (5, 11, 1100)]
 
