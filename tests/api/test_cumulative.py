@@ -215,12 +215,14 @@ def test_sums_do_not_drift(backend, width):
 
 
 @ON_EACH_WIDTH
-def test_a_running_logsumexp_does_not_drift(backend):
-    x = np.zeros((600, 900))
-    x[:, 0] = 1
-    exact = np.log(np.exp(x.astype("longdouble")).cumsum(1))
-    result = cumulative(backend, op="logsumexp", input=x, axis=1)
-    assert abs(result / exact - 1).max() < 2.0**-51
+@pytest.mark.parametrize("slope", [0, 1e-7, 1e-3, 0.3, -1e-5])
+def test_a_running_logsumexp_does_not_drift(backend, slope):
+    """Each step rounds the same way, whether a term recurs or the peak rises steadily."""
+    row = slope * np.arange(3000)
+    row[0] += slope == 0
+    exact = np.log(np.exp(row.astype("longdouble")).cumsum())
+    result = cumulative(backend, op="logsumexp", input=np.tile(row, (130, 1)), axis=1)
+    assert (abs(result - exact) <= 2.0**-51 * exact).all()
 
 
 def test_the_number_of_threads_changes_no_bit(shared):

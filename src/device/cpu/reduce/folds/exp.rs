@@ -10,10 +10,15 @@ const SCALE_BITS: u32 = 63;
 pub const EXP_UNIT: f64 = 1.0 / (1u64 << SCALE_BITS) as f64;
 
 /// `e^x` as a multiple of [`EXP_UNIT`], within two units in the last place. NaN gives zero.
-///
-/// `e^x = 2^k * e^r` with `|r| <= ln(2) / 2`, and `e^r` by its Taylor series.
 #[inline(always)]
 pub fn scaled_exp<V: Floats>(x: V) -> V {
+    let (power, growth) = scaled_exp_in_parts(x);
+    growth.times_plus(power, power)
+}
+
+/// The scaled `2^k`, and `e^r - 1` by its Taylor series, where `e^x = 2^k * e^r` and `|r| <= ln(2) / 2`.
+#[inline(always)]
+pub fn scaled_exp_in_parts<V: Floats>(x: V) -> (V, V) {
     let (terms, fraction_bits, bias, [high, low]) = match V::Number::IS_NARROW {
         true => (8, 23, 127.0, [0.693_359_375, -2.121_944_4e-4]),
         false => (14, 52, 1023.0, LN_2),
@@ -34,8 +39,7 @@ pub fn scaled_exp<V: Floats>(x: V) -> V {
         even = even.times_plus(square, V::splat(INVERSE_FACTORIALS[at]));
         odd = odd.times_plus(square, V::splat(INVERSE_FACTORIALS[at + 1]));
     }
-    let power = rounded.raise_exponent();
-    square.times_plus(odd.times_plus(r, even), r).times_plus(power, power)
+    (rounded.raise_exponent(), square.times_plus(odd.times_plus(r, even), r))
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use super::super::block::Rows;
 use super::super::fold::Fold;
 use super::super::lanes::{A, B, C, D, States, get, planes, set};
 use super::exact::{WrappingProduct, WrappingSum};
-use super::exp::{EXP_UNIT, scaled_exp};
+use super::exp::{EXP_UNIT, scaled_exp_in_parts};
 use super::extreme::{Extreme, Ordered, better};
 use super::logsumexp::{ComplexLogSumExp, LogSumExp};
 use super::product::{Factor, Product, normalise};
@@ -64,7 +64,11 @@ impl Running {
             F::Product if item.is_complex() => Self::of::<Product<C128>, C128, false>(),
             F::Product => real!(T => Product<f64>),
             _ if item.is_complex() => Self::of::<ComplexLogSumExp, C128, false>(),
-            _ => real!(T => LogSumExp<T>),
+            _ => {
+                let running = real!(T => LogSumExp<T>);
+                assert_eq!(running.dtype, item, "the peak in a state has the type of the items");
+                running
+            }
         }
     }
 
@@ -139,17 +143,20 @@ impl<T: Ordered + Floats> Runs<T> for LogSumExp<T> {
     /// Whichever of the item and the old peak is lower joins the rest, so one exponential serves.
     #[inline(always)]
     fn next((peak, ties, rest): Self::State, item: T) -> (Self::State, f64) {
-        let share = scaled_exp(-(wide(item) - wide(peak)).abs()) * EXP_UNIT;
-        let (rises, share) = (item > peak, pick(item == peak, 1.0, share));
-        let term = pick(rises, (ties + rest) * share, share);
-        let (mut ties, mut rest) = (pick(rises, 1.0, ties), pick(rises, 0.0, rest));
-        if const { size_of::<T>() == 4 } {
-            rest += term;
+        let (power, growth) = scaled_exp_in_parts(-(wide(item) - wide(peak)).abs());
+        let (rises, total) = (item > peak, ties + rest);
+        let share = pick(item == peak, 1.0, (growth * power + power) * EXP_UNIT);
+        let (ties, rest) = if const { size_of::<T>() == 4 } {
+            (pick(rises, 1.0, ties), pick(rises, total * share, rest + share))
         } else {
-            // Only their sum shows, so the two can be a sum and what it lost. Otherwise it would drift.
-            let (sum, lost) = add_compensated((ties, rest), (term, -0.0));
-            (ties, rest) = (sum + lost, lost - ((sum + lost) - sum));
-        }
+            // Only their sum shows, so the two can be a sum and what it lost, which does not drift. A slight
+            // rise then changes that sum by a term, since scaling it again and again would drift too.
+            let restarts = rises & (power * EXP_UNIT < 1.0);
+            let term = pick(rises, pick(restarts, total * share, 1.0 + total * growth), share);
+            let before = (pick(restarts, 1.0, ties), pick(restarts, 0.0, rest));
+            let (sum, lost) = add_compensated(before, (term, -0.0));
+            (sum + lost, lost - ((sum + lost) - sum))
+        };
         let state = (better::<T, true>(peak, item), ties, rest);
         (state, Self(PhantomData).finish(state))
     }
