@@ -149,7 +149,7 @@ impl Vectorised for Outlining<'_> {
     #[inline(always)]
     fn run<W: Window>(self) -> Self::Output {
         let Self(text) = self;
-        // It is outside the memory budget.
+        // The outline is outside the memory budget.
         let most = (text.len() / 2).min(1 << 20);
         let (mut outline, mut rest) = (Vec::new(), text);
         loop {

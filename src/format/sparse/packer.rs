@@ -14,7 +14,7 @@ use crate::tensor::{DType, Tensor, TensorType};
 
 /// Cells between looks at the cancel token.
 const STRETCH: usize = 1 << 12;
-/// With a cell's number, the position of its row's zero until that has been found.
+/// A flag. With the number of the cell, it stands for the position of a row's zero until that is found.
 const UNPLACED: u64 = 1 << 63;
 
 pub struct Packer<'a> {
@@ -32,7 +32,8 @@ impl Packer<'_> {
         let (items, cells) = (values.data().as_chunks::<SIZE>().0, packing.cells());
         let strides = packing.strides();
         let strides = strides.each_ref().map(Vec::as_slice);
-        // These two serve other ends before they have each cell's next element and its row.
+        // For each cell, `next` has the number of its values, and later the next element of its row. `row_of` is
+        // room for the survey and the sort until it gets the rows.
         let (mut next, mut rows_of_cells) =
             (self.filled(cells, 0u64)?, self.filled(packing.result.elements(), 0u64)?);
         let (next, row_of) = (

@@ -51,7 +51,11 @@ impl Rows {
         let (mut groups, mut end) = (Vec::new(), Slot::default());
         for (len, slot) in short.chain(long).filter(|(_, slot)| slot.row > 0) {
             let count = std::mem::replace(slot, end).row;
-            groups.push((len, count));
+            match groups.last_mut() {
+                // The shared row may have the length of the next.
+                Some((last, rows)) if *last == len => *rows += count,
+                _ => groups.push((len, count)),
+            }
             end = Slot { row: end.row + count, element: end.element + count * len };
         }
         (groups, end)

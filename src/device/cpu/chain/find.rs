@@ -1,6 +1,7 @@
 //! Finds neighbouring steps that can be run a slab of rows at a time, so that what one writes is still in cache
 //! when the next reads it.
 
+use super::super::cast::same_bits;
 use crate::program::{BufferId, Contract, Map, OUT, Place, Program, Step};
 use crate::tensor::{Axes, Axis};
 
@@ -69,7 +70,7 @@ impl RowStep {
             }
             // A product that casts is quick only in larger slabs, which it cuts for itself.
             Step::Contract(product)
-                if product.places.iter().all(|own| own.dtype == product.accumulator()) =>
+                if product.places.iter().all(|own| same_bits(own.dtype, product.accumulator())) =>
             {
                 let outer = outermost(product)?;
                 let groups = [&product.batch, &product.rows, &product.columns, &product.depth];

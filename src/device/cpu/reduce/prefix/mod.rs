@@ -24,7 +24,7 @@ use pass::Pass;
 
 /// Each costs a turn of the carry, on one thread.
 const MOST_SEGMENTS: usize = 256;
-/// The operations of a lane that take as long as the further steps do.
+/// A lane of fewer operations is done before a reduction and a carry could be.
 const WORTH_CUTTING: f64 = 70e3;
 
 pub fn lower(step: &Prefix, tuning: Tuning, lowering: &mut Lowering<Launch>) {
@@ -70,8 +70,8 @@ pub fn lower(step: &Prefix, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     }
 }
 
-/// How many there are, and their length. None if the lanes are enough to fill vectors and, for a large tensor, to
-/// share between threads.
+/// How many there are, and their length. None if the lanes are short, or are enough to fill vectors and, for a
+/// large tensor, to share between threads.
 fn segments(step: &Prefix, tuning: Tuning) -> Option<(usize, usize)> {
     let (width, len) = (step.kept.count(), step.along.len);
     let enough = match step.kept.inner().strides[0] {
