@@ -12,10 +12,8 @@ use bytes::Bytes;
 
 pub use axes::{Axes, Axis};
 pub use dtype::{Class, DType};
-#[cfg(target_arch = "x86_64")]
-pub use element::round_to_odd;
 pub(crate) use element::with_element;
-pub use element::{C64, C128, Element, Scalar, Truth};
+pub use element::{C64, C128, Element, Scalar, Truth, round_to_odd};
 pub use key::ContentKey;
 pub use layout::{Layout, Order, Shape, Shown, TensorType, broadcast_shapes};
 

@@ -133,8 +133,8 @@ impl Packer<'_> {
         self.packing.mask.is_none() && self.coordinates.has_long_rows()
     }
 
-    /// Counts the values of each cell that the mask lets through. Gives whether positions rise within every cell, in which
-    /// case none is repeated. `least` starts as zeros.
+    /// Counts the values of each cell that the mask lets through. Gives whether positions rise within every
+    /// cell, in which case none is repeated. `least` starts as zeros.
     fn survey(&self, strides: [&[u64]; 3], shown: &mut [u64], least: &mut [u64]) -> Result<bool> {
         let Self { coordinates, cancel, .. } = *self;
         if self.takes_rows_whole() && coordinates.columns_rise(cancel)? {

@@ -40,14 +40,14 @@ impl Running {
                     (DType::F32, output) if output == DType::F32 || output.is_half() => {
                         type $T = f32;
                         if output.is_half() {
-                            Self::of::<$fold, $T, true>()
+                            Self::of::<$fold, $T, ToOdd>()
                         } else {
-                            Self::of::<$fold, $T, false>()
+                            Self::of::<$fold, $T, ToNearest>()
                         }
                     }
                     _ => {
                         type $T = f64;
-                        Self::of::<$fold, $T, false>()
+                        Self::of::<$fold, $T, ToNearest>()
                     }
                 }
             };
@@ -55,15 +55,15 @@ impl Running {
         match method.fold {
             F::Min => Self::extreme::<false>(item),
             F::Max => Self::extreme::<true>(item),
-            F::Sum if method.is_exact() => Self::of::<WrappingSum<i64>, i64, false>(),
+            F::Sum if method.is_exact() => Self::of::<WrappingSum<i64>, i64, ToNearest>(),
             F::Sum => real!(T => Sum<T>),
-            F::Product if method.is_exact() => Self::of::<WrappingProduct, i64, false>(),
+            F::Product if method.is_exact() => Self::of::<WrappingProduct, i64, ToNearest>(),
             F::Product if [method.input, method.output] == [DType::C64; 2] => {
-                Self::of::<Product<C128>, C64, false>()
+                Self::of::<Product<C128>, C64, ToNearest>()
             }
-            F::Product if item.is_complex() => Self::of::<Product<C128>, C128, false>(),
+            F::Product if item.is_complex() => Self::of::<Product<C128>, C128, ToNearest>(),
             F::Product => real!(T => Product<f64>),
-            _ if item.is_complex() => Self::of::<ComplexLogSumExp, C128, false>(),
+            _ if item.is_complex() => Self::of::<ComplexLogSumExp, C128, ToNearest>(),
             _ => {
                 let running = real!(T => LogSumExp<T>);
                 assert_eq!(running.dtype, item, "the peak in a state has the type of the items");
@@ -76,18 +76,16 @@ impl Running {
         macro_rules! one_of {
             ($($T:ty)+) => {
                 match item {
-                    $(<$T>::DTYPE => Self::of::<Extreme<$T, MAX>, $T, false>(),)+
-                    _ => Self::of::<Extreme<f64, MAX>, f64, false>(),
+                    $(<$T>::DTYPE => Self::of::<Extreme<$T, MAX>, $T, ToNearest>(),)+
+                    _ => Self::of::<Extreme<f64, MAX>, f64, ToNearest>(),
                 }
             };
         }
         one_of!(i8 i16 i32 i64 u8 u16 u32 u64 f32)
     }
 
-    /// With `TO_ODD`, results are `float32` that are yet to be rounded to a half type.
-    fn of<F: Runs<T>, T: Element, const TO_ODD: bool>() -> Self {
-        let leaf = if const { TO_ODD } { leaf::<F, T, ToOdd> } else { leaf::<F, T, ToNearest> };
-        Self { dtype: T::DTYPE, leaf }
+    fn of<F: Runs<T>, T: Element, R: Rounding>() -> Self {
+        Self { dtype: T::DTYPE, leaf: leaf::<F, T, R> }
     }
 }
 
@@ -174,6 +172,7 @@ trait Rounding {
 }
 
 struct ToNearest;
+/// For `float32` results that are yet to be rounded to a half type.
 struct ToOdd;
 
 impl Rounding for ToNearest {
