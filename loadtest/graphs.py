@@ -16,8 +16,17 @@ from bench import BenchmarkError
 from bench.arrays import Array, widen
 from bench.graph_cases import GROUPS, Graph
 from bench.peers import Peer
-from bench.race import OURS, Contender, Race, chosen, race, race_each, server_and_peers
-from bench.report import Report, mean_and_worst, milliseconds, times
+from bench.race import (
+    OURS,
+    Contender,
+    Race,
+    chosen,
+    race,
+    race_each,
+    report_races,
+    server_and_peers,
+)
+from bench.report import Report
 from bench.server import Server, argument_parser, positive
 from bench.timing import wall_seconds
 from bench.wire import json_request, result_of, store_request
@@ -77,16 +86,8 @@ def race_one(server: Server, peers: Sequence[Peer], graph: Graph, rounds: int) -
 def race_all(
     report: Report, server: Server, peers: Sequence[Peer], graphs: Sequence[Graph], rounds: int
 ) -> None:
-    names = [OURS, *(peer.name for peer in peers)]
-    rows, ratios = [], {}
-    for graph, result in race_each(
-        report, graphs, lambda own: race_one(server, peers, own, rounds)
-    ):
-        ratio = ratios[str(graph)] = result.ratio(*names[1:]) or 0
-        durations = [milliseconds(result.seconds(name)) for name in names]
-        rows.append([f"`{graph}`", *durations, times(ratio)])
-    report.table(["Graph", *(f"{name} ms" for name in names), "Ratio"], rows)
-    report.paragraph(mean_and_worst(ratios))
+    results = race_each(report, graphs, lambda own: race_one(server, peers, own, rounds))
+    report_races(report, "Graph", [peer.name for peer in peers], results)
 
 
 def main() -> int:

@@ -16,8 +16,8 @@ import numpy as np
 
 from bench import BenchmarkError
 from bench.arrays import Array
-from bench.race import OURS, Contender, Race, race, race_each, server_and_peers
-from bench.report import Report, mean_and_worst, milliseconds, times
+from bench.race import OURS, Contender, Race, race, race_each, report_races, server_and_peers
+from bench.report import Report
 from bench.server import Server, argument_parser, positive
 from bench.timing import wall_seconds
 from bench.wire import json_request, result_of, store_request
@@ -88,13 +88,8 @@ def race_one(server: Server, case: Case, rounds: int) -> Race:
 
 
 def race_all(report: Report, server: Server, form: str, rounds: int) -> None:
-    rows, ratios = [], {}
-    for case, result in race_each(report, cases(form), lambda own: race_one(server, own, rounds)):
-        ratio = ratios[str(case)] = result.ratio(PEER) or 0
-        durations = [milliseconds(result.seconds(name)) for name in (OURS, PEER)]
-        rows.append([f"`{case}`", *durations, times(ratio)])
-    report.table(["Reduction", f"{OURS} ms", f"{PEER} ms", "Ratio"], rows)
-    report.paragraph(mean_and_worst(ratios))
+    results = race_each(report, cases(form), lambda own: race_one(server, own, rounds))
+    report_races(report, "Reduction", [PEER], results)
 
 
 def main() -> int:

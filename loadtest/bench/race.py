@@ -18,7 +18,7 @@ from bench.contenders import checked_call, fastest_run
 from bench.operands import operands_for
 from bench.oracle import Oracle
 from bench.peers import NumPyLike, Peer, PyTorch
-from bench.report import Report
+from bench.report import Report, mean_and_worst, milliseconds, times
 from bench.server import Launcher, Server
 from bench.timing import paired_ratio, sample, settle, wall_seconds
 from bench.wire import store_request
@@ -126,6 +126,20 @@ def race_each(
             report.paragraph(f"{report.verdict(False)}: `{case}`: {error}")
             continue
         yield case, result
+
+
+def report_races(
+    report: Report, heading: str, rivals: Sequence[str], results: Iterable[tuple[object, Race]]
+) -> None:
+    """A table of everyone's times and the ratio to the fastest rival, and then the mean ratio."""
+    names = [OURS, *rivals]
+    rows, ratios = [], {}
+    for case, result in results:
+        ratio = ratios[str(case)] = result.ratio(*rivals) or 0
+        durations = [milliseconds(result.seconds(name)) for name in names]
+        rows.append([f"`{case}`", *durations, times(ratio)])
+    report.table([heading, *(f"{name} ms" for name in names), "Ratio"], rows)
+    report.paragraph(mean_and_worst(ratios))
 
 
 def quiet(server: Server) -> None:

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::cancel::Cancel;
 use crate::error::{At, Result, error};
-use crate::tensor::{DType, Element, Shown, Tensor, TensorType};
+use crate::tensor::{DType, Element, Shown, Tensor, TensorType, with_element};
 
 /// Finds what is wrong with the tensors' types. `indptr` makes it CSR.
 pub fn check_types(
@@ -85,26 +85,18 @@ struct Integers<'a> {
 
 /// Evaluates `$body` with `$each` an iterator over the integers from `$from` on, as `u64`.
 macro_rules! with_integers {
-    ($integers:expr, $from:expr, $each:ident => $body:expr) => {
-        with_integers!(@types $integers, $from, $each, $body, i8 u8 i16 u16 i32 u32)
-    };
-    (@types $integers:expr, $from:expr, $each:ident, $body:expr, $($type:ty)+) => {
-        match $integers.tensor.ty().dtype {
-            $(<$type>::DTYPE => with_integers!(@of $type, $integers, $from, $each, $body),)+
-            DType::I64 => with_integers!(@of i64, $integers, $from, $each, $body),
-            _ => with_integers!(@of u64, $integers, $from, $each, $body),
-        }
-    };
-    (@of $type:ty, $integers:expr, $from:expr, $each:ident, $body:expr) => {{
+    ($integers:expr, $from:expr, $each:ident => $body:expr) => {{
         let Integers { tensor, first, stride } = $integers;
-        let all = &tensor.elements::<$type>()[first + $from * stride..];
-        if stride == 1 {
-            let $each = all.iter().map(|own| own.cast::<u64>());
-            $body
-        } else {
-            let $each = all.iter().step_by(stride).map(|own| own.cast::<u64>());
-            $body
-        }
+        with_element!(tensor.ty().dtype, T => {
+            let all = &tensor.elements::<T>()[first + $from * stride..];
+            if stride == 1 {
+                let $each = all.iter().map(|own| own.cast::<u64>());
+                $body
+            } else {
+                let $each = all.iter().step_by(stride).map(|own| own.cast::<u64>());
+                $body
+            }
+        })
     }};
 }
 
@@ -127,25 +119,22 @@ impl<'a> Integers<'a> {
         if self.tensor.ty().dtype == DType::U64 { own.into() } else { (own as i64).into() }
     }
 
-    /// The first of so many that `is_wrong`, which sees them in order.
+    /// Gives `visit` so many in order, each with its index, until it fails.
     #[inline(always)]
-    fn find(
+    fn try_each(
         self,
         count: usize,
         cancel: &Cancel,
-        mut is_wrong: impl FnMut(usize, u64) -> bool,
-    ) -> Result<Option<usize>> {
+        mut visit: impl FnMut(usize, u64) -> Result<()>,
+    ) -> Result<()> {
         let mut batch = [0; BATCH];
         for first in (0..count).step_by(BATCH) {
             cancel.check()?;
             let batch = &mut batch[..BATCH.min(count - first)];
             self.read(first, batch);
-            if let Some(wrong) = (first..).zip(batch).position(|(index, own)| is_wrong(index, *own))
-            {
-                return Ok(Some(first + wrong));
-            }
+            (first..).zip(batch).try_for_each(|(index, own)| visit(index, *own))?;
         }
-        Ok(None)
+        Ok(())
     }
 }
 
@@ -167,25 +156,28 @@ impl Coordinates<'_> {
     pub fn check(&self, cancel: &Cancel) -> Result<()> {
         if let Some(indptr) = self.indptr.map(Integers::all) {
             let (rows, count, mut before) = (self.shape[0], self.count as u64, 0);
-            let wrong = indptr.find(rows + 1, cancel, |row, start| {
+            indptr.try_each(rows + 1, cancel, |row, start| {
                 let falls = start < std::mem::replace(&mut before, start);
-                falls || start > count || (row == 0 && start > 0) || (row == rows && start < count)
+                if falls || start > count || (row == 0 && start > 0) || (row == rows && start < count) {
+                    let start = indptr.shown(row);
+                    return Err(error!(Invalid, "'indptr' must rise from 0 to the {count} values, but its element {row} is {start}").at("indptr"));
+                }
+                Ok(())
             })?;
-            if let Some(row) = wrong {
-                let start = indptr.shown(row);
-                return Err(error!(Invalid, "'indptr' must rise from 0 to the {count} values, but its element {row} is {start}").at("indptr"));
-            }
         }
         for (axis, &len) in self.shape.iter().enumerate().filter(|_| self.count > 0) {
             let Some(indices) = self.stored(axis) else { continue };
-            if let Some(value) = indices.find(self.count, cancel, |_, index| index >= len as u64)? {
+            indices.try_each(self.count, cancel, |value, index| {
+                if index < len as u64 {
+                    return Ok(());
+                }
                 let (index, shape) = (indices.shown(value), Shown(self.shape));
-                return Err(error!(
+                Err(error!(
                     Invalid,
                     "value {value} has the index {index} on axis {axis}, outside shape {shape}"
                 ))
-                .at("indices");
-            }
+                .at("indices")
+            })?;
         }
         Ok(())
     }
@@ -204,20 +196,19 @@ impl Coordinates<'_> {
     ) -> Result<()> {
         let (indptr, mut start) = (Integers::all(self.indptr.expect("it is CSR")), 0);
         let ends = Integers { first: 1, ..indptr };
-        let searched = ends.find(self.shape[0], cancel, |row, end| {
+        ends.try_each(self.shape[0], cancel, |row, end| {
             visit(row, std::mem::replace(&mut start, end as usize)..end as usize);
-            cancel.is_set()
-        });
-        searched.and_then(|_| cancel.check())
+            cancel.check()
+        })
     }
 
     /// Whether the columns of a CSR array rise within each row, which is so if they fall only where rows start.
     pub fn columns_rise(&self, cancel: &Cancel) -> Result<bool> {
         let (columns, mut falls, mut before) = (Integers::all(self.indices), 0, 0);
         // The first counts as a fall if it is zero, here and below.
-        columns.find(self.count, cancel, |_, column| {
+        columns.try_each(self.count, cancel, |_, column| {
             falls += usize::from(column <= std::mem::replace(&mut before, column));
-            false
+            Ok(())
         })?;
         self.for_each_row(cancel, |_, values| {
             if !values.is_empty() {
