@@ -1,15 +1,19 @@
 //! Matrix products, cut into tiles of the result and blocks of the depth.
 
+use std::ops::Range;
+
 use super::super::bypass::Bypass;
 use super::super::cast::same_bits;
 use super::super::cut::{Cut, chunks, pieces_of};
 use super::super::grid::{Grid, Line};
 use super::super::scratch::{Scratch, Tile};
 use super::super::transfer::Transfer;
-use super::super::{Frame, Kernel, Tuning};
+use super::super::{Frame, Kernel, Launch, Tuning};
 use super::leaves::{Leaves, ROWS};
+use super::symmetry::{Comparison, upper_parts};
 use super::weave::{woven, woven_in_runs};
 use super::{library, panels, parts_for};
+use crate::device::schedule::Lowering;
 use crate::program::{Contract, LHS, OUT, Place, RHS};
 use crate::tensor::{Axes, Axis};
 
@@ -52,6 +56,8 @@ pub struct Blocked {
     /// Whether sums go straight to the output, or gather in a tile first.
     in_place: bool,
     bypasses: bool,
+    /// If the result may prove to be symmetric.
+    comparison: Option<Comparison>,
 }
 
 impl Blocked {
@@ -62,7 +68,18 @@ impl Blocked {
         parts_for(step.depth.count(), tiles, (TASK_PRODUCTS / (rows * columns)).clamp(1024, 16384))
     }
 
-    pub fn new(step: &Contract, parts: Cut, tuning: Tuning) -> Self {
+    pub fn lower(step: &Contract, parts: Cut, tuning: Tuning, lowering: &mut Lowering<Launch>) {
+        let mut kernel = Self::new(step, parts, tuning);
+        // In a complex product or the library's, an element and its mirror image may be rounded differently.
+        let mirrors_exactly = !kernel.leaves.dtype.is_complex() && !kernel.use_library;
+        if mirrors_exactly && kernel.rows[LHS] == kernel.columns[RHS] {
+            kernel.comparison = Comparison::lower(step, tuning, lowering);
+        }
+        let truths = kernel.comparison.map(|own| own.truths);
+        lowering.push(Launch::new(kernel, tuning), &step.places, truths);
+    }
+
+    fn new(step: &Contract, parts: Cut, tuning: Tuning) -> Self {
         let mut leaves = Leaves::new(step.accumulator(), tuning.simd);
         let sizes = [&step.rows, &step.columns, &step.depth].map(|axes| axes.count());
         let use_library = library::is_better(leaves.dtype, tuning.simd, sizes);
@@ -191,6 +208,7 @@ impl Blocked {
             bypasses: in_place
                 && k <= block_depth
                 && tuning.bypasses(step.outputs().count(), leaves.dtype),
+            comparison: None,
         }
     }
 }
@@ -225,6 +243,28 @@ impl Kernel for Blocked {
 
     unsafe fn run(&self, task: usize, frame: &Frame, scratch: &mut Scratch) {
         let [depth, batches, rows, columns] = pieces_of(self.cuts, task);
+        // SAFETY: the comparison came first. No other task has this tile, nor a part in its mirror image.
+        unsafe {
+            if !self.comparison.is_some_and(|own| own.found_equal(frame)) {
+                return self.run_tile([depth, batches, rows, columns], 0, frame, scratch);
+            }
+            for ([rows, columns], above) in upper_parts(rows, columns) {
+                let tile = [depth.clone(), batches.clone(), rows, columns];
+                self.run_tile(tile, above, frame, scratch);
+            }
+        }
+    }
+}
+
+impl Blocked {
+    /// Its first `mirrored` rows are also written as columns.
+    unsafe fn run_tile(
+        &self,
+        [depth, batches, rows, columns]: [Range<usize>; 4],
+        mirrored: usize,
+        frame: &Frame,
+        scratch: &mut Scratch,
+    ) {
         let Scratch { tiles: [sums, packed @ ..], tables, spare } = scratch;
         let [t0, t1, t2, t3, t4, t5, t6, t7, t8] = tables;
         let mut transfer = Transfer { simd: self.tuning.simd, spare };
@@ -264,7 +304,7 @@ impl Kernel for Blocked {
             );
             shifts[OUT] = Line::strided(batches.len(), area as isize);
         }
-        let bypass = Bypass::new(self.tuning.simd, self.bypasses);
+        let bypass = Bypass::new(self.tuning.simd, self.bypasses && mirrored == 0);
         for block in chunks(depth.clone(), self.block_depth) {
             if frame.cancel.is_set() {
                 return;
@@ -292,17 +332,19 @@ impl Kernel for Blocked {
             // SAFETY: the grids lie in their buffers, and only this task has this tile of the output.
             unsafe { (self.multiply)(&block, &self.leaves, packed, &mut transfer) };
         }
-        if !in_place {
+        let mut copy_to = |out: Grid| {
             for batch in 0..batches.len() {
+                let sums = target.with_rows(0..out.rows.len).shifted(shifts[OUT].at(batch));
                 // SAFETY: as above.
-                unsafe {
-                    transfer.copy(
-                        out.shifted(out_shifts.at(batch)),
-                        target.shifted(shifts[OUT].at(batch)),
-                        0,
-                    )
-                };
+                unsafe { transfer.copy(out.shifted(out_shifts.at(batch)), sums, 0) };
             }
+        };
+        if !in_place {
+            copy_to(out);
+        }
+        if mirrored > 0 {
+            let rows = Line::new(&self.columns[OUT], rows.start..rows.start + mirrored, t7);
+            copy_to(Grid { rows, columns: Line::new(&self.rows[OUT], columns, t8), ..out });
         }
     }
 }

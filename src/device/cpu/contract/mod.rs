@@ -3,6 +3,7 @@
 //! | Kind of shape | Driver |
 //! |---|---|
 //! | Matrix products, skinny and small ones included | [`blocked`], with [`panels`], [`pairs`] or [`library`] |
+//! | A matrix times its own transpose | [`blocked`], for the half that [`symmetry`] leaves |
 //! | Dot products and matrix-vector products along memory | [`direct`], a few outputs at a time |
 //! | A matrix times a few vectors, along memory | [`queries`] |
 //! | A vector or a few times a matrix, across memory | [`row`] |
@@ -33,6 +34,7 @@ mod runs;
 mod slabs;
 mod small;
 mod stages;
+mod symmetry;
 #[cfg(target_arch = "x86_64")]
 mod tiny;
 mod vector;
@@ -54,9 +56,8 @@ use relaid::Order;
 use row::RowProduct;
 use runs::Runs;
 use slabs::Slabs;
-use stages::{
-    add_up, lower_arranged, lower_in_slabs, lower_relaid, lower_runs, lower_widened, room_for,
-};
+pub use stages::add_up;
+use stages::{lower_arranged, lower_in_slabs, lower_relaid, lower_runs, lower_widened, room_for};
 
 /// The operands of a shorter sum are gathered as quickly as they are copied.
 const SHORT_SUM: usize = 8;
@@ -157,7 +158,7 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
         let launch = match driver {
             Driver::Row => Launch::new(RowProduct::new(step, parts, tuning), tuning),
             Driver::Direct(walk) => Launch::new(Direct::new(step, walk, parts, tuning), tuning),
-            Driver::Blocked => Launch::new(Blocked::new(step, parts, tuning), tuning),
+            Driver::Blocked => return Blocked::lower(step, parts, tuning, lowering),
         };
         lowering.push(launch, &step.places, None);
     };
