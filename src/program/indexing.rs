@@ -38,6 +38,11 @@ pub struct TopK {
 }
 
 impl TopK {
+    /// Whether rows are nearer to each other in memory than their elements are.
+    pub fn is_across(&self) -> bool {
+        self.kept.finest_stride(0) < self.along.strides[0].unsigned_abs()
+    }
+
     pub fn cost(&self) -> Cost {
         let (rows, len, k) = (self.kept.count() as f64, self.along.len as f64, self.k as f64);
         Cost {

@@ -140,5 +140,22 @@ def test_topk_of_many_rows_along_memory_and_across_it(backend):
     check_judged(backend, medium_selections())
 
 
+@functools.cache
+def short_selections():
+    rng, calls = seeded("short topk"), []
+    for length, dtype in itertools.product([1, 2, 5, 10, 33, 79, 130], INTEGERS + FLOATS):
+        shape = rng.permutation([length, pick(rng, [16, 37, 531]), pick(rng, [1, 1, 3])]).tolist()
+        x = tensor(rng, shape, dtype, pick(rng, ["spread", "ties", "special", "nan"]))
+        options = {"axis": shape.index(length), "largest": pick(rng, [True, False])}
+        k = pick(rng, [1, length, int(rng.integers(length)) + 1])
+        calls.append(call("topk", in_any_order(rng, x), k=k, **options))
+    return [(each, expect_node(each)) for each in calls]
+
+
+@ON_EACH_WIDTH
+def test_topk_of_short_rows(backend):
+    check_judged(backend, short_selections())
+
+
 def test_topk_across_blocks_and_threads(backend):
     check_judged(backend, long_selections(1100 if backend.emulated else 140_001))

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::cut::{Cut, pieces_of};
+use super::cut::{Cut, chunks, pieces_of};
 use super::grid::{Grid, Line};
 use super::moves::{copy, with_bits};
 use super::prefetch::{prefetch, prefetch_bytes};
@@ -15,6 +15,8 @@ use crate::tensor::{Axes, Axis};
 
 const TASK: usize = 1 << 15;
 const MOST_COLUMNS: usize = 4096;
+/// A shorter row does not repay a table of its offsets.
+const SHORT_ROW: usize = 16;
 /// Data of more bytes along the indexed axis is not expected to stay in the core's cache.
 const SCATTERED_BYTES: usize = 256 << 10;
 /// How many lines ahead such data is asked for.
@@ -61,6 +63,9 @@ impl Kernel for Gathering {
         unsafe {
             match axes.inner().strides {
                 [1, 0, 1] => part.move_rows(),
+                _ if columns.len() < SHORT_ROW && rows.len() >= SHORT_ROW => {
+                    with_bits!(data.dtype, T => part.move_short_rows::<T>())
+                }
                 _ => with_bits!(data.dtype, T => part.move_elements::<T>(offsets)),
             }
         }
@@ -104,6 +109,28 @@ impl Part<'_> {
                     prefetch_bytes(source(row + ahead), bytes.min(4 * CACHE_LINE));
                 }
                 copy(output.at(row, 0), source(row), bytes);
+            }
+        }
+    }
+
+    /// Down the columns, a few rows at a time.
+    unsafe fn move_short_rows<T: Copy>(&mut self) {
+        let Self { data, indices, output, .. } = *self;
+        for rows in chunks(0..output.rows.len, 4 * SHORT_ROW) {
+            for column in 0..output.columns.len {
+                let first = |grid: Grid, size: usize| {
+                    grid.base.wrapping_offset(grid.columns.at(column) * size as isize)
+                };
+                let from = first(data, size_of::<T>()).cast::<T>();
+                let at = first(indices, size_of::<i64>()).cast::<i64>();
+                let to = first(output, size_of::<T>()).cast::<T>();
+                for row in rows.clone() {
+                    // SAFETY: as the caller promises, and every index is checked.
+                    unsafe {
+                        let offset = self.offset_of(*at.offset(indices.rows.at(row)));
+                        *to.offset(output.rows.at(row)) = *from.offset(data.rows.at(row) + offset);
+                    }
+                }
             }
         }
     }

@@ -11,6 +11,7 @@ pub trait Key: Element + Ord {
     /// A key and an index, which sort in that order.
     type Candidate: Pod + Ord;
 
+    fn from_index(index: usize) -> Self;
     fn at(self, index: usize) -> Self::Candidate;
     fn split(candidate: Self::Candidate) -> (Self, usize);
     /// The next better key.
@@ -30,6 +31,11 @@ macro_rules! keys {
         impl Key for $key {
             const WORST: Self = Self::MAX;
             type Candidate = $candidate;
+
+            #[inline(always)]
+            fn from_index(index: usize) -> Self {
+                index as Self
+            }
 
             #[inline(always)]
             fn at(self, index: usize) -> $candidate {

@@ -1,6 +1,7 @@
 //! Runs a [`TopK`]: one pass over each row, a tile of keys at a time.
 
 mod best;
+mod insertion;
 mod keys;
 
 use std::marker::PhantomData;
@@ -18,6 +19,7 @@ use crate::device::schedule::Lowering;
 use crate::program::{BufferId, TopK};
 use crate::tensor::Axes;
 use best::Best;
+use insertion::Insertion;
 use keys::Key;
 
 const TILE: usize = 4096;
@@ -33,10 +35,13 @@ pub fn lower(step: &TopK, tuning: Tuning, lowering: &mut Lowering<Launch>) {
 }
 
 fn lower_with<K: Key>(step: &TopK, tuning: Tuning, lowering: &mut Lowering<Launch>) {
+    if let Some(kernel) = Insertion::<K>::new(step, tuning) {
+        return lowering.push(Launch::new(kernel, tuning), &[step.input, step.output], None);
+    }
     let (kept, len) = (step.kept.in_order_of(0), step.along.len);
     let room = best::room(step.k, len);
-    let is_across = kept.finest_stride(0) < step.along.strides[0].unsigned_abs();
-    let band = (TILE / len).max(if is_across && room <= TILE { BAND } else { 1 }).min(kept.count());
+    let band =
+        (TILE / len).max(if step.is_across() && room <= TILE { BAND } else { 1 }).min(kept.count());
     let pieces = if tuning.threads > 1 { 2 * tuning.threads } else { 1 };
     let rows = Cut::into_pieces(kept.count(), pieces, band);
     let open_rows = if len > TILE { band } else { 1 };
