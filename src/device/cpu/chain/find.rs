@@ -1,22 +1,23 @@
 //! Finds neighbouring steps that can be run a slab of rows at a time, so that what one writes is still in cache
 //! when the next reads it.
 
-use super::super::cast::same_bits;
-use crate::program::{BufferId, Contract, Map, OUT, Place, Program, Step};
-use crate::tensor::{Axes, Axis};
+use super::rows::{Access, RowStep};
+use super::total::Total;
+use super::{MOST_SLAB_BYTES, SLAB_BYTES};
+use crate::program::{BufferId, Place, Program, Step};
 
-/// Of a slab of the largest tensor, as a rule and at most.
-const SLAB_BYTES: usize = 64 << 10;
-const MOST_SLAB_BYTES: usize = 256 << 10;
 /// Fewer would leave threads idle. The number of threads must not decide, since slabs change the last bits.
 const LEAST_SLABS: usize = 32;
 const MOST_STEPS: usize = 8;
+/// From a slab to its part of a total, for joining the parts to cost little.
+const LEAST_SHRINKING: usize = 16;
 
-/// Maps, reductions and products in which no row of a result depends on any other row that they write.
+/// Maps, reductions and products in which no row of a result depends on any other row that they write, and
+/// totals of those rows.
 #[derive(Debug)]
 pub struct Chain<'a> {
     pub steps: &'a [Step],
-    parts: Vec<RowStep>,
+    parts: Vec<RowStep<'a>>,
     pub rows: usize,
     pub slab_rows: usize,
     /// The buffers that nothing outside the chain needs.
@@ -24,106 +25,12 @@ pub struct Chain<'a> {
 }
 
 /// Some rows of a chain, as a program. Its first buffers are the `windows`, and have no size.
-pub struct Slab {
+pub struct Slab<'a> {
     pub program: Program,
-    /// The chain's buffer that each looks into, and how many bytes it moves for each row.
+    /// The buffer that each looks into, and how many bytes it moves from one slab to the next.
     pub windows: Vec<(BufferId, usize)>,
-}
-
-/// A step, as cut along the outermost axis of its result.
-#[derive(Debug)]
-struct RowStep {
-    len: usize,
-    /// What it reads, then what it writes.
-    accesses: Vec<Access>,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Access {
-    buffer: BufferId,
-    /// How far the whole axis moves it, in bytes.
-    span: usize,
-    /// Whether each part of the axis has just that part of the buffer.
-    is_confined: bool,
-}
-
-impl RowStep {
-    /// `None` unless the axis is the outermost of every operand that moves along it.
-    fn of(step: &Step, sizes: &[usize]) -> Option<Self> {
-        let (len, sides): (_, Vec<_>) = match step {
-            Step::Map(map) => {
-                let axes = map.axes.in_order_of(Map::OUTPUT);
-                let side = |index| (axes[0].strides[index], reach(&axes[1..], index));
-                (axes.first()?.len, (0..map.inputs.len()).chain([Map::OUTPUT]).map(side).collect())
-            }
-            Step::Reduce(reduce) if !reduce.gives_states => {
-                let kept = reduce.kept.in_order_of(1);
-                let outer = *kept.first()?;
-                let read = |index: usize, reduced: usize| {
-                    let ([a, b], [c, d]) =
-                        (reach(&kept[1..], index), reach(&reduce.reduced, reduced));
-                    (outer.strides[index], [a + c, b + d])
-                };
-                let (mask, output) =
-                    (reduce.mask.map(|_| read(2, 1)), (outer.strides[1], reach(&kept[1..], 1)));
-                (outer.len, [read(0, 0)].into_iter().chain(mask).chain([output]).collect())
-            }
-            // A product that casts is quick only in larger slabs, which it cuts for itself.
-            Step::Contract(product)
-                if product.places.iter().all(|own| same_bits(own.dtype, product.accumulator())) =>
-            {
-                let outer = outermost(product)?;
-                let groups = [&product.batch, &product.rows, &product.columns, &product.depth];
-                let inner: Vec<_> = groups
-                    .iter()
-                    .flat_map(|axes| axes.iter().copied())
-                    .filter(|&axis| axis != outer)
-                    .collect();
-                let sides: Vec<_> =
-                    (0..3).map(|index| (outer.strides[index], reach(&inner, index))).collect();
-                // An operand that every row meets is packed again for each slab.
-                let is_dear = |(place, &(stride, [low, high])): (Place, &(isize, [isize; 2]))| {
-                    stride == 0 && (high - low) as usize * place.dtype.size() > SLAB_BYTES
-                };
-                if product.places.into_iter().zip(&sides).any(is_dear) {
-                    return None;
-                }
-                (outer.len, sides)
-            }
-            _ => return None,
-        };
-        let access = |(place, (stride, [low, high])): (Place, (isize, [isize; 2]))| {
-            (stride == 0 || stride > high - low).then(|| {
-                let span = len * stride as usize * place.dtype.size();
-                let stays = place.offset + low >= 0 && place.offset + high < stride;
-                Access {
-                    buffer: place.buffer,
-                    span,
-                    is_confined: stays && span == sizes[place.buffer],
-                }
-            })
-        };
-        Some(Self {
-            len,
-            accesses: step.places().into_iter().zip(sides).map(access).collect::<Option<_>>()?,
-        })
-    }
-
-    fn written(&self) -> BufferId {
-        self.accesses[self.accesses.len() - 1].buffer
-    }
-}
-
-/// Of the result. No other axis of the product has its strides.
-fn outermost(product: &Contract) -> Option<Axis<3>> {
-    let axes = product.batch.iter().chain(product.rows.iter()).chain(product.columns.iter());
-    axes.copied().max_by_key(|axis| axis.strides[OUT].abs())
-}
-
-/// The least and the greatest offset of one operand.
-fn reach<const N: usize>(axes: &[Axis<N>], operand: usize) -> [isize; 2] {
-    let moves = axes.iter().map(|axis| (axis.len as isize - 1) * axis.strides[operand]);
-    moves.fold([0, 0], |[low, high], own| [low + own.min(0), high + own.max(0)])
+    /// For each step, the total that it gives a part of.
+    pub totals: Vec<Option<Total<'a>>>,
 }
 
 /// The rows that all of `parts` can be cut into and those of a slab, if they make a chain.
@@ -132,12 +39,23 @@ fn rows_of(parts: &[RowStep]) -> Option<(usize, usize)> {
     let is_written = |buffer| parts.iter().any(|part| part.written() == buffer);
     let rows = parts.iter().map(|part| part.len).reduce(common_divisor)?;
     let row_bytes = accesses().map(|access| access.span / rows).max()?;
-    let slab_rows = (SLAB_BYTES / row_bytes.max(1)).max(1);
+    let part_bytes = parts.iter().filter_map(|part| part.total).map(Total::part_bytes).max();
+    let slab_bytes = SLAB_BYTES.max(part_bytes.unwrap_or(0).saturating_mul(LEAST_SHRINKING));
+    let slab_rows = (slab_bytes / row_bytes.max(1)).max(1);
     // Whole bundles of short rows, which also keeps threads off each other's lines.
     let slab_rows = if slab_rows > 64 { slab_rows - slab_rows % 64 } else { slab_rows };
-    let is_safe = accesses().all(|access| access.is_confined || !is_written(access.buffer));
-    (is_safe && row_bytes <= MOST_SLAB_BYTES && rows >= LEAST_SLABS * slab_rows)
-        .then_some((rows, slab_rows))
+    let is_safe = |part: &RowStep| {
+        let is_safe = |access: &Access| access.is_confined || !is_written(access.buffer);
+        let (written, read) = part.accesses.split_last().expect("every step writes");
+        read.iter().all(is_safe)
+            && match part.total {
+                // It is not there until the chain has ended.
+                Some(_) => accesses().filter(|own| own.buffer == written.buffer).count() == 1,
+                None => is_safe(written),
+            }
+    };
+    let fits = row_bytes.max(slab_bytes) <= MOST_SLAB_BYTES && rows >= LEAST_SLABS * slab_rows;
+    (fits && parts.iter().all(is_safe)).then_some((rows, slab_rows))
 }
 
 fn common_divisor(a: usize, b: usize) -> usize {
@@ -179,6 +97,10 @@ impl<'a> Chain<'a> {
         let (mut parts, mut longest) = (Vec::new(), None);
         let steps = program.steps[first..].iter().take(MOST_STEPS);
         for part in steps.map_while(|step| RowStep::of(step, &program.buffers)) {
+            // In slabs a total is a little slower, which only finding its main operand in cache makes up for.
+            if part.total.is_some() && !parts.iter().any(|own| part.mostly_reads_after(own)) {
+                break;
+            }
             parts.push(part);
             let Some(rows) = rows_of(&parts) else {
                 parts.pop();
@@ -192,6 +114,7 @@ impl<'a> Chain<'a> {
         };
         let private = parts
             .iter()
+            .filter(|part| part.total.is_none())
             .map(RowStep::written)
             .filter(|&buffer| uses_within(buffer) == uses[buffer])
             .collect();
@@ -214,10 +137,7 @@ impl<'a> Chain<'a> {
     }
 
     fn steps_with(&self, buffer: BufferId) -> usize {
-        self.parts
-            .iter()
-            .filter(|part| part.accesses.iter().any(|own| own.buffer == buffer))
-            .count()
+        self.parts.iter().filter(|part| part.touches(buffer)).count()
     }
 
     /// What it reads and writes of the program's buffers, its private ones aside.
@@ -226,63 +146,38 @@ impl<'a> Chain<'a> {
         all.filter(|place| !self.private.contains(&place.buffer)).collect()
     }
 
-    pub fn slab(&self, rows: usize) -> Slab {
-        let mut homes: Vec<_> = self
-            .parts
-            .iter()
-            .flat_map(|part| &part.accesses)
-            .map(|own| (own.buffer, own.span / self.rows))
-            .collect();
+    pub fn totals(&self) -> impl Iterator<Item = Total<'a>> {
+        self.parts.iter().filter_map(|part| part.total)
+    }
+
+    /// `part_buffers` has one for each of the [`Chain::totals`].
+    pub fn slab(&self, rows: usize, part_buffers: &[BufferId]) -> Slab<'a> {
+        let mut part_buffers = part_buffers.iter();
+        let homes_of = |part: &RowStep| {
+            let home = |own: &Access| (own.buffer, own.span / self.rows * self.slab_rows);
+            let mut homes: Vec<_> = part.accesses.iter().map(home).collect();
+            if let (Some(total), Some(written)) = (part.total, homes.last_mut()) {
+                *written = (*part_buffers.next().expect("each has one"), total.part_bytes());
+            }
+            homes
+        };
+        let each: Vec<_> = self.parts.iter().map(homes_of).collect();
+        let mut homes = each.concat();
         homes.sort_by_key(|&home| (self.private.contains(&home.0), home));
         homes.dedup();
-        let size = |&(buffer, row_bytes): &(BufferId, usize)| {
-            if self.private.contains(&buffer) { rows * row_bytes } else { 0 }
+        let size = |&(buffer, bytes): &(BufferId, usize)| {
+            if self.private.contains(&buffer) { bytes / self.slab_rows * rows } else { 0 }
         };
-        let shorten = |(step, part): (&Step, &RowStep)| {
-            let (mut step, len) = (step.clone(), part.len / self.rows * rows);
-            let places: Vec<_> = match &mut step {
-                Step::Map(map) => {
-                    map.axes = with_outermost(&map.axes, Map::OUTPUT, len);
-                    map.inputs.iter_mut().chain([&mut map.output]).collect()
-                }
-                Step::Reduce(reduce) => {
-                    reduce.kept = with_outermost(&reduce.kept, 1, len);
-                    [&mut reduce.input]
-                        .into_iter()
-                        .chain(&mut reduce.mask)
-                        .chain([&mut reduce.output])
-                        .collect()
-                }
-                Step::Contract(product) => {
-                    let outer = outermost(product);
-                    let cut = |&axis: &Axis<3>| {
-                        if Some(axis) == outer { Axis { len, ..axis } } else { axis }
-                    };
-                    for axes in [&mut product.batch, &mut product.rows, &mut product.columns] {
-                        *axes = axes.iter().map(cut).collect();
-                    }
-                    product.places.iter_mut().collect()
-                }
-                _ => unreachable!("no other step can be cut"),
-            };
-            for (place, access) in places.into_iter().zip(&part.accesses) {
-                let home = (access.buffer, access.span / self.rows);
-                place.buffer = homes.iter().position(|&own| own == home).expect("each has a home");
-            }
-            step
+        let shorten = |(part, own): (&RowStep, &Vec<_>)| {
+            let index = |home| homes.iter().position(|own| own == home).expect("each is there");
+            part.shortened(part.len / self.rows * rows, own.iter().map(index))
         };
-        let steps = self.steps.iter().zip(&self.parts).map(shorten).collect();
+        let steps = self.parts.iter().zip(&each).map(shorten).collect();
         let program =
             Program { buffers: homes.iter().map(size).collect(), steps, ..Program::default() };
         homes.retain(|(buffer, _)| !self.private.contains(buffer));
-        Slab { program, windows: homes }
+        Slab { program, windows: homes, totals: self.parts.iter().map(|own| own.total).collect() }
     }
-}
-
-/// With so many turns of the axis that is outermost for `operand`.
-fn with_outermost<const N: usize>(axes: &Axes<N>, operand: usize, len: usize) -> Axes<N> {
-    let axes = axes.in_order_of(operand);
-    [Axis { len, ..axes[0] }].into_iter().chain(axes[1..].iter().copied()).collect()
 }
 
 fn count_uses(steps: &[Step], uses: &mut [usize]) {

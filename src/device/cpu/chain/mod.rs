@@ -1,6 +1,8 @@
 //! Runs a [`Chain`]: each task takes one slab through all of its steps, in memory of the thread's own.
 
 mod find;
+mod rows;
+mod total;
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -10,8 +12,14 @@ use super::{Frame, Kernel, Launch, Tuning, lower_step};
 use crate::device::schedule::{Lowering, Schedule};
 use crate::error::Result;
 use crate::memory::ALIGNMENT;
-use crate::program::{BufferId, Program, Step};
+use crate::program::{BufferId, Place, Program, Step};
+use crate::tensor::DType;
 use find::{Chain, Slab};
+use total::Total;
+
+/// Of a slab of the largest tensor, as a rule and at most.
+const SLAB_BYTES: usize = 64 << 10;
+const MOST_SLAB_BYTES: usize = 256 << 10;
 
 /// What is lowered at one time.
 pub enum Unit<'a> {
@@ -26,7 +34,10 @@ pub fn worth_making(program: &Program) -> Result<Vec<Chain<'_>>> {
         let outline = schedule(program, chains, |unit, lowering| {
             match unit {
                 Unit::Step(step) => lowering.push((), &step.places(), None),
-                Unit::Chain(chain) => lowering.push((), &chain.places(), None),
+                Unit::Chain(chain) => {
+                    let (places, _) = places_with_parts(chain, lowering);
+                    lowering.push((), &places, None)
+                }
             }
             Ok(())
         });
@@ -53,10 +64,24 @@ pub fn schedule<K>(
 
 pub fn lower(chain: &Chain, tuning: Tuning, lowering: &mut Lowering<Launch>) -> Result<()> {
     let rows = Cut::every(chain.rows, chain.slab_rows);
-    let slab_of = |piece| Stages::new(chain.slab(rows.piece(piece).len()), tuning, lowering);
+    let (places, part_buffers) = places_with_parts(chain, lowering);
+    let slab_of =
+        |piece| Stages::new(chain.slab(rows.piece(piece).len(), &part_buffers), tuning, lowering);
     let kernel = Chained { rows, slabs: [slab_of(0)?, slab_of(rows.count() - 1)?] };
-    lowering.push(Launch::new(kernel, tuning), &chain.places(), None);
+    lowering.push(Launch::new(kernel, tuning), &places, None);
+    for (total, buffer) in chain.totals().zip(part_buffers) {
+        total.lower_join(rows.count(), buffer, tuning, lowering);
+    }
     Ok(())
+}
+
+/// Makes a buffer for the parts of each total. Gives all that the chain touches, and those buffers.
+fn places_with_parts<K>(chain: &Chain, lowering: &mut Lowering<K>) -> (Vec<Place>, Vec<BufferId>) {
+    let slabs = chain.rows.div_ceil(chain.slab_rows);
+    let room = |total: Total| lowering.scratch(slabs * total.part_bytes());
+    let buffers: Vec<_> = chain.totals().map(room).collect();
+    let parts = buffers.iter().map(|&buffer| Place { buffer, offset: 0, dtype: DType::U8 });
+    (chain.places().into_iter().chain(parts).collect(), buffers)
 }
 
 /// A slab's kernels, and where their buffers are.
@@ -69,10 +94,11 @@ struct Stages {
 
 impl Stages {
     fn new(
-        Slab { program, windows }: Slab,
+        Slab { program, windows, totals }: Slab,
         whole: Tuning,
         outer: &Lowering<Launch>,
     ) -> Result<Self> {
+        let mut totals = totals.into_iter();
         let schedule = Schedule::new(&program, |step, lowering| {
             let places = step.places();
             let (written, read) = places.split_last().expect("every step writes");
@@ -91,7 +117,10 @@ impl Stages {
                 bypass_bytes: if leaves_cache { 0 } else { usize::MAX },
                 ..whole
             };
-            lower_step(step, tuning, lowering);
+            match totals.next().flatten() {
+                Some(total) => total.lower_part(step, tuning, lowering),
+                None => lower_step(step, tuning, lowering),
+            }
             Ok(())
         })?;
         let mut offsets = vec![0];
@@ -120,10 +149,8 @@ impl Kernel for Chained {
         let Stages { schedule, windows, offsets } =
             &self.slabs[usize::from(task + 1 == self.tasks())];
         let room = scratch::beside(offsets[offsets.len() - 1]);
-        let first = self.rows.piece(task).start;
-        let moved = windows
-            .iter()
-            .map(|&(home, row_bytes)| frame.addresses[home].wrapping_add(first * row_bytes));
+        let moved =
+            windows.iter().map(|&(home, bytes)| frame.addresses[home].wrapping_add(task * bytes));
         let addresses =
             moved.chain(offsets.iter().map(|&offset| room.wrapping_add(offset))).collect();
         let slab = Frame { addresses, cancel: frame.cancel, refusal: AtomicUsize::new(usize::MAX) };

@@ -10,6 +10,7 @@ mod group;
 mod lanes;
 mod parts;
 mod phases;
+pub mod piecewise;
 pub mod prefix;
 mod runs;
 mod states;
@@ -54,6 +55,16 @@ pub fn lower(step: &Reduce, tuning: Tuning, lowering: &mut Lowering<Launch>) {
         return lowering.push(Launch::new(kernel, tuning), &[step.input, step.output], None);
     }
     let fold = folds::choose(&step.method, Needs::of(step), tuning.simd);
+    lower_fold(step, fold, row_sums, tuning, lowering);
+}
+
+fn lower_fold(
+    step: &Reduce,
+    fold: Box<dyn LaneFold>,
+    row_sums: Option<RowSums>,
+    tuning: Tuning,
+    lowering: &mut Lowering<Launch>,
+) {
     let dtype = if fold.reads_bits() { fold.item() } else { step.input.dtype };
     let method = Method { magnitude: step.method.magnitude && !fold.drops_signs(), ..step.method };
     let step = &Reduce { method, input: Place { dtype, ..step.input }, ..step.clone() };
