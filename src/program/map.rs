@@ -169,11 +169,11 @@ impl Map {
             let is_unit = strides[input] == 1
                 && len * self.output.dtype.size() < short_bytes
                 && axes.len() > 2;
-            let finest =
-                if is_unit { axes.outer().finest_stride(input) } else { axes.finest_stride(input) };
+            let units = if is_unit { &axes.outer() } else { &axes };
+            let finest = units.finest_stride(input);
             let axis = axes.iter().position(|axis| axis.strides[input].unsigned_abs() == finest)?;
             // In a computation, an input that is broadcast along the columns is spread row by row.
-            let matters = self.code.len() == 1 || strides[input] != 0;
+            let matters = self.code.len() == 1 || units.inner().strides[input] != 0;
             (matters && axis + 1 + usize::from(is_unit) < axes.len()).then_some((input, axis))
         };
         let Some((input, conflict)) = (0..self.inputs.len()).find_map(conflict_of) else {

@@ -102,3 +102,12 @@ def test_a_large_result_by_default(server):
     a, b = np.arange(1_201, dtype="float32"), np.arange(2_003, dtype="float32")
     result = Backend(server).compute(subscripts="i,j->ij", operands=[a, b])
     assert_identical(result, np.outer(a, b))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32", "complex128"])
+def test_slices_of_long_rows(bypassing, dtype):
+    x = whole_numbers(seeded("long rows", dtype), (37, 2_051), dtype)
+    nodes = [node("late", "slice", "x", axis=1, start=1), node("odd", "slice", "x", step=-2)]
+    nodes.append(node("mirrored", "slice", "x", axis=1, step=-1))
+    expected = {"late": x[:, 1:], "odd": x[::-2], "mirrored": x[:, ::-1]}
+    assert_outputs(run_graph(bypassing, {"x": x}, nodes, list(expected)), expected)

@@ -16,6 +16,9 @@ use super::transfer::Transfer;
 /// A shorter run is mostly lines that it shares with its neighbours, which have to be stored as usual.
 pub const LEAST_RUN_BYTES: usize = 256;
 
+/// Shorter rows are first joined in a stage, if they follow each other in the target.
+const LEAST_ROW_BYTES: usize = 2048;
+
 /// Stores so many whole lines, at an aligned target.
 type Leaf = unsafe fn(*mut u8, *const u8, usize);
 
@@ -56,8 +59,11 @@ impl Bypass {
             let Some(leaf) = self.0 else { return transfer.copy(to, from, 0) };
             let [to, from] =
                 [to, from].map(|own| if to.columns.stride == 1 { own } else { own.transposed() });
-            let lies_alike =
-                if to.is_dense() { from.is_dense() } else { from.columns.is_contiguous() };
+            let has_long_rows = from.columns.len * from.dtype.size() >= LEAST_ROW_BYTES;
+            let lies_alike = match to.is_dense() {
+                true if !has_long_rows => from.is_dense(),
+                _ => from.columns.is_contiguous(),
+            };
             if lies_alike && same_bits(from.dtype, to.dtype) && has_long_runs(to) {
                 return copy_out(leaf, to, from);
             }
@@ -141,11 +147,11 @@ fn stage_for(target: Grid, tile: &mut Tile) -> Option<Grid<'static>> {
 }
 
 /// # Safety
-/// `to` lies in live memory, and `from` is as its stage would be but for the pitch.
+/// `to` lies in live memory, and `from` has its shape and contiguous rows.
 unsafe fn copy_out(leaf: Leaf, to: Grid, from: Grid) {
     // SAFETY: each run is contiguous in both grids.
     unsafe {
-        if to.is_dense() {
+        if to.is_dense() && from.is_dense() {
             let (target, bytes) = (to.at(0, 0), to.rows.len * to.columns.len * to.dtype.size());
             prefetch_ends(target.wrapping_add(bytes), bytes);
             return copy_run(leaf, target, from.at(0, 0), bytes);

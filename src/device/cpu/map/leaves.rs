@@ -26,9 +26,9 @@ fn zip_lanes<A: Pod, T: Pod, O: Pod, F: Fn(A, T, T) -> O>(
     c: &[T],
     function: F,
 ) {
-    let (a, b, c) = (&a[..out.len()], &b[..out.len()], &c[..out.len()]);
-    for (i, result) in out.iter_mut().enumerate() {
-        *result = function(a[i], b[i], c[i]);
+    // With indices, a bounds check stays in the loop, and its last vectors are then done one element at a time.
+    for (((result, &a), &b), &c) in out.iter_mut().zip(a).zip(b).zip(c) {
+        *result = function(a, b, c);
     }
 }
 

@@ -70,7 +70,7 @@ fn pattern_of(step: &Map) -> Option<Pattern> {
 fn is_quicker(axes: &Axes<2>, size: usize) -> bool {
     let [read, written] = [0, 1].map(|side| axes.in_order_of(side).inner());
     match (written.strides[0], size) {
-        (0 | 1, _) => written.len < 8 && written.len * size < REGISTER,
+        (-1..=1, _) => written.len < 8 && written.len * size < REGISTER,
         _ if read.strides[0] != 1 => size <= 4,
         (_, 1) if read.len < 8 || written.len < 16 => true,
         (_, 2) if read.len.min(written.len) < 8 => true,
