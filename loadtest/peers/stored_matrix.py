@@ -1,21 +1,24 @@
-"""FastAPI and NumPy answering `nd,d->n` for one matrix in memory, with tensord's wire format.
+"""FastAPI and NumPy answering `nd,d->n`, or its ten best rows, in tensord's wire format.
 
-It does as little as it can: no pydantic model, no parsing of subscripts, no check that the matrix
-is current, and one copy of the result.
+It does as little as it can: no pydantic model, no parsing of subscripts or nodes, no check that
+its matrix is current, and one copy of the result.
 """
 
 import os
+from collections.abc import Callable
 
 import numpy as np
 import orjson
 from fastapi import FastAPI, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
+from bench.search import BEST
 from bench.wire import NPY, npy_header
 
 MATRIX = np.load(os.environ["PEER_MATRIX"])
 IN_THREADS = os.environ["PEER_THREAD_POOL"] == "1"
 HEADER = npy_header(MATRIX.dtype.str, MATRIX.shape[:1])
+INDEX_HEADER = npy_header("<i8", (BEST,))
 
 app = FastAPI()
 
@@ -25,8 +28,23 @@ def scores(body: bytes) -> bytes:
     return b"".join([HEADER, (MATRIX @ query).data])
 
 
+def best_rows(body: bytes) -> bytes:
+    dots = MATRIX @ np.array(orjson.loads(body)["inputs"]["query"], MATRIX.dtype)
+    best = np.argpartition(dots, -BEST)[-BEST:]
+    return b"".join([INDEX_HEADER, best[np.argsort(-dots[best])].data])
+
+
+async def answer(request: Request, work: Callable[[bytes], bytes]) -> Response:
+    body = await request.body()
+    content = await run_in_threadpool(work, body) if IN_THREADS else work(body)
+    return Response(content, media_type=NPY)
+
+
 @app.post("/einsum")
 async def einsum(request: Request) -> Response:
-    body = await request.body()
-    content = await run_in_threadpool(scores, body) if IN_THREADS else scores(body)
-    return Response(content, media_type=NPY)
+    return await answer(request, scores)
+
+
+@app.post("/graph")
+async def graph(request: Request) -> Response:
+    return await answer(request, best_rows)

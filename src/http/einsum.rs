@@ -18,10 +18,7 @@ use crate::plan::einsum::{Einsum, Equation, Optimize, Term};
 use crate::plan::{Context, Planning};
 use crate::pool::{Batchable, Input};
 use crate::program::{Plan, Precision};
-use crate::tensor::{DType, Order};
-
-/// A larger operand is not worth copying into a batch.
-const BATCHABLE_BYTES: usize = 64 << 10;
+use crate::tensor::DType;
 
 pub const PRECISIONS: [(&str, Precision); 2] =
     [("highest", Precision::Highest), ("tf32", Precision::Tf32)];
@@ -56,18 +53,10 @@ impl Route for EinsumRoute {
     }
 
     fn batchable(&self, inputs: &[Input], context: &Context) -> Option<Batchable> {
-        let mut sent = (0..inputs.len()).filter(|&index| inputs[index].source.key().is_none());
-        let varying =
-            sent.next().filter(|_| self.may_batch && inputs.len() > 1 && sent.next().is_none())?;
+        let batchable = self.may_batch.then(|| Batchable::of(&self.einsum, inputs)).flatten()?;
+        let [varying] = batchable.varying[..] else { return None };
         let types: Vec<_> = inputs.iter().map(|input| input.source.ty().clone()).collect();
-        if types[varying].bytes() > BATCHABLE_BYTES || types[varying].order != Order::RowMajor {
-            return None;
-        }
-        let keys: Vec<_> =
-            inputs.iter().map(|input| input.source.key().map(|key| key.to_string())).collect();
-        let (signature, einsum) =
-            (format!("{:?} {types:?} {keys:?}", self.einsum), self.einsum.clone());
-        let orders = context.orders.clone();
+        let (einsum, orders) = (self.einsum.clone(), context.orders.clone());
         let plan = move |count, cancel: &Cancel| {
             einsum.plan_batch(
                 types.clone(),
@@ -76,7 +65,7 @@ impl Route for EinsumRoute {
                 &Context { cancel: cancel.clone(), orders: orders.clone(), ..Context::default() },
             )
         };
-        Some(Batchable { signature, varying, plan: Box::new(plan) })
+        Some(Batchable { plan: Some(Box::new(plan)), ..batchable })
     }
 
     fn planning(&self, _: &[Input]) -> Planning {

@@ -11,17 +11,21 @@ use super::schema::{GraphRequest, ScanRequest, field_names};
 use super::value::{Members, named_members};
 use crate::error::{At, Result, error, excerpt, pointer_segment};
 use crate::format::Source;
-use crate::format::json::Kind;
+use crate::format::json::{Json, Kind};
 use crate::limits;
 use crate::plan::graph::{Graph, Work};
 use crate::plan::{Context, Planning};
-use crate::pool::Input;
+use crate::pool::{Batchable, Input};
 use crate::program::Plan;
+
+/// A longer graph would take too long to compare with those that are waiting.
+const MOST_BATCHED_STEPS: usize = 256;
 
 /// A `SCAN` is a graph whose only node is a scan, with that node's attributes as its fields.
 pub struct GraphRoute<const SCAN: bool> {
     graph: Graph,
     steps: usize,
+    may_batch: bool,
 }
 
 impl<const SCAN: bool> Route for GraphRoute<SCAN> {
@@ -59,7 +63,14 @@ impl<const SCAN: bool> Route for GraphRoute<SCAN> {
         let read = graph.names_read();
         let (names, inputs) = named_inputs(fields, |name| read.contains(name))?;
         graph.inputs = names;
-        Ok((Self { graph, steps: decoder.steps }, inputs))
+        let may_batch = !SCAN && fields.optional("batch", Json::bool)?.unwrap_or(false);
+        Ok((Self { graph, steps: decoder.steps, may_batch }, inputs))
+    }
+
+    fn batchable(&self, inputs: &[Input], _: &Context) -> Option<Batchable> {
+        let suits = self.may_batch && self.steps + inputs.len() <= MOST_BATCHED_STEPS;
+        let untyped = || inputs.iter().map(|input| input.source.is_untyped()).collect::<Vec<_>>();
+        suits.then(|| Batchable::of(&(&self.graph, untyped()), inputs)).flatten()
     }
 
     fn planning(&self, _: &[Input]) -> Planning {

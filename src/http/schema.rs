@@ -308,6 +308,10 @@ request! {
         /// The names to give back.
         #[schema(min_items = 1)]
         outputs: Vec<String>,
+        /// Whether requests that wait together, and differ only in the data of small inputs beside their
+        /// stored ones, may run as one. That can change the last bits. The default is false.
+        #[schema(nullable = false)]
+        batch: Option<bool>,
     }
 }
 

@@ -225,7 +225,7 @@ impl Pool {
         let most_members = submission
             .batchable
             .as_ref()
-            .map_or(1, |own| batch::most_members(&submission.reusable.program, own.varying));
+            .map_or(1, |own| own.most_members(&submission.reusable.program));
         let batchable = submission.batchable.clone().filter(|_| most_members > 1);
         let (mut watch, mut timing) = (Stopwatch(Instant::now()), Timing::default());
         let mut fallback = None;
@@ -233,6 +233,7 @@ impl Pool {
             let Placement { station, prepared, estimate } = placement;
             let (account, cancel) = (account.clone(), cancel.clone());
             let work = Work {
+                program: submission.reusable.program.clone(),
                 prepared,
                 inputs: inputs.clone(),
                 account: account.clone(),

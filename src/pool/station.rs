@@ -14,6 +14,7 @@ use crate::cancel::Cancel;
 use crate::device::{Device, Failure, Prepared, Run};
 use crate::error::{Error, Result, error};
 use crate::memory::Account;
+use crate::program::Program;
 use crate::tensor::Tensor;
 
 /// Jobs shorter than this have workers of their own, and never wait behind longer ones.
@@ -39,6 +40,7 @@ impl Health {
 }
 
 pub struct Work {
+    pub program: Arc<Program>,
     pub prepared: Arc<dyn Prepared>,
     pub inputs: Arc<[Tensor]>,
     pub account: Account,

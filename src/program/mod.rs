@@ -14,6 +14,7 @@ mod pieces;
 mod print;
 mod prune;
 mod reduce;
+mod stack;
 mod subprogram;
 mod view;
 

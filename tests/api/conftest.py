@@ -13,12 +13,14 @@ from hypothesis import HealthCheck, settings
 import tensord
 from harness import schedule
 from harness.backend import Backend
+from harness.batches import ROWS, table_and_file
 from harness.gpus import Rig
 from harness.page import browser_tab
 from harness.programs import require
 from harness.seaweed import Seaweed
 from harness.server import CUDA_DOUBLE, Server
 from harness.stores import IN_S3_GROUP, Bucket, Folder
+from harness.waiting import CpuLine, GpuLine
 
 settings.register_profile(
     "seeded",
@@ -174,3 +176,20 @@ def reader(replica):
 def tab():
     with browser_tab() as page:
         yield page
+
+
+@pytest.fixture(params=ROWS)
+def line(request, launch, folder, rig):
+    """A device's queue, on a server that has `line.table` stored."""
+    table, file = table_and_file(request.param)
+    folder.write("table.safetensors", file)
+    if request.param == "cpu":
+        queue = CpuLine(folder.serve(launch, "--threads", 1))
+    else:
+        gpus = rig("--store", folder.path)
+        queue = GpuLine(gpus)
+        queue.new_calls = gpus.new_calls
+    queue.table = table
+    with queue:
+        yield queue
+    (folder.path / "table.safetensors").unlink()  # pytest would keep it, and it is large.

@@ -1,56 +1,21 @@
 """Einsum requests that wait together for the same stored operands run as one contraction."""
 
-import functools
-
 import numpy as np
 import pytest
 
+from harness.batches import TABLE, WIDTH, queries
 from harness.files import load
 from harness.gpus import GPU_WORKERS, named
 from harness.replies import assert_computed, assert_problem, result_of, tensor_of
 from harness.sockets import read_reply
-from harness.store_format import etag_of, file_of
-from harness.stored import assert_entry, assert_holds, counting, put, ref
+from harness.store_format import etag_of
+from harness.stored import assert_entry, assert_holds, put, ref
 from harness.tensors import assert_identical
-from harness.waiting import CpuLine, GpuLine
 
 pytestmark = pytest.mark.xdist_group("batching")
 
-WIDTH = 1024
-ROWS = {"cpu": 20_000, "cuda": 24}  # On the CPU, a smaller job would not wait behind a long one.
-TABLE = ref("table")
-
 only_cpu = pytest.mark.parametrize("line", ["cpu"], indirect=True)
 only_gpu = pytest.mark.parametrize("line", ["cuda"], indirect=True)
-
-
-@functools.cache
-def table_and_file(kind):
-    table = counting(ROWS[kind], WIDTH)
-    return table, file_of(table)
-
-
-@pytest.fixture(params=ROWS)
-def line(request, launch, folder, rig):
-    """A device's queue, on a server that has `line.table` stored."""
-    table, file = table_and_file(request.param)
-    folder.write("table.safetensors", file)
-    if request.param == "cpu":
-        queue = CpuLine(folder.serve(launch, "--threads", 1))
-    else:
-        gpus = rig("--store", folder.path)
-        queue = GpuLine(gpus)
-        queue.new_calls = gpus.new_calls
-    queue.table = table
-    with queue:
-        yield queue
-    (folder.path / "table.safetensors").unlink()  # pytest would keep it, and it is large.
-
-
-def queries(count, *shape, dtype="float32"):
-    """Small whole numbers, so that batching cannot change the last bits."""
-    size = (count, *(shape or [WIDTH]))
-    return list(np.random.default_rng(count).integers(-3, 4, size).astype(dtype))
 
 
 def batch_size(line, peer, expected):

@@ -1,4 +1,4 @@
-"""A matrix times its own transpose, of which the CPU multiplies half, and products that nearly are."""
+"""A matrix times its own transpose, of which the CPU multiplies half, and near misses."""
 
 import numpy as np
 import pytest

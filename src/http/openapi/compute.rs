@@ -18,7 +18,7 @@ const HEADERS: [(&str, &str); 4] = [
         "Server-Timing",
         "Wall milliseconds of `decode`, `queue` and `compute`, and on a GPU of `kernel`.",
     ),
-    ("Tensord-Batch", "How many requests ran as one contraction, if several did."),
+    ("Tensord-Batch", "How many requests ran as one, if several did."),
     (
         "Tensord-Device",
         "The device that computed the result, `cpu` or `cuda:N`, or a list of those that shared \

@@ -23,18 +23,21 @@ class Line(contextlib.ExitStack):
 
     def join(self, subscripts, *operands, accept=NPY, **fields):
         """Adds an einsum to the end of the queue, and returns the socket of its reply."""
+        fields |= {"subscripts": subscripts, "operands": operands}
+        return self.join_with("/einsum", fields, accept)
+
+    def join_with(self, path, fields, accept):
         queued = self.server.info()["queued"]
-        peer = self._start(subscripts, operands, accept, fields)
+        peer = self._start(path, fields, accept)
         self.wait_for_queued(queued + 1)
         return peer
 
     def wait_for_queued(self, count):
         wait_until(lambda: self.server.info()["queued"] == count, 30, f"{count} queued")
 
-    def _start(self, subscripts, operands, accept, fields):
-        fields = {"subscripts": subscripts, "operands": operands, "device": self.device} | fields
-        body = json.dumps(fields, default=as_base64).encode()
-        peer = sockets.start_post(self.server, "/einsum", body, {"Accept": accept})
+    def _start(self, path, fields, accept):
+        body = json.dumps({"device": self.device} | fields, default=as_base64).encode()
+        peer = sockets.start_post(self.server, path, body, {"Accept": accept})
         return self.enter_context(peer)
 
     def _wait_for_running(self, count):
@@ -79,7 +82,7 @@ class GpuLine(Line):
     def hold(self):
         self._rig.inject("stall 0")
         for _ in range(GPU_WORKERS):
-            self._start("ij,jk->ik", [MATRIX, MATRIX], NPY, {})
+            self._start("/einsum", {"subscripts": "ij,jk->ik", "operands": [MATRIX] * 2}, NPY)
         self._wait_for_running(GPU_WORKERS)
 
     def release(self):

@@ -25,6 +25,7 @@ from tensord._options import (
     CumulativeOp,
     CumulativeOptions,
     EinsumOptions,
+    GraphOptions,
     Order,
     Placement,
     ReduceOp,
@@ -109,7 +110,7 @@ def cumulative(
     return (yield _computation(settings, "/cumulative", fields, parts)).tensor()
 
 
-def compute(settings: Settings, /, expressions: Any, **options: Unpack[Placement]) -> Call[Any]:
+def compute(settings: Settings, /, expressions: Any, **options: Unpack[GraphOptions]) -> Call[Any]:
     """Computes an expression, or tuples and dicts of them, in one request.
 
     The arrays come back in the same arrangement.

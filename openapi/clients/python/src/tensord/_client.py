@@ -14,7 +14,7 @@ from tensord._calls import Call
 from tensord._errors import TensordError
 from tensord._exchange import Exchange, Request
 from tensord._expression import Expression
-from tensord._options import Placement, Settings
+from tensord._options import GraphOptions, Settings
 from tensord._replicas import Replicas
 from tensord._replies import Reply
 
@@ -98,12 +98,14 @@ class Client(_Configured):
     info = _blocking(_calls.info)
 
     @overload
-    def compute(self, x: Expression, /, **options: Unpack[Placement]) -> Array: ...
+    def compute(self, x: Expression, /, **options: Unpack[GraphOptions]) -> Array: ...
     @overload
-    def compute(self, x: tuple[Any, ...], /, **options: Unpack[Placement]) -> tuple[Any, ...]: ...
+    def compute(
+        self, x: tuple[Any, ...], /, **options: Unpack[GraphOptions]
+    ) -> tuple[Any, ...]: ...
     @overload
-    def compute(self, x: Mapping[T, Any], /, **options: Unpack[Placement]) -> dict[T, Any]: ...
-    def compute(self, x: Any, /, **options: Unpack[Placement]) -> Any:
+    def compute(self, x: Mapping[T, Any], /, **options: Unpack[GraphOptions]) -> dict[T, Any]: ...
+    def compute(self, x: Any, /, **options: Unpack[GraphOptions]) -> Any:
         """Computes an expression, or tuples and dicts of them, in one request."""
         return self._drive(_calls.compute(self._settings, x, **options))
 
@@ -161,16 +163,16 @@ class AsyncClient(_Configured):
     info = _awaitable(_calls.info)
 
     @overload
-    async def compute(self, x: Expression, /, **options: Unpack[Placement]) -> Array: ...
+    async def compute(self, x: Expression, /, **options: Unpack[GraphOptions]) -> Array: ...
     @overload
     async def compute(
-        self, x: tuple[Any, ...], /, **options: Unpack[Placement]
+        self, x: tuple[Any, ...], /, **options: Unpack[GraphOptions]
     ) -> tuple[Any, ...]: ...
     @overload
     async def compute(
-        self, x: Mapping[T, Any], /, **options: Unpack[Placement]
+        self, x: Mapping[T, Any], /, **options: Unpack[GraphOptions]
     ) -> dict[T, Any]: ...
-    async def compute(self, x: Any, /, **options: Unpack[Placement]) -> Any:
+    async def compute(self, x: Any, /, **options: Unpack[GraphOptions]) -> Any:
         """Computes an expression, or tuples and dicts of them, in one request."""
         return await self._drive(_calls.compute(self._settings, x, **options))
 

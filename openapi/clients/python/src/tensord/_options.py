@@ -64,6 +64,10 @@ class EinsumOptions(Contraction, Placement, total=False):
     batch: bool
 
 
+class GraphOptions(Placement, total=False):
+    batch: bool
+
+
 class ReduceOptions(Reduction, Placement, total=False):
     absent: Literal["zero", "masked"]
 
