@@ -27,6 +27,9 @@ pub struct Backend {
     pub(super) objects: Arc<dyn ObjectStore>,
     /// None for a bucket.
     pub(super) folder: Option<PathBuf>,
+    /// The same, if its files may be glanced at.
+    #[cfg(target_os = "linux")]
+    local_folder: Option<PathBuf>,
     pub(super) clearing: Clearing,
 }
 
@@ -54,7 +57,13 @@ impl Backend {
             Path::from_absolute_path(&folder)?,
         );
         staging::sweep(&folder);
-        Ok(Self { objects: Arc::new(objects), folder: Some(folder), clearing: Clearing::default() })
+        Ok(Self {
+            objects: Arc::new(objects),
+            #[cfg(target_os = "linux")]
+            local_folder: super::glance::suits(&real).then(|| folder.clone()),
+            folder: Some(folder),
+            clearing: Clearing::default(),
+        })
     }
 
     fn bucket(address: &str) -> Result<Self, Box<dyn std::error::Error>> {
@@ -77,6 +86,8 @@ impl Backend {
         Ok(Self {
             objects: Arc::new(PrefixStore::new(s3.build()?, Path::parse(prefix)?)),
             folder: None,
+            #[cfg(target_os = "linux")]
+            local_folder: None,
             clearing: Clearing::default(),
         })
     }
@@ -123,6 +134,12 @@ impl Backend {
     /// The key that the file claims now. Neither a folder's own tags nor its times are good enough
     /// to notice a quick overwrite.
     pub(super) async fn key(&self, name: &Name) -> Result<ContentKey> {
+        #[cfg(target_os = "linux")]
+        if let Some(folder) = &self.local_folder
+            && let Some(key) = super::glance::key(&folder.join(format!("{name}{EXTENSION}")))
+        {
+            return Ok(key);
+        }
         self.key_unless_changed(name, None).await?.ok_or_else(|| not_found(name))
     }
 

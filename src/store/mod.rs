@@ -5,6 +5,8 @@ mod backend;
 mod cache;
 mod clearing;
 mod file;
+#[cfg(target_os = "linux")]
+mod glance;
 mod name;
 mod reader;
 mod staging;

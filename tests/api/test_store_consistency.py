@@ -1,5 +1,6 @@
 """Once a write is answered every replica sees it, and no request sees a mixture."""
 
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -25,6 +26,24 @@ def test_quick_overwrites_of_the_same_size(writer, reader):
         for client in (reader, writer):
             assert result_of(client.reduce("max", ref("t"))) == number
     assert_holds(reader, "t", version(299))
+
+
+def test_an_overwrite_is_seen_once_its_file_has_left_the_page_cache(launch, folder):
+    writer, reader = (folder.serve(launch).client for _ in range(2))
+    for number in range(5):
+        put(writer, "t", version(number))
+        with (folder.path / "t.safetensors").open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        assert result_of(reader.reduce("max", ref("t"))) == number
+
+
+def test_a_cached_tensor_whose_file_is_cut_short_is_not_used(launch, folder):
+    client = folder.serve(launch).client
+    for length in (0, 31, 100):
+        put(client, "t", version(length))
+        assert result_of(client.reduce("max", ref("t"))) == length
+        os.truncate(folder.path / "t.safetensors", length)
+        assert_problem(client.reduce("max", ref("t")), 500)
 
 
 def test_a_delete_reaches_a_replica_that_has_the_tensor_cached(writer, reader):
