@@ -2,8 +2,13 @@
 
 use crate::error::{Error, Result};
 
-/// Parsing this many bytes takes about twice as long as handing the work to another thread.
-const INLINE_EFFORT: usize = 16 << 10;
+/// Parsing this many bytes of names and objects takes a few times as long as handing the work to another thread.
+pub const INLINE_EFFORT: usize = 16 << 10;
+
+/// Of copying so many bytes, or of reading or writing them as a tensor's numbers, which go many at a time.
+pub fn bulk_effort(bytes: usize) -> usize {
+    bytes / 8
+}
 
 /// Runs `work`, which is about as much as parsing `effort` bytes.
 pub async fn offload<T: Send + 'static>(

@@ -11,6 +11,7 @@ use super::{STRETCH, npz, onnx};
 use crate::cancel::Cancel;
 use crate::error::{Result, error};
 use crate::memory::{Account, Buffer, copy_bytes};
+use crate::offload::bulk_effort;
 use crate::tensor::{ContentKey, DType, Tensor, TensorType};
 
 #[derive(Clone, Debug)]
@@ -151,12 +152,14 @@ impl Source {
     /// About how many bytes [`Source::load`] will have to go through.
     pub fn effort(&self) -> usize {
         match &*self.content {
-            Content::Numbers(numbers) => numbers.data.text().len(),
-            Content::Base64 { text, .. } => text.text().len(),
+            Content::Numbers(numbers) => bulk_effort(numbers.data.text().len()),
+            Content::Base64 { text, .. } => bulk_effort(text.text().len()),
             Content::Zipped(_) => self.ty.bytes() + (32 << 10),
-            Content::Raw(_) if self.ty.dtype == DType::Bool => self.ty.bytes(),
+            Content::Raw(_) if self.ty.dtype == DType::Bool => bulk_effort(self.ty.bytes()),
             Content::Protobuf(_) => 4 * self.ty.bytes(),
-            Content::Raw(_) | Content::Loaded(_) | Content::Streamed { .. } => self.memory_needed(),
+            Content::Raw(_) | Content::Loaded(_) | Content::Streamed { .. } => {
+                bulk_effort(self.memory_needed())
+            }
         }
     }
 

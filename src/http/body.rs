@@ -10,7 +10,7 @@ use bytes::Bytes;
 use super::frames::Frames;
 use super::problem::Problem;
 use crate::error::{Error, Result, error, excerpt};
-use crate::format::{Format, Source};
+use crate::format::{Format, Source, json};
 use crate::limits;
 use crate::memory::{ALIGNMENT, Account, Spool};
 
@@ -31,6 +31,7 @@ impl Content {
         let effort = |format: Format, bytes: &Bytes| match format {
             Format::Npy => bytes.len().min(256),
             Format::Npz => bytes.len() + (32 << 10),
+            Format::Json => json::effort(bytes),
             _ => bytes.len(),
         };
         match self {

@@ -19,7 +19,7 @@ use crate::error::Result;
 use crate::format::Format;
 use crate::format::json::{Encoding, Style, Wrapping};
 use crate::memory::Account;
-use crate::offload::offload;
+use crate::offload::{bulk_effort, offload};
 use crate::pool::{Finished, Timing};
 use crate::tensor::{Tensor, TensorType};
 
@@ -64,7 +64,7 @@ impl Reply {
                 tensors.iter().map(|(name, tensor)| (&**name, tensor.clone())).collect();
             self.format.write(&named, &style, &payer, &cancel)
         };
-        let pieces = offload(self.bytes, write).await?;
+        let pieces = offload(bulk_effort(self.bytes), write).await?;
         account.settle();
         let mut pieces: VecDeque<_> =
             pieces.into_iter().filter(|piece| !piece.is_empty()).collect();

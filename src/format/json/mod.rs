@@ -27,9 +27,20 @@ pub(super) use write::{size, write};
 use super::Format;
 use crate::error::{Error, Result, error, excerpt};
 use crate::limits;
+use crate::offload::{INLINE_EFFORT, bulk_effort};
 
 /// Shorter text is quicker to check as it is.
 const WORTH_OUTLINING: usize = 2048;
+
+/// Of checking the text and taking it apart. Which lists are tensors is not yet known, so each item counts.
+pub fn effort(text: &[u8]) -> usize {
+    let scanning = bulk_effort(text.len());
+    if text.len() <= INLINE_EFFORT || scanning > INLINE_EFFORT {
+        return text.len();
+    }
+    let count = |byte| memchr::memchr_iter(byte, text).count();
+    text.len().min(scanning / 2 + count(b',') + 8 * count(b'"'))
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
