@@ -36,6 +36,9 @@ use crate::tensor::TensorType;
 /// A smaller .npy body is received whole.
 const STREAMED_BYTES: usize = 8 << 20;
 
+/// A plan with more inputs and steps is not kept for the next request like it.
+const MOST_KEPT_STEPS: usize = 64;
+
 /// All that differs between compute routes.
 pub trait Route: Sized + Send + Sync + 'static {
     /// Whether a JSON reply has the tensors within `outputs`.
@@ -74,7 +77,7 @@ pub trait Route: Sized + Send + Sync + 'static {
         0
     }
 
-    /// All that a plan of microseconds depends on beside its inputs' types, if it is worth keeping.
+    /// All that a plan depends on beside its inputs' types, if it is worth keeping.
     fn options(&self) -> Option<impl Hash> {
         None::<()>
     }
@@ -177,7 +180,7 @@ async fn compute<R: Route>(
 
     let context = app.pool.context(device, memory, cancel);
     let batchable = route.batchable(&inputs, &context).map(Arc::new);
-    let plan = plan(route, &inputs, (device, context), request).await?;
+    let plan = plan(route, &inputs, context, request).await?;
     tracing::debug!("planned:\n{plan}");
     let delivery =
         Delivery::new(destinations, formats, encoding, R::NAMES_OUTPUTS, plan.outputs())?;
@@ -197,23 +200,32 @@ async fn compute<R: Route>(
 async fn plan<R: Route>(
     route: R,
     inputs: &[Input],
-    (device, context): (DeviceChoice, Context),
+    context: Context,
     request: Request<'_>,
 ) -> Result<Runnable> {
     let (planning, pool) = (route.planning(inputs), &request.app.pool);
-    let sources = || inputs.iter().map(|input| input.source.clone()).collect::<Vec<_>>();
+    let is_short = planning != Planning::Seconds
+        && inputs.len() + route.further_steps() <= MOST_KEPT_STEPS
+        && !inputs.iter().any(|input| input.source.is_streamed());
+    let signature = route.options().filter(|_| is_short).map(|options| {
+        let mut signature = Signature::new();
+        signature.add((TypeId::of::<R>(), options, context.limits()));
+        inputs.iter().for_each(|own| signature.add((own.source.ty(), own.source.is_untyped())));
+        signature
+    });
+    if let Some(known) = signature.as_ref().and_then(|own| pool.recent.get(own)) {
+        return Ok(known);
+    }
     if planning != Planning::Microseconds {
         // Roughly what the plan and its steps will take, which for many tiny operands is the most.
         let by_input: usize =
             inputs.iter().map(|input| 1024 + 64 * input.source.ty().shape().len()).sum();
         request.account.reserve(by_input + 2048 * route.further_steps()).await?;
-    } else if let Some(options) = route.options() {
-        let mut signature = Signature::new();
-        // The context follows from the device.
-        signature.add((TypeId::of::<R>(), options, device));
-        inputs.iter().for_each(|input| signature.add(input.source.ty()));
-        return pool.recent.get_or_plan(signature, || route.plan(&sources(), &context));
     }
-    let sources = sources();
-    pool.run_planner(planning, move || route.plan(&sources, &context)).await.map(Runnable::from)
+    let sources: Vec<_> = inputs.iter().map(|input| input.source.clone()).collect();
+    let plan = pool.run_planner(planning, move || route.plan(&sources, &context)).await?.into();
+    if let Some(signature) = signature {
+        pool.recent.keep(signature, &plan);
+    }
+    Ok(plan)
 }

@@ -1,5 +1,6 @@
 //! The fields of `POST /cumulative`.
 
+use std::hash::Hash;
 use std::sync::LazyLock;
 
 use super::compute::Route;
@@ -36,6 +37,10 @@ impl Route for CumulativeRoute {
 
     fn planning(&self, _: &[Input]) -> Planning {
         Planning::Microseconds
+    }
+
+    fn options(&self) -> Option<impl Hash> {
+        Some(&self.0)
     }
 
     fn plan(&self, inputs: &[Source], _: &Context) -> Result<Plan> {

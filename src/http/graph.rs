@@ -1,6 +1,7 @@
 //! The fields of `POST /graph` and `POST /scan`.
 
 use std::collections::HashSet;
+use std::hash::Hash;
 use std::sync::LazyLock;
 
 use super::compute::Route;
@@ -70,7 +71,7 @@ impl<const SCAN: bool> Route for GraphRoute<SCAN> {
     fn batchable(&self, inputs: &[Input], _: &Context) -> Option<Batchable> {
         let suits = self.may_batch && self.steps + inputs.len() <= MOST_BATCHED_STEPS;
         let untyped = || inputs.iter().map(|input| input.source.is_untyped()).collect::<Vec<_>>();
-        suits.then(|| Batchable::of(&(&self.graph, untyped()), inputs)).flatten()
+        suits.then(|| Batchable::of((&self.graph, untyped()), inputs)).flatten()
     }
 
     fn planning(&self, _: &[Input]) -> Planning {
@@ -79,6 +80,10 @@ impl<const SCAN: bool> Route for GraphRoute<SCAN> {
 
     fn further_steps(&self) -> usize {
         self.steps
+    }
+
+    fn options(&self) -> Option<impl Hash> {
+        Some(&self.graph)
     }
 
     fn plan(&self, inputs: &[Source], context: &Context) -> Result<Plan> {

@@ -1,5 +1,7 @@
 //! Plans a running sum, product, extreme or logsumexp.
 
+use std::hash::{Hash, Hasher};
+
 use super::reduce::Op;
 use super::{RESULT, axis_index, cast_for_fold, check_ordered};
 use crate::error::{At, Result, error, excerpt, nearest};
@@ -24,6 +26,14 @@ pub struct Cumulative {
     pub exclusive: bool,
     pub reverse: bool,
     pub dtype: Option<DType>,
+}
+
+impl Hash for Cumulative {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        // The name decides the fold.
+        let Self { name, fold: _, axis, exclusive, reverse, dtype } = self;
+        (name, axis, exclusive, reverse, dtype).hash(hasher);
+    }
 }
 
 impl Cumulative {

@@ -12,6 +12,7 @@ pub mod onnx;
 pub mod reduce;
 
 use std::fmt::Display;
+use std::hash::Hash;
 use std::sync::Arc;
 
 use elements::{Elements, cast_for_fold};
@@ -34,6 +35,14 @@ pub struct Context {
     /// How many GPUs could share the work.
     pub gpus: usize,
     pub orders: Arc<einsum::OrderCache>,
+}
+
+impl Context {
+    /// All of it that can change a plan.
+    pub fn limits(&self) -> impl Hash {
+        let Self { memory, gpu_memory, needs_gpu, gpus, cancel: _, orders: _ } = *self;
+        (memory, gpu_memory, needs_gpu, gpus)
+    }
 }
 
 impl Default for Context {

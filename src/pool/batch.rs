@@ -1,12 +1,12 @@
 //! Runs several waiting jobs as one, so that they share a single pass over their stored operands.
 
-use std::fmt::Debug;
+use std::hash::Hash;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::Input;
 use super::station::{Outcome, Work};
+use super::{Input, Signature};
 use crate::cancel::Cancel;
 use crate::device::{Device, Failure, Prepared, Run};
 use crate::error::Result;
@@ -28,7 +28,7 @@ pub type PlanBatch = dyn Fn(usize, &Cancel) -> Result<Program> + Send + Sync;
 /// What makes a job one that others can join.
 pub struct Batchable {
     /// Equal for jobs that differ only in the data of the `varying` inputs.
-    pub signature: String,
+    pub signature: Signature,
     /// Those that were sent with the request.
     pub varying: Vec<usize>,
     /// The program for so many jobs, in which those inputs and what depends on them have a new first axis. Without
@@ -38,7 +38,7 @@ pub struct Batchable {
 
 impl Batchable {
     /// If some inputs are stored, and the others are small and row-major. `work` is all else that decides the result.
-    pub fn of(work: &impl Debug, inputs: &[Input]) -> Option<Self> {
+    pub fn of(work: impl Hash, inputs: &[Input]) -> Option<Self> {
         let sources = || inputs.iter().map(|input| &input.source);
         let sent = || sources().enumerate().filter(|(_, source)| source.key().is_none());
         let suits = (1..inputs.len()).contains(&sent().count())
@@ -46,10 +46,11 @@ impl Batchable {
             && sent().fold(0usize, |all, own| all.saturating_add(own.1.ty().bytes()))
                 <= MOST_SENT_BYTES;
         suits.then(|| {
-            let operands: Vec<_> =
-                sources().map(|own| (own.ty(), own.key().map(|key| key.to_string()))).collect();
+            let mut signature = Signature::new();
+            signature.add(work);
+            sources().for_each(|source| signature.add((source.ty(), source.key())));
             let varying = sent().map(|(index, _)| index).collect();
-            Self { signature: format!("{work:?} {operands:?}"), varying, plan: None }
+            Self { signature, varying, plan: None }
         })
     }
 

@@ -14,7 +14,7 @@ use crate::tensor::ContentKey;
 /// its own job's, and heeding them would part it from its stored input by a race.
 const PATIENCE: Duration = Duration::from_millis(1);
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum DeviceChoice {
     #[default]
     Auto,

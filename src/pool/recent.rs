@@ -13,8 +13,9 @@ use crate::device::{Device, Prepared};
 use crate::error::Result;
 use crate::program::{Output, Pieces, Plan, Program};
 
-/// Each holds a plan of a few steps, so together they take a few megabytes at most.
+/// Each holds a plan of a few dozen steps at most, so together they take some megabytes.
 const SLOTS: usize = 256;
+const MOST_SIGNATURE_BYTES: usize = 8 << 10;
 
 pub enum Runnable {
     Whole(Arc<Reusable>),
@@ -78,7 +79,7 @@ impl Reusable {
 }
 
 /// All that a plan depends on: the bytes that its description would have hashed.
-#[derive(PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Signature(Vec<u8>);
 
 impl Signature {
@@ -113,21 +114,22 @@ impl Default for RecentPlans {
 }
 
 impl RecentPlans {
+    pub fn get(&self, signature: &Signature) -> Option<Runnable> {
+        let slot = self.slot(signature).lock();
+        let (_, known) = slot.as_ref().filter(|(own, _)| own == signature)?;
+        Some(Runnable::Whole(known.clone()))
+    }
+
     /// A plan in pieces is used up as it runs, and so is not kept.
-    pub fn get_or_plan(
-        &self,
-        signature: Signature,
-        plan: impl FnOnce() -> Result<Plan>,
-    ) -> Result<Runnable> {
-        let slot = &self.0[signature.finish() as usize % SLOTS];
-        if let Some((_, known)) = slot.lock().as_ref().filter(|(own, _)| *own == signature) {
-            return Ok(Runnable::Whole(known.clone()));
+    pub fn keep(&self, signature: Signature, plan: &Runnable) {
+        if let (Runnable::Whole(whole), ..=MOST_SIGNATURE_BYTES) = (plan, signature.0.len()) {
+            let slot = self.slot(&signature);
+            let _freed_after_unlocking = slot.lock().replace((signature, whole.clone()));
         }
-        let plan = plan()?.into();
-        if let Runnable::Whole(whole) = &plan {
-            *slot.lock() = Some((signature, whole.clone()));
-        }
-        Ok(plan)
+    }
+
+    fn slot(&self, signature: &Signature) -> &Slot {
+        &self.0[signature.finish() as usize % SLOTS]
     }
 }
 
@@ -142,11 +144,13 @@ mod tests {
         for bytes in (0..4 * SLOTS).flat_map(|bytes| [bytes; 2]) {
             let mut signature = Signature::new();
             signature.add(bytes);
-            let plan = recent.get_or_plan(signature, || {
+            if recent.get(&signature).is_none() {
                 made += 1;
-                Ok(Plan::Whole(Program { buffers: vec![bytes], ..Program::default() }))
-            });
-            assert!(matches!(plan, Ok(Runnable::Whole(own)) if own.program.buffers == [bytes]));
+                let program = Program { buffers: vec![bytes], ..Program::default() };
+                recent.keep(signature.clone(), &Plan::Whole(program).into());
+            }
+            let plan = recent.get(&signature);
+            assert!(matches!(plan, Some(Runnable::Whole(own)) if own.program.buffers == [bytes]));
         }
         assert_eq!(made, 4 * SLOTS);
     }

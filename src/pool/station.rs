@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use tokio::sync::{Notify, oneshot};
 
+use super::Signature;
 use super::batch::{self, Batchable};
 use super::queue::{Queue, Ticket};
 use crate::cancel::Cancel;
@@ -99,7 +100,7 @@ struct Lane {
     /// Whether each job uses the whole device. Two batches of one kind would then only share it,
     /// and pass over their operands twice, so the second waits and goes on growing.
     jobs_fill_device: bool,
-    batches_running: HashSet<String>,
+    batches_running: HashSet<Signature>,
 }
 
 impl Lane {

@@ -1,5 +1,7 @@
 //! The Rust type behind each dtype, and the casts between them.
 
+use std::hash::{Hash, Hasher};
+
 use bytemuck::{Pod, Zeroable};
 use half::{bf16, f16};
 
@@ -20,6 +22,19 @@ pub enum Scalar {
     Unsigned(u64),
     Float(f64),
     Complex(f64, f64),
+}
+
+/// By its bits, so that the two zeros differ.
+impl Hash for Scalar {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        let bits = match *self {
+            Self::Signed(value) => [value as u64, 0],
+            Self::Unsigned(value) => [value, 0],
+            Self::Float(value) => [value.to_bits(), 0],
+            Self::Complex(re, im) => [re.to_bits(), im.to_bits()],
+        };
+        (std::mem::discriminant(self), bits).hash(hasher);
+    }
 }
 
 impl From<f64> for Scalar {

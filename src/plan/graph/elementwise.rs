@@ -1,5 +1,7 @@
 //! The elementwise ops by name: each one's dtype rule, as in NumPy, and its expression.
 
+use std::hash::{Hash, Hasher};
+
 use super::value::{Typing, Value, deciding, exact, result_type};
 use crate::error::{At, Result, error};
 use crate::plan::check_ordered;
@@ -31,6 +33,12 @@ pub struct Elementwise {
     rule: Rule,
     needs_order: bool,
     build: fn(&[Expr]) -> Expr,
+}
+
+impl Hash for Elementwise {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.name.hash(hasher);
+    }
 }
 
 macro_rules! ops {

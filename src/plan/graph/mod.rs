@@ -26,7 +26,7 @@ use crate::error::{At, Result};
 use crate::program::Program;
 use crate::tensor::{Scalar, TensorType};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub enum Argument {
     Name(String),
     /// Which behaves as a Python scalar does in NumPy.
@@ -34,7 +34,7 @@ pub enum Argument {
     Truth(bool),
 }
 
-#[derive(Debug)]
+#[derive(Debug, Hash)]
 pub enum Node {
     Apply {
         operator: Operator,
@@ -46,7 +46,7 @@ pub enum Node {
     Scan(Scan),
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Hash)]
 pub struct Scan {
     pub states: Vec<State>,
     pub sequences: Vec<Stream>,
@@ -55,7 +55,7 @@ pub struct Scan {
     pub length: Option<usize>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Hash)]
 pub struct State {
     pub name: String,
     pub initial: Argument,
@@ -63,21 +63,21 @@ pub struct State {
 }
 
 /// A sequence or a collection.
-#[derive(Debug)]
+#[derive(Debug, Hash)]
 pub struct Stream {
     pub name: String,
     pub from: String,
     pub direction: Direction,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Hash)]
 pub struct Graph {
     /// The name of each of the program's inputs.
     pub inputs: Vec<String>,
     pub work: Work,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Hash)]
 pub enum Work {
     Nodes {
         nodes: Vec<Node>,

@@ -12,7 +12,7 @@ use crate::plan::{Elements, axis_index, check_ordered};
 use crate::program::{Builder, Expr, Fold, Function, View};
 use crate::tensor::{DType, Element, Layout, Scalar, Shown};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub enum Operator {
     Einsum(Einsum),
     /// Whose equation is left to the operands' ranks.

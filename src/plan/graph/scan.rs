@@ -15,7 +15,7 @@ const HOISTED_STEPS: usize = 4;
 /// The most that the results of a scan's hoisted products may take.
 const HOISTED_BYTES: usize = 1 << 30;
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Hash)]
 pub struct Direction {
     pub axis: i64,
     pub reverse: bool,

@@ -6,7 +6,7 @@ use crate::plan::{axis_index, axis_set};
 use crate::program::{Builder, View, nest};
 use crate::tensor::{Layout, Shape, Shown, TensorType};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub enum Shaping {
     /// One length may be -1.
     Reshape(Vec<i64>),
