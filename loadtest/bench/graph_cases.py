@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -245,6 +246,32 @@ _CHAINS = [
     ),
 ]
 
+_SQUARED_ERROR = [node("subtract", "x", "y", to="gap"), node("square", "gap", to="square")]
+_TOTALS = [
+    *(
+        Graph(
+            f"mean squared error axis={axis}",
+            dtype,
+            [*_SQUARED_ERROR, node("mean", "square", axis=axis)],
+            partial(lambda axis, library, x, y: library.square(x - y).mean(axis), axis),
+            shape=shape,
+        )
+        for dtype in ("float32", "float64")
+        for shape, axis in [(SHAPE, (0, 1)), ((40_009, 100), 0)]
+    ),
+    *(
+        Graph(
+            "x transposed times x",
+            dtype,
+            [node("einsum", "x", "x", subscripts="ni,nj->ij")],
+            lambda library, x, y: x.T @ x,
+            shape=shape,
+        )
+        for dtype in ("float32", "float64")
+        for shape in [(10_007, 384), (1009, 1000)]
+    ),
+]
+
 _LAYOUTS: list[tuple[Shape, int]] = [(SHAPE, 0), (SHAPE, 1), ((500_009, 8), 1), ((1_300_021, 3), 0)]
 _RUNNING = [
     *(("cumsum", dtype) for dtype in ("float32", "float64", "int64")),
@@ -274,6 +301,7 @@ GROUPS = {
         *(_cast("float64", "int64"), _cast("int64", "int32"), _cast("uint8", "int16")),
     ],
     "Chains": _CHAINS,
+    "Totals": _TOTALS,
     "Softmax": [
         _softmax("softmax", "float32", SHAPE, 1),
         _softmax("softmax", "float32", SHAPE, 0),
@@ -298,6 +326,7 @@ GROUPS = {
         _top(5, "float32", SHAPE),
         _top(200, "float32", SHAPE),
         _top(2, "float32", (100_003, 40)),
+        _top(3, "float32", (400_009, 10)),
         _top(10, "int32", SHAPE),
         _take(0, (30_011, 384), 10_000),
         _take(1, SHAPE, 2000),
