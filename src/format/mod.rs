@@ -11,6 +11,10 @@ pub mod safetensors;
 mod source;
 pub mod sparse;
 
+use std::sync::LazyLock;
+
+use base64::engine::Simd;
+use base64::engine::general_purpose::PAD_INDIFFERENT;
 use bytes::Bytes;
 pub use source::{Source, check_raw_length, check_truths, swap_bytes};
 
@@ -18,6 +22,9 @@ use crate::cancel::Cancel;
 use crate::error::{Result, error, excerpt};
 use crate::memory::Account;
 use crate::tensor::{Tensor, TensorType};
+
+/// Writes padding, and reads text with it or without.
+static BASE64: LazyLock<Simd> = LazyLock::new(|| Simd::standard(PAD_INDIFFERENT));
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {

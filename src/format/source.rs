@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use base64::Engine;
-use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
 use bytes::Bytes;
 
 use super::json::{Json, Numbers};
@@ -86,11 +85,7 @@ impl Source {
                 text.text().iter().rev().skip(1).take_while(|&&byte| byte == b'=').count();
             return Err(wrong_length(&ty, most.saturating_sub(padding)));
         }
-        Ok(Self::new(
-            ty,
-            Content::Base64 { has_escapes: text.text().contains(&b'\\'), text },
-            false,
-        ))
+        Ok(Self::new(ty, Content::Base64 { has_escapes: text.has_escapes(), text }, false))
     }
 
     pub fn ty(&self) -> &TensorType {
@@ -216,7 +211,7 @@ impl Source {
             let is_last = (index + 1) * STRETCH >= decoded;
             let letters;
             (letters, rest) = rest.split_at(if is_last { rest.len() } else { STRETCH / 3 * 4 });
-            let problem = match STANDARD_PAD_INDIFFERENT.decode_slice(letters, stretch) {
+            let problem = match super::BASE64.decode_slice(letters, stretch) {
                 Ok(written) if written == stretch.len() => continue,
                 Ok(_) => "it has padding in the middle".to_owned(),
                 Err(cause) => cause.to_string(),

@@ -142,11 +142,15 @@ impl Json {
         if self.kind() != Kind::String {
             return Err(self.mismatch("a string"));
         }
-        let text = match self.0.contains(&b'\\') {
+        let text = match self.has_escapes() {
             true => serde_json::from_slice(&self.0).map(Cow::Owned).ok(),
             false => str::from_utf8(&self.0[1..self.0.len() - 1]).map(Cow::Borrowed).ok(),
         };
         text.ok_or_else(|| error!(Malformed, "the string {} is not UTF-8", excerpt(self.text())))
+    }
+
+    pub fn has_escapes(&self) -> bool {
+        memchr::memchr(b'\\', &self.0).is_some()
     }
 
     /// The items of an array, or the keys and values of an object in turn.

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
 
 use super::super::{STRETCH, types};
@@ -168,7 +167,7 @@ impl Text<'_> {
     fn base64(&mut self, data: &[u8]) -> Result<()> {
         for stretch in data.chunks(STRETCH) {
             self.check_cancel()?;
-            self.at += STANDARD
+            self.at += super::super::BASE64
                 .encode_slice(stretch, &mut self.bytes[self.at..])
                 .expect("sized beforehand");
         }
