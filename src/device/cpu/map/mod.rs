@@ -70,6 +70,7 @@ pub fn lower(step: &Map, tuning: Tuning, lowering: &mut Lowering<Launch>) {
             // Turned tiles are too large for there to be many of them.
             _ if turns_tiles || index + 1 == step.code.len() => Span::Tile,
             Operation::Constant(_) => Span::Task,
+            Operation::Load(input) if step.axes.finest_stride(input) == usize::MAX => Span::Task,
             Operation::Load(input) if height > 1 && rows.finest_stride(input) == usize::MAX => {
                 Span::Strip
             }
