@@ -7,7 +7,7 @@ use std::slice::from_raw_parts_mut;
 use super::super::cut::{Cut, chunks};
 use super::super::grid::{Grid, Line};
 use super::super::scratch::Scratch;
-use super::super::simd::multiversion;
+use super::super::simd::{Level, multiversion};
 use super::super::transfer::Transfer;
 use super::super::{Frame, Kernel, Tuning};
 use super::keys::{self, Key};
@@ -20,7 +20,7 @@ const TILE: usize = 2048;
 const MOST_K: usize = TILE / LANES;
 /// Where the two ways were measured to be level, with lanes that fill one register. Rows that run across memory
 /// may be longer, as the other way has to transpose them.
-const LONGEST_ROW: usize = 640;
+const LONGEST_ROW: usize = 480;
 const MOST_K_ACROSS: usize = 32;
 const TASK: usize = 1 << 16;
 
@@ -41,8 +41,13 @@ impl<K: Key> Insertion<K> {
     pub fn new(step: &TopK, tuning: Tuning) -> Option<Self> {
         let (kept, len, k) = (step.kept.in_order_of(0), step.along.len, step.k);
         let registers = size_of::<Lanes<K>>() / tuning.simd.bytes();
-        let is_quicker =
-            len <= LONGEST_ROW / registers || step.is_across() && k <= MOST_K_ACROSS / registers;
+        // The baseline's comparisons of unsigned numbers take several instructions each.
+        let is_quicker = match tuning.simd.level() == Level::Baseline {
+            true => len <= LANES,
+            false => {
+                len <= LONGEST_ROW / registers || step.is_across() && k <= MOST_K_ACROSS / registers
+            }
+        };
         if kept.count() < LANES || k > MOST_K || !is_quicker {
             return None;
         }
