@@ -147,7 +147,7 @@ impl Source {
     /// About how many bytes [`Source::load`] will have to go through.
     pub fn effort(&self) -> usize {
         match &*self.content {
-            Content::Numbers(numbers) => bulk_effort(numbers.data.text().len()),
+            Content::Numbers(numbers) => numbers.effort(),
             Content::Base64 { text, .. } => bulk_effort(text.text().len()),
             Content::Zipped(_) => self.ty.bytes() + (32 << 10),
             Content::Raw(_) if self.ty.dtype == DType::Bool => bulk_effort(self.ty.bytes()),

@@ -34,12 +34,16 @@ const WORTH_OUTLINING: usize = 2048;
 
 /// Of checking the text and taking it apart. Which lists are tensors is not yet known, so each item counts.
 pub fn effort(text: &[u8]) -> usize {
-    let scanning = bulk_effort(text.len());
-    if text.len() <= INLINE_EFFORT || scanning > INLINE_EFFORT {
+    if !is_worth_counting(text) {
         return text.len();
     }
     let count = |byte| memchr::memchr_iter(byte, text).count();
-    text.len().min(scanning / 2 + count(b',') + 8 * count(b'"'))
+    text.len().min(bulk_effort(text.len()) / 2 + count(b',') + 8 * count(b'"'))
+}
+
+/// Whether what the text holds decides if it can be read on an async thread.
+fn is_worth_counting(text: &[u8]) -> bool {
+    text.len() > INLINE_EFFORT && bulk_effort(text.len()) <= INLINE_EFFORT
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

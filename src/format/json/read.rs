@@ -2,12 +2,14 @@
 
 use fast_float2::FastFloat;
 use half::{bf16, f16};
+use memchr::memchr2_iter;
 
 use super::super::source::{Content, Source};
 use super::elements::{Elements, Value};
-use super::{Json, Kind, number, shape};
+use super::{Json, Kind, is_worth_counting, number, shape};
 use crate::cancel::Cancel;
 use crate::error::{At, Result, error, excerpt};
+use crate::offload::bulk_effort;
 use crate::tensor::{C64, C128, DType, Element, Shape, Shown, TensorType};
 
 #[derive(Clone, Debug)]
@@ -63,6 +65,15 @@ pub fn tensor(
 }
 
 impl Numbers {
+    /// Of reading them. One with an exponent goes alone, and may take microseconds.
+    pub fn effort(&self) -> usize {
+        let text = self.data.text();
+        if !is_worth_counting(text) {
+            return text.len();
+        }
+        text.len().min(bulk_effort(text.len()) + 32 * memchr2_iter(b'e', b'E', text).count())
+    }
+
     /// What an element stands for.
     fn meant<'a>(&'a self, token: &'a [u8]) -> &'a [u8] {
         self.null_as.as_ref().filter(|_| token == b"null").map_or(token, Json::text)
