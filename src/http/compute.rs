@@ -36,7 +36,7 @@ use crate::tensor::TensorType;
 /// A smaller .npy body is received whole.
 const STREAMED_BYTES: usize = 8 << 20;
 
-/// A plan with more inputs and steps is not kept for the next request like it.
+/// A request with more inputs and steps is not looked for among the kept plans.
 const MOST_KEPT_STEPS: usize = 64;
 
 /// All that differs between compute routes.

@@ -38,7 +38,7 @@ pub struct Batchable {
 
 impl Batchable {
     /// If some inputs are stored, and the others are small and row-major. `work` is all else that decides the result.
-    pub fn of(work: impl Hash, inputs: &[Input]) -> Option<Self> {
+    pub fn of<W: Hash>(work: W, inputs: &[Input]) -> Option<Self> {
         let sources = || inputs.iter().map(|input| &input.source);
         let sent = || sources().enumerate().filter(|(_, source)| source.key().is_none());
         let suits = (1..inputs.len()).contains(&sent().count())
@@ -47,7 +47,7 @@ impl Batchable {
                 <= MOST_SENT_BYTES;
         suits.then(|| {
             let mut signature = Signature::new();
-            signature.add(work);
+            signature.add((std::any::type_name::<W>(), work));
             sources().for_each(|source| signature.add((source.ty(), source.key())));
             let varying = sent().map(|(index, _)| index).collect();
             Self { signature, varying, plan: None }

@@ -33,7 +33,7 @@ use crate::memory::Account;
 use crate::offload::offload;
 use crate::plan::einsum::OrderCache;
 use crate::plan::{Context, Planning};
-use crate::program::Step;
+use crate::program::{Program, count_steps};
 use crate::tensor::{ContentKey, Tensor};
 
 /// Programs this short are run where they are, since their inputs have just been read and are still in that
@@ -313,7 +313,7 @@ impl Pool {
         let (stations, reusable, keys) =
             (self.stations.clone(), submission.reusable.clone(), submission.keys.clone());
         let Submission { device, turn, .. } = *submission;
-        offload(effort(&reusable.program.steps), move || {
+        offload(preparing_effort(&reusable.program), move || {
             let prepare =
                 |own: &Arc<Station>| reusable.prepare(own.device(), Arc::ptr_eq(own, &stations[0]));
             placement::choose(&stations, &reusable.program, &keys, (device, turn), prepare)
@@ -367,12 +367,8 @@ impl Pool {
     }
 }
 
-/// Of preparing these steps.
-fn effort(steps: &[Step]) -> usize {
-    steps
-        .iter()
-        .map(|step| if let Step::Loop(own) = step { effort(&own.body) } else { STEP_EFFORT })
-        .sum()
+fn preparing_effort(program: &Program) -> usize {
+    STEP_EFFORT * count_steps(&program.steps)
 }
 
 pub struct Stopwatch(pub Instant);

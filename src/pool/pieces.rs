@@ -15,7 +15,7 @@ use tokio::sync::oneshot::{self, Receiver, Sender};
 
 use super::{
     DeviceChoice, Finished, Funding, Input, Pool, Reusable, Station, Stopwatch, Submission, Timing,
-    effort, loading, placement,
+    loading, placement, preparing_effort,
 };
 use crate::cancel::Cancel;
 use crate::device::cpu::Totals;
@@ -185,7 +185,7 @@ impl Pool {
         cancel: &Cancel,
     ) -> Result<(Box<Pieces>, usize, usize)> {
         let (stations, room, cancel) = (self.stations.clone(), account.headroom(), cancel.clone());
-        let effort_of = |piece: &Piece| effort(&piece.program.steps);
+        let effort_of = |piece: &Piece| preparing_effort(&piece.program);
         let preparing: usize =
             plan.pieces.chunk_by(share_program).map(|alike| effort_of(&alike[0])).sum();
         let effort: usize = plan.pieces.iter().map(effort_of).sum();

@@ -11,10 +11,13 @@ use parking_lot::Mutex;
 
 use crate::device::{Device, Prepared};
 use crate::error::Result;
-use crate::program::{Output, Pieces, Plan, Program};
+use crate::program::{Output, Pieces, Plan, Program, count_steps};
 
-/// Each holds a plan of a few dozen steps at most, so together they take some megabytes.
+/// They are outside the memory budget. With these limits, they take up to about 20 MB together.
 const SLOTS: usize = 256;
+const MOST_STEPS: usize = 48;
+/// A larger program may have very many kernels, and takes far longer to run than to plan.
+const MOST_BUFFER_BYTES: usize = 256 << 20;
 const MOST_SIGNATURE_BYTES: usize = 8 << 10;
 
 pub enum Runnable {
@@ -122,7 +125,12 @@ impl RecentPlans {
 
     /// A plan in pieces is used up as it runs, and so is not kept.
     pub fn keep(&self, signature: Signature, plan: &Runnable) {
-        if let (Runnable::Whole(whole), ..=MOST_SIGNATURE_BYTES) = (plan, signature.0.len()) {
+        if let Runnable::Whole(whole) = plan
+            && signature.0.len() <= MOST_SIGNATURE_BYTES
+            && count_steps(&whole.program.steps) <= MOST_STEPS
+            && whole.program.buffers.iter().fold(0, |all, &own| own.saturating_add(all))
+                <= MOST_BUFFER_BYTES
+        {
             let slot = self.slot(&signature);
             let _freed_after_unlocking = slot.lock().replace((signature, whole.clone()));
         }
@@ -136,6 +144,26 @@ impl RecentPlans {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::program::{Loop, Map, Place, Step};
+    use crate::tensor::DType;
+
+    #[test]
+    fn long_and_large_plans_are_not_kept() {
+        let repeating = |body| Step::Loop(Loop { turns: 2, windows: Vec::new(), body });
+        let place = Place { buffer: 0, dtype: DType::U8, offset: 0 };
+        let fill = Step::Map(Map::fill(place, 1, 0.0.into()));
+        for (steps, bytes, is_kept) in [
+            (MOST_STEPS, MOST_BUFFER_BYTES, true),
+            (MOST_STEPS + 1, 1, false),
+            (1, MOST_BUFFER_BYTES + 1, false),
+        ] {
+            let (recent, steps) =
+                (RecentPlans::default(), vec![repeating(vec![fill.clone(); steps])]);
+            let program = Program { buffers: vec![bytes], steps, ..Program::default() };
+            recent.keep(Signature::new(), &Plan::Whole(program).into());
+            assert_eq!(recent.get(&Signature::new()).is_some(), is_kept);
+        }
+    }
 
     #[test]
     fn a_plan_is_made_once_and_never_given_for_another_signature() {

@@ -106,6 +106,12 @@ pub struct Window {
     pub walk: Axes<1>,
 }
 
+/// With those of a loop's body counted once.
+pub fn count_steps(steps: &[Step]) -> usize {
+    let own = |step: &Step| if let Step::Loop(own) = step { count_steps(&own.body) } else { 1 };
+    steps.iter().map(own).sum()
+}
+
 /// The sum of `each` over every step that runs, as often as it runs.
 pub fn sum_over(steps: &[Step], each: &impl Fn(&Step) -> f64) -> f64 {
     let own = |step: &Step| match step {

@@ -1,4 +1,4 @@
-//! Reads a file's key without waiting for anything, and so without leaving the async thread. Two hand-offs to a
+//! Reads a file's key without waiting for a disk, and so without leaving the async thread. Two hand-offs to a
 //! blocking thread would take several times as long as all else in a small request.
 
 use std::io::IoSliceMut;
