@@ -5,14 +5,14 @@ use std::marker::PhantomData;
 use std::slice::from_raw_parts_mut;
 
 use super::super::cut::{Cut, chunks};
-use super::super::grid::{Grid, Line};
+use super::super::grid::Grid;
 use super::super::scratch::Scratch;
 use super::super::simd::{Level, multiversion};
 use super::super::transfer::Transfer;
 use super::super::{Frame, Kernel, Tuning};
-use super::keys::{self, Key};
+use super::bands::Bands;
+use super::keys::Key;
 use crate::program::TopK;
-use crate::tensor::Axes;
 
 const LANES: usize = 16;
 /// Keys in a tile, and among the best of a band of rows. Both stay in the first-level cache.
@@ -27,19 +27,14 @@ const TASK: usize = 1 << 16;
 type Lanes<K> = [K; LANES];
 
 pub struct Insertion<K> {
-    step: TopK,
-    /// Of the input, then of the output.
-    kept: [Axes<1>; 2],
-    tuning: Tuning,
-    rows: Cut,
-    band: usize,
+    bands: Bands,
     key: PhantomData<K>,
 }
 
 impl<K: Key> Insertion<K> {
     /// `None` if taking one row at a time is quicker.
     pub fn new(step: &TopK, tuning: Tuning) -> Option<Self> {
-        let (kept, len, k) = (step.kept.in_order_of(0), step.along.len, step.k);
+        let (rows, len, k) = (step.kept.count(), step.along.len, step.k);
         let registers = size_of::<Lanes<K>>() / tuning.simd.bytes();
         // The baseline's comparisons of unsigned numbers take several instructions each.
         let is_quicker = match tuning.simd.level() == Level::Baseline {
@@ -48,72 +43,59 @@ impl<K: Key> Insertion<K> {
                 len <= LONGEST_ROW / registers || step.is_across() && k <= MOST_K_ACROSS / registers
             }
         };
-        if kept.count() < LANES || k > MOST_K || !is_quicker {
+        if rows < LANES || k > MOST_K || !is_quicker {
             return None;
         }
         let band = if step.is_across() { TILE / k.max(8) } else { TILE / len };
-        let band = band.min(kept.count().div_ceil(tuning.threads).next_multiple_of(LANES));
+        let band = band.min(rows.div_ceil(tuning.threads).next_multiple_of(LANES));
         let band = (band / LANES).max(1) * LANES;
-        Some(Self {
-            step: step.clone(),
-            kept: [kept.of(0), kept.of(1)],
-            tuning,
-            rows: Cut::every(kept.count(), (TASK / len).max(1).next_multiple_of(band)),
-            band,
-            key: PhantomData,
-        })
+        assert!(k * band <= TILE, "the best of a band fit a tile");
+        let tasks = Cut::every(rows, (TASK / len).max(1).next_multiple_of(band));
+        Some(Self { bands: Bands::new(step, tuning, tasks, band), key: PhantomData })
     }
 }
 
 impl<K: Key> Kernel for Insertion<K> {
     fn tasks(&self) -> usize {
-        self.rows.count()
+        self.bands.tasks.count()
     }
 
     unsafe fn run(&self, task: usize, frame: &Frame, scratch: &mut Scratch) {
-        let TopK { input, output, along, k, largest, .. } = self.step;
+        let Bands { ref step, tuning, height, .. } = self.bands;
         let Scratch { tiles, tables: [input_table, output_table, ..], spare } = scratch;
-        let (simd, number) = (self.tuning.simd, K::number_for(input.dtype));
-        let mut transfer = Transfer { simd, spare };
-        // SAFETY: each tile is that long, and any bits are a key.
-        let [keys, best, indices] = [0, 1, 2].map(|tile| unsafe {
-            from_raw_parts_mut(tiles[tile].get(TILE * size_of::<K>()).cast::<K>(), TILE)
-        });
-        for band in chunks(self.rows.piece(task), self.band) {
-            let pitch = band.len().next_multiple_of(LANES);
-            let lanes_of = |tile: &mut [K], dtype, height| {
-                Grid::dense(tile.as_mut_ptr().cast(), dtype, height, band.len(), pitch)
-            };
-            let columns = Line::new(&self.kept[0], band.clone(), input_table);
-            for stretch in chunks(0..along.len, TILE / self.band) {
+        let mut transfer = Transfer { simd: tuning.simd, spare };
+        let [tile, best, indices] = [0, 1, 2].map(|own| tiles[own].get(TILE * size_of::<K>()));
+        for band in self.bands.of_task(task) {
+            let (lanes, pitch) = (band.len(), band.len().next_multiple_of(LANES));
+            let [input, output] =
+                self.bands.grids(band, frame, [input_table, output_table]).map(Grid::transposed);
+            for stretch in chunks(0..step.along.len, TILE / height) {
                 if frame.cancel.is_set() {
                     return;
                 }
-                let rows = Line::strided(along.len, along.strides[0]).slice(stretch.clone());
-                let source = Grid { base: frame.address(input), dtype: input.dtype, rows, columns };
-                let keys = &mut keys[..stretch.len() * pitch];
-                let ahead = source.bytes(match self.step.is_across() {
-                    _ if !self.tuning.prefetch => 0,
-                    true => rows.stride * rows.len as isize,
-                    false => columns.stride * columns.len as isize,
-                });
-                // SAFETY: the tile holds this stretch of the band, which lies in the input.
-                unsafe { transfer.copy(lanes_of(keys, number, rows.len), source, ahead) };
-                keys::rank(simd, keys, number.class(), largest);
-                let [keys, best, indices] =
-                    [keys, &mut best[..k * pitch], &mut indices[..k * pitch]]
-                        .map(|own| own.as_chunks_mut().0);
-                // SAFETY: the body has no conditions.
-                unsafe { insert::<K>(simd, keys, stretch.start, k, best, indices) };
+                let source = input.with_rows(stretch.clone());
+                let next = if step.is_across() { source.rows } else { source.columns };
+                let ahead = if tuning.prefetch { next.stride * next.len as isize } else { 0 };
+                // SAFETY: the tiles hold this stretch of the band and its best, and any bits are a key.
+                unsafe {
+                    let keys =
+                        self.bands.keys((tile, pitch), source, source.bytes(ahead), &mut transfer);
+                    let [best, indices] = [best, indices]
+                        .map(|own| from_raw_parts_mut(own.cast(), step.k * pitch / LANES));
+                    insert::<K>(
+                        tuning.simd,
+                        keys.as_chunks().0,
+                        stretch.start,
+                        step.k,
+                        best,
+                        indices,
+                    );
+                }
             }
-            let target = Grid {
-                base: frame.address(output),
-                dtype: output.dtype,
-                rows: Line::strided(k, along.strides[1]),
-                columns: Line::new(&self.kept[1], band.clone(), output_table),
-            };
             // SAFETY: only this task has these rows of the output.
-            unsafe { transfer.copy(target, lanes_of(indices, K::DTYPE, k), 0) };
+            unsafe {
+                transfer.copy(output, Grid::dense(indices, K::DTYPE, step.k, lanes, pitch), 0)
+            };
         }
     }
 }
