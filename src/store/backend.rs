@@ -93,7 +93,7 @@ impl Backend {
     }
 
     pub(super) fn path(name: &Name) -> Path {
-        Path::from(format!("{name}{EXTENSION}"))
+        Path::from(file_name(name))
     }
 
     /// S3 takes at most 10,000 parts, each of at least 5 MiB.
@@ -136,7 +136,7 @@ impl Backend {
     pub(super) async fn key(&self, name: &Name) -> Result<ContentKey> {
         #[cfg(target_os = "linux")]
         if let Some(folder) = &self.local_folder
-            && let Some(key) = super::glance::key(&folder.join(format!("{name}{EXTENSION}")))
+            && let Some(key) = super::glance::key(&folder.join(file_name(name)))
         {
             return Ok(key);
         }
@@ -190,6 +190,10 @@ impl Backend {
             .try_filter_map(move |file| future::ok(name(file.location.as_ref())))
             .boxed()
     }
+}
+
+fn file_name(name: &Name) -> String {
+    format!("{name}{EXTENSION}")
 }
 
 /// The whole cause names paths and endpoints, so only the log gets it.
