@@ -5,20 +5,18 @@ and BLAS wherever that pays. It checks nothing that NumPy does not.
 """
 
 import io
-import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import orjson
 from fastapi import FastAPI, Request, Response
-from fastapi.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 
 from bench.arrays import Array
 from bench.wire import JSON, NPY
+from peers.thread_pool import as_set_up
 
-IN_THREADS = os.environ["PEER_THREAD_POOL"] == "1"
 # Below this many elements, planning a route to BLAS takes longer than einsum's plain loop.
 BLAS_THRESHOLD = 4096
 REDUCTIONS = {op: getattr(np, op) for op in ("sum", "prod", "min", "max", "mean", "var", "std")}
@@ -68,7 +66,7 @@ async def answer(request: Request, operation: Operation) -> Response:
             result = np.asarray(operation(fields, files), order="C")
             return encode(result, request.headers.get("accept"))
 
-        return await run_in_threadpool(work) if IN_THREADS else work()
+        return await as_set_up(work)
 
     content_type = request.headers.get("content-type", "")
     if content_type.startswith("multipart/form-data"):

@@ -10,13 +10,12 @@ from collections.abc import Callable
 import numpy as np
 import orjson
 from fastapi import FastAPI, Request, Response
-from fastapi.concurrency import run_in_threadpool
 
 from bench.search import BEST
 from bench.wire import NPY, npy_header
+from peers.thread_pool import as_set_up
 
 MATRIX = np.load(os.environ["PEER_MATRIX"])
-IN_THREADS = os.environ["PEER_THREAD_POOL"] == "1"
 HEADER = npy_header(MATRIX.dtype.str, MATRIX.shape[:1])
 INDEX_HEADER = npy_header("<i8", (BEST,))
 
@@ -36,8 +35,7 @@ def best_rows(body: bytes) -> bytes:
 
 async def answer(request: Request, work: Callable[[bytes], bytes]) -> Response:
     body = await request.body()
-    content = await run_in_threadpool(work, body) if IN_THREADS else work(body)
-    return Response(content, media_type=NPY)
+    return Response(await as_set_up(lambda: work(body)), media_type=NPY)
 
 
 @app.post("/einsum")
