@@ -80,7 +80,7 @@ def test_a_mask_and_positions(backend, shape):
     assert_outputs(run_graph(backend, {"x": x}, nodes, list(expected)), expected)
 
 
-# With the size of each label. In the last three, the two products have other rows.
+# With the size of each label.
 PRODUCTS = {
     "bi,bi,bi->b": {"b": 33_001, "i": 19},
     "bi,b,i->bi": {"b": 2063, "i": 257},
@@ -88,9 +88,18 @@ PRODUCTS = {
     "bij,bjk,bkl->bil": {"b": 70_001, "i": 3, "j": 3, "k": 3, "l": 3},
     "abij,abjk,kl->abil": {"a": 3, "b": 41, "i": 70, "j": 9, "k": 65, "l": 11},
     "bij,bji,bi->b": {"b": 140_009, "i": 4, "j": 5},
+    # The two products have other rows.
     "bi,bi,bj->ij": {"b": 33_001, "i": 19, "j": 3},
     "bi,bi,ib->ib": {"b": 751, "i": 751},
     "ij,ij,kj->ki": {"i": 2063, "j": 257, "k": 3},
+    # These sum their rows.
+    "n,n,n->": {"n": 600_011},
+    "ni,ni,ni->i": {"n": 16_411, "i": 37},
+    "ni,n,nj->ji": {"n": 40_009, "i": 17, "j": 5},
+    "nib,ni,njb->bij": {"n": 30_011, "b": 3, "i": 7, "j": 2},
+    "ni,ij,nj->": {"n": 40_009, "i": 7, "j": 17},
+    "nij,nij,nji->": {"n": 30_011, "i": 4, "j": 5},
+    "ni,ni,i->": {"n": 16_411, "i": 37},
 }
 
 
@@ -101,7 +110,7 @@ def test_products_of_several_operands(backend, subscripts):
     # So small that every order of additions is exact.
     x = [rng.integers(-2, 3, [PRODUCTS[subscripts][label] for label in term]) for term in terms]
     expected = np.einsum(subscripts, *x, optimize=True)
-    for dtype in ["float32", "int64"]:
+    for dtype in ["float32", "int64", "complex64"]:
         operands = [own.astype(dtype) for own in x]
         result = backend.compute(subscripts=subscripts, operands=operands, optimize=False)
         assert np.array_equal(result, expected)

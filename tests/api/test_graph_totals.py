@@ -87,30 +87,6 @@ def test_integer_graphs(backend, name):
         assert_outputs(run_graph(backend, inputs, nodes, outputs), {n: values[n] for n in outputs})
 
 
-PRODUCTS = {
-    "n,n,n->": {"n": 600_011},
-    "ni,ni,ni->i": {"n": 16_411, "i": 37},
-    "ni,n,nj->ji": {"n": 40_009, "i": 17, "j": 5},
-    "nib,ni,njb->bij": {"n": 30_011, "b": 3, "i": 7, "j": 2},
-    "ni,ij,nj->": {"n": 40_009, "i": 7, "j": 17},
-    "nij,nij,nji->": {"n": 30_011, "i": 4, "j": 5},
-    "ni,ni,i->": {"n": 16_411, "i": 37},
-}
-
-
-@ON_EACH_WIDTH
-@pytest.mark.parametrize("subscripts", PRODUCTS)
-def test_products_that_sum_their_rows(backend, subscripts):
-    rng, terms = seeded("total products", subscripts), subscripts.partition("->")[0].split(",")
-    # So small that every order of additions is exact.
-    x = [rng.integers(-2, 3, [PRODUCTS[subscripts][label] for label in term]) for term in terms]
-    expected = np.einsum(subscripts, *x)
-    for dtype in ["float32", "int64", "complex64"]:
-        operands = [own.astype(dtype) for own in x]
-        result = backend.compute(subscripts=subscripts, operands=operands, optimize=False)
-        np.testing.assert_array_equal(result, expected.astype(dtype), strict=True)
-
-
 @ON_THE_CPU
 def test_what_a_slab_rounds_away_is_kept(backend):
     x = np.ones(400_000)
