@@ -105,11 +105,12 @@ pub fn assemble(
         hosts: trimmed(&flags.allow_host),
         on_loopback: address.ip().is_loopback(),
     };
-    let pool = Pool::new(Arc::new(cpu), gpus, flags.max_queue);
+    let pool = Pool::new(Arc::new(cpu.clone()), gpus, flags.max_queue);
     let budget = Budget::new(flags.max_memory());
     let store = Store::new(flags.store()?, budget.clone());
     Ok(App {
         pool,
+        cpu,
         store,
         budget,
         settings,

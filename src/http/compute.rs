@@ -61,6 +61,7 @@ pub trait Route: Sized + Send + Sync + 'static {
     fn prepare(
         &mut self,
         _inputs: &mut Vec<Input>,
+        _context: &Context,
         _request: &Request<'_>,
     ) -> impl Future<Output = Result<()>> + Send {
         std::future::ready(Ok(()))
@@ -175,10 +176,10 @@ async fn compute<R: Route>(
     let may_stream = |input, ty: Option<&TensorType>| route.may_stream(input, ty, memory);
     let (mut inputs, downloads) = inputs::resolve(app, inputs, may_stream, account).await?;
     streams.extend(downloads);
-    route.prepare(&mut inputs, &request).await?;
+    let context = app.pool.context(device, memory, cancel);
+    route.prepare(&mut inputs, &context, &request).await?;
     let decoding = watch.lap();
 
-    let context = app.pool.context(device, memory, cancel);
     let batchable = route.batchable(&inputs, &context).map(Arc::new);
     let plan = plan(route, &inputs, context, request).await?;
     tracing::debug!("planned:\n{plan}");

@@ -48,7 +48,12 @@ impl Route for EinsumRoute {
         Ok((Self { einsum, may_batch }, operands.into_iter().enumerate().map(input).collect()))
     }
 
-    async fn prepare(&mut self, inputs: &mut Vec<Input>, _: &Request<'_>) -> Result<()> {
+    async fn prepare(
+        &mut self,
+        inputs: &mut Vec<Input>,
+        _: &Context,
+        _: &Request<'_>,
+    ) -> Result<()> {
         if self.einsum.dtype.is_none() { adopt_typed_floats(inputs) } else { Ok(()) }
     }
 

@@ -47,12 +47,15 @@ pub use connection::serve;
 pub use openapi::document;
 pub use routes::Routes;
 
+use crate::device::cpu::Cpu;
 use crate::memory::Budget;
 use crate::pool::Pool;
 use crate::store::Store;
 
 pub struct App {
     pub pool: Pool,
+    /// The pool's own, for what is checked before there is a program.
+    pub cpu: Cpu,
     pub store: Arc<Store>,
     pub budget: Arc<Budget>,
     pub settings: Settings,

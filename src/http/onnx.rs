@@ -47,7 +47,12 @@ impl Route for OnnxRoute {
         Ok((Self { model, given }, constants.chain(tensors).collect()))
     }
 
-    async fn prepare(&mut self, inputs: &mut Vec<Input>, _: &Request<'_>) -> Result<()> {
+    async fn prepare(
+        &mut self,
+        inputs: &mut Vec<Input>,
+        _: &Context,
+        _: &Request<'_>,
+    ) -> Result<()> {
         let declared: HashMap<_, _> =
             self.model.graph.inputs.iter().map(|input| (&input.name, &input.dtype)).collect();
         for (name, input) in self.given.iter().rev().zip(inputs.iter_mut().rev()) {

@@ -87,7 +87,12 @@ impl Route for ReduceRoute {
         }
     }
 
-    async fn prepare(&mut self, inputs: &mut Vec<Input>, request: &Request<'_>) -> Result<()> {
+    async fn prepare(
+        &mut self,
+        inputs: &mut Vec<Input>,
+        context: &Context,
+        request: &Request<'_>,
+    ) -> Result<()> {
         let count = if let Array::Chunked(array) = &self.array { array.chunks.len() } else { 1 };
         let elements = &mut inputs[..count];
         adopt_typed_floats(elements)?;
@@ -111,7 +116,7 @@ impl Route for ReduceRoute {
         }
         let Array::Sparse(sparse) = &mut self.array else { return Ok(()) };
         sparse
-            .pack(&self.reduction, self.extras, inputs, request)
+            .read(&self.reduction, self.extras, inputs, context, request)
             .await
             .map_err(|error| at_array(error, "sparse"))
     }
@@ -119,6 +124,7 @@ impl Route for ReduceRoute {
     fn planning(&self, inputs: &[Input]) -> Planning {
         match &self.array {
             Array::Dense if !inputs[0].source.is_streamed() => Planning::Microseconds,
+            Array::Sparse(sparse) if sparse.options().is_some() => Planning::Microseconds,
             Array::Chunked(array)
                 if array.chunks.len() > 16 || array.chunks.iter().any(|own| own.step.is_some()) =>
             {
@@ -129,7 +135,12 @@ impl Route for ReduceRoute {
     }
 
     fn options(&self) -> Option<impl Hash> {
-        matches!(self.array, Array::Dense).then_some((&self.reduction, self.extras))
+        let sparse = match &self.array {
+            Array::Dense => None,
+            Array::Sparse(sparse) => Some(sparse.options()?),
+            Array::Chunked(_) => return None,
+        };
+        Some((&self.reduction, self.extras, sparse))
     }
 
     fn plan(&self, inputs: &[Source], context: &Context) -> Result<Plan> {

@@ -14,6 +14,7 @@ mod pieces;
 mod print;
 mod prune;
 mod reduce;
+mod scatter;
 mod stack;
 mod subprogram;
 mod view;
@@ -29,6 +30,7 @@ pub use indexing::{Gather, TopK};
 pub use map::{Function, Instruction, MAP_INPUTS, MAP_INSTRUCTIONS, MAP_REGISTERS, Map, Operation};
 pub use pieces::{Feed, Piece, Pieces, Plan, Read, Share, Slot, Total, Use};
 pub use reduce::{Fold, Method, Prefix, Reduce};
+pub use scatter::Scatter;
 pub use view::{View, nest};
 
 use crate::error::Error;
@@ -52,6 +54,7 @@ pub enum Step {
     Reduce(Reduce),
     Contract(Contract),
     Prefix(Prefix),
+    Scatter(Box<Scatter>),
     Gather(Gather),
     TopK(TopK),
     Loop(Loop),
@@ -71,6 +74,7 @@ impl Step {
             Self::Prefix(Prefix { input, output, .. }) | Self::TopK(TopK { input, output, .. }) => {
                 [*input, *output][..].into()
             }
+            Self::Scatter(step) => step.places().collect(),
             Self::Loop(_) => SmallVec::new(),
         }
     }
@@ -82,6 +86,7 @@ impl Step {
             Self::Reduce(step) => step.cost(),
             Self::Contract(step) => step.cost(),
             Self::Prefix(step) => step.cost(),
+            Self::Scatter(step) => step.cost(),
             Self::Gather(step) => step.cost(),
             Self::TopK(step) => step.cost(),
             Self::Loop(_) => Cost::default(),

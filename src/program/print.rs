@@ -40,6 +40,9 @@ impl Display for Step {
             Self::Prefix(step) => {
                 write!(f, "prefix {:?} along {}", step.method.fold, step.along.len)?
             }
+            Self::Scatter(step) => {
+                write!(f, "scatter {:?} of {} into {}", step.method.fold, step.count, step.outputs)?
+            }
             Self::Gather(step) => write!(f, "gather over {}", lengths(&step.axes))?,
             Self::TopK(step) => write!(f, "top {} of {}", step.k, step.along.len)?,
             Self::Loop(_) => {}

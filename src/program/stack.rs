@@ -70,6 +70,6 @@ fn repeat(step: &mut Step, count: usize, stride: impl Fn(Place) -> isize) {
         Step::Prefix(own) => wrap(&mut own.kept, count, [own.input, own.output].map(stride)),
         Step::TopK(own) => wrap(&mut own.kept, count, [own.input, own.output].map(stride)),
         Step::Gather(own) => wrap(&mut own.axes, count, own.places.map(stride)),
-        Step::Loop(_) => unreachable!("a program with a loop is not stacked"),
+        Step::Loop(_) | Step::Scatter(_) => unreachable!("no such program is stacked"),
     }
 }

@@ -22,6 +22,7 @@ mod reduce;
 mod scratch;
 mod simd;
 mod spans;
+mod sparse;
 mod team;
 mod top_k;
 mod transfer;
@@ -116,6 +117,7 @@ fn lower_step(step: &Step, tuning: Tuning, lowering: &mut Lowering<Launch>) {
         Step::Reduce(step) => reduce::lower(step, tuning, lowering),
         Step::Contract(step) => contract::lower(step, tuning, lowering),
         Step::Prefix(step) => reduce::prefix::lower(step, tuning, lowering),
+        Step::Scatter(step) => reduce::scatter::lower(step, tuning, lowering),
         Step::Gather(step) => gather::lower(step, tuning, lowering),
         Step::TopK(step) => top_k::lower(step, tuning, lowering),
         Step::Loop(_) => unreachable!("the schedule runs loops"),

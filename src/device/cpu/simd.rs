@@ -102,17 +102,17 @@ pub(super) use by_level;
 ///
 /// A closure would be shorter, but only parameters tell the vectoriser that slices do not overlap.
 macro_rules! multiversion {
-    ($name:ident<$($T:ident: $bound:path),*>($($arg:ident: $type:ty),* $(,)?) = $body:ident) => {
+    ($name:ident<$($T:ident: $bound:path),*>($($arg:ident: $type:ty),* $(,)?) $(-> $result:ty)? = $body:ident) => {
         #[allow(unused_unsafe, clippy::too_many_arguments)]
-        unsafe fn $name<$($T: $bound),*>(simd: $crate::device::cpu::Simd, $($arg: $type),*) {
+        unsafe fn $name<$($T: $bound),*>(simd: $crate::device::cpu::Simd, $($arg: $type),*) $(-> $result)? {
             use $crate::device::cpu::simd::{Level, for_level};
-            for_level!(Baseline #[inline(never)] unsafe fn baseline<$($T: $bound),*>($($arg: $type),*) {
+            for_level!(Baseline #[inline(never)] unsafe fn baseline<$($T: $bound),*>($($arg: $type),*) $(-> $result)? {
                 unsafe { $body::<$($T),*>($($arg),*) }
             });
-            for_level!(Avx2 unsafe fn avx2<$($T: $bound),*>($($arg: $type),*) {
+            for_level!(Avx2 unsafe fn avx2<$($T: $bound),*>($($arg: $type),*) $(-> $result)? {
                 unsafe { $body::<$($T),*>($($arg),*) }
             });
-            for_level!(Avx512 unsafe fn avx512<$($T: $bound),*>($($arg: $type),*) {
+            for_level!(Avx512 unsafe fn avx512<$($T: $bound),*>($($arg: $type),*) $(-> $result)? {
                 unsafe { $body::<$($T),*>($($arg),*) }
             });
             // SAFETY: a `Simd` proves that the CPU has its level.

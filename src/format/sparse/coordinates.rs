@@ -1,170 +1,100 @@
 //! The coordinates of a sparse array's values, read where they lie in either of its two forms.
+//!
+//! The loops are inlined, so that each caller has them at its own SIMD width.
 
 use std::ops::Range;
 
+use super::integers::{Integers, with_integers};
 use crate::cancel::Cancel;
 use crate::error::{At, Result, error};
-use crate::tensor::{DType, Element, Shown, Tensor, TensorType, with_element};
-
-/// Finds what is wrong with the tensors' types. `indptr` makes it CSR.
-pub fn check_types(
-    shape: &[usize],
-    values: &TensorType,
-    indices: &TensorType,
-    indptr: Option<&TensorType>,
-) -> Result<()> {
-    let &[count] = values.shape() else {
-        return Err(error!(
-            Invalid,
-            "'values' is a list, and not of shape {}",
-            Shown(values.shape())
-        )
-        .at("values"));
-    };
-    let expect = |field: &str, ty: &TensorType, wanted: &[usize], meaning: &str| {
-        // Empty lists show neither their dtype nor all their axes.
-        let both_empty = ty.elements() == 0 && wanted.contains(&0);
-        if !both_empty && ty.shape() != wanted {
-            let (given, wanted) = (Shown(ty.shape()), Shown(wanted));
-            return Err(error!(
-                Invalid,
-                "'{field}' has shape {given}, and needs {wanted}: {meaning}"
-            )
-            .at(field));
-        }
-        if !both_empty && !ty.dtype.is_integer() {
-            return Err(error!(Invalid, "'{field}' holds integers, not {}", ty.dtype).at(field));
-        }
-        Ok(())
-    };
-    match (indptr, shape) {
-        (None, _) => expect(
-            "indices",
-            indices,
-            &[shape.len(), count],
-            "a row for each axis, and a column for each value",
-        ),
-        (Some(indptr), [rows, _]) => {
-            expect(
-                "indptr",
-                indptr,
-                &[rows.saturating_add(1)],
-                "where each row starts, and where the last ends",
-            )?;
-            expect("indices", indices, &[count], "with 'indptr', the column of each value")
-        }
-        _ => Err(error!(
-            Invalid,
-            "with 'indptr' the array is a matrix, and not of shape {}",
-            Shown(shape)
-        )
-        .at("shape")),
-    }
-}
+use crate::tensor::{Element, Shown, TensorType};
 
 /// Values whose coordinates are decoded at a time.
-const BATCH: usize = 1024;
+pub const BATCH: usize = 1024;
 /// Shorter ones, on average, are quicker taken a value at a time.
 const LONG_ROW: usize = 8;
+/// A row's number is written so many times at once, whatever its length.
+const STAMP: usize = 32;
 
-/// The tensors have passed [`check_types`].
+#[derive(Clone, Copy)]
 pub struct Coordinates<'a> {
     pub shape: &'a [usize],
     pub count: usize,
-    pub indices: &'a Tensor,
-    pub indptr: Option<&'a Tensor>,
+    indices: Integers<'a>,
+    /// From the indices along one axis to those along the next.
+    axis_stride: usize,
+    indptr: Option<Integers<'a>>,
 }
 
-/// Elements of an integer tensor, `stride` apart. A negative one counts as too large for any axis.
-#[derive(Clone, Copy)]
-struct Integers<'a> {
-    tensor: &'a Tensor,
-    first: usize,
-    stride: usize,
+/// Room for the offsets of a batch of values by `N` sets of strides, which must be the same at each use.
+#[repr(align(64))]
+pub struct Batch<const N: usize> {
+    indices: [u64; BATCH + STAMP],
+    sums: [[u64; BATCH]; N],
 }
 
-/// Evaluates `$body` with `$each` an iterator over the integers from `$from` on, as `u64`.
-macro_rules! with_integers {
-    ($integers:expr, $from:expr, $each:ident => $body:expr) => {{
-        let Integers { tensor, first, stride } = $integers;
-        with_element!(tensor.ty().dtype, T => {
-            let all = &tensor.elements::<T>()[first + $from * stride..];
-            if stride == 1 {
-                let $each = all.iter().map(|own| own.cast::<u64>());
-                $body
-            } else {
-                let $each = all.iter().step_by(stride).map(|own| own.cast::<u64>());
-                $body
-            }
-        })
-    }};
+impl<const N: usize> Default for Batch<N> {
+    fn default() -> Self {
+        Self { indices: [0; BATCH + STAMP], sums: [[0; BATCH]; N] }
+    }
 }
 
-impl<'a> Integers<'a> {
-    fn all(tensor: &'a Tensor) -> Self {
-        Self { tensor, first: 0, stride: 1 }
+impl<const N: usize> Batch<N> {
+    /// The offsets of so many values.
+    pub fn first(&self, count: usize) -> [&[u64]; N] {
+        self.sums.each_ref().map(|sums| &sums[..count])
     }
+}
 
-    fn read(self, from: usize, target: &mut [u64]) {
-        with_integers!(self, from, each => target.iter_mut().zip(each).for_each(|(to, own)| *to = own))
-    }
-
-    #[inline]
-    fn at(self, index: usize) -> u64 {
-        with_integers!(self, index, each => { each }.next().expect("it has that many"))
-    }
-
-    fn shown(self, index: usize) -> i128 {
-        let own = self.at(index);
-        if self.tensor.ty().dtype == DType::U64 { own.into() } else { (own as i64).into() }
-    }
-
-    /// Gives `visit` so many in order, each with its index, until it fails.
-    #[inline(always)]
-    fn try_each(
-        self,
+impl<'a> Coordinates<'a> {
+    /// Each tensor is its type, which has passed [`check_types`](super::check_types), and its bytes.
+    pub fn new(
+        shape: &'a [usize],
         count: usize,
-        cancel: &Cancel,
-        mut visit: impl FnMut(usize, u64) -> Result<()>,
-    ) -> Result<()> {
-        let mut batch = [0; BATCH];
-        for first in (0..count).step_by(BATCH) {
-            cancel.check()?;
-            let batch = &mut batch[..BATCH.min(count - first)];
-            self.read(first, batch);
-            (first..).zip(batch).try_for_each(|(index, own)| visit(index, *own))?;
-        }
-        Ok(())
+        (ty, bytes): (&TensorType, &'a [u8]),
+        indptr: Option<(&TensorType, &'a [u8])>,
+    ) -> Self {
+        let (axis_stride, stride) = match ty.layout().strides[..] {
+            [axis_stride, stride] => (axis_stride as usize, stride.max(1) as usize),
+            _ => (0, 1),
+        };
+        let indices = Integers::new(ty.dtype, bytes, stride);
+        let indptr = indptr.map(|(ty, bytes)| Integers::new(ty.dtype, bytes, 1));
+        Self { shape, count, indices, axis_stride, indptr }
     }
-}
 
-impl Coordinates<'_> {
     /// The indices along an axis, unless they are the rows of a CSR array. There is a value.
-    fn stored(&self, axis: usize) -> Option<Integers<'_>> {
-        if self.indptr.is_some() {
-            return (axis == 1).then(|| Integers::all(self.indices));
+    #[inline(always)]
+    fn stored(&self, axis: usize) -> Option<Integers<'a>> {
+        match self.indptr {
+            Some(_) => (axis == 1).then_some(self.indices),
+            None => Some(self.indices.shifted(axis * self.axis_stride)),
         }
-        let strides = self.indices.ty().layout().strides;
-        Some(Integers {
-            tensor: self.indices,
-            first: axis * strides[0] as usize,
-            stride: (strides[1] as usize).max(1),
+    }
+
+    /// The other methods rely on it.
+    pub fn check_indptr(&self, cancel: &Cancel) -> Result<()> {
+        let Some(indptr) = self.indptr else { return Ok(()) };
+        let (rows, count, mut before) = (self.shape[0], self.count as u64, 0);
+        if [indptr.at(0), indptr.at(rows)] == [0, count] && indptr.never_fall(rows + 1, cancel)? {
+            return Ok(());
+        }
+        indptr.try_each(rows + 1, cancel, |row, start| {
+            let falls = start < std::mem::replace(&mut before, start);
+            if falls || start > count || (row == 0 && start > 0) || (row == rows && start < count) {
+                let start = indptr.shown(row);
+                let detail = error!(
+                    Invalid,
+                    "'indptr' must rise from 0 to the {count} values, but its element {row} is {start}"
+                );
+                return Err(detail.at("indptr"));
+            }
+            Ok(())
         })
     }
 
-    /// Finds what lies outside the shape. The other methods rely on it.
-    pub fn check(&self, cancel: &Cancel) -> Result<()> {
-        if let Some(indptr) = self.indptr.map(Integers::all) {
-            let (rows, count, mut before) = (self.shape[0], self.count as u64, 0);
-            indptr.try_each(rows + 1, cancel, |row, start| {
-                let falls = start < std::mem::replace(&mut before, start);
-                if falls || start > count || (row == 0 && start > 0) || (row == rows && start < count) {
-                    let start = indptr.shown(row);
-                    return Err(error!(Invalid, "'indptr' must rise from 0 to the {count} values, but its element {row} is {start}").at("indptr"));
-                }
-                Ok(())
-            })?;
-        }
+    /// Names the first index that lies outside the shape, if there is one.
+    pub fn check_indices(&self, cancel: &Cancel) -> Result<()> {
         for (axis, &len) in self.shape.iter().enumerate().filter(|_| self.count > 0) {
             let Some(indices) = self.stored(axis) else { continue };
             indices.try_each(self.count, cancel, |value, index| {
@@ -183,6 +113,7 @@ impl Coordinates<'_> {
     }
 
     /// Whether it is CSR, with rows that are long enough to be worth taking whole.
+    #[inline(always)]
     pub fn has_long_rows(&self) -> bool {
         self.indptr.is_some() && self.count / LONG_ROW > self.shape[0]
     }
@@ -194,112 +125,123 @@ impl Coordinates<'_> {
         cancel: &Cancel,
         mut visit: impl FnMut(usize, Range<usize>),
     ) -> Result<()> {
-        let (indptr, mut start) = (Integers::all(self.indptr.expect("it is CSR")), 0);
-        let ends = Integers { first: 1, ..indptr };
+        let (ends, mut start) = (self.indptr.expect("it is CSR").shifted(1), 0);
         ends.try_each(self.shape[0], cancel, |row, end| {
             visit(row, std::mem::replace(&mut start, end as usize)..end as usize);
             cancel.check()
         })
     }
 
-    /// Whether the columns of a CSR array rise within each row, which is so if they fall only where rows start.
-    pub fn columns_rise(&self, cancel: &Cancel) -> Result<bool> {
-        let (columns, mut falls, mut before) = (Integers::all(self.indices), 0, 0);
-        // The first counts as a fall if it is zero, here and below.
-        columns.try_each(self.count, cancel, |_, column| {
-            falls += usize::from(column <= std::mem::replace(&mut before, column));
-            Ok(())
-        })?;
-        self.for_each_row(cancel, |_, values| {
-            if !values.is_empty() {
-                let before = values.start.checked_sub(1).map_or(0, |last| columns.at(last));
-                falls -= usize::from(columns.at(values.start) <= before);
-            }
-        })?;
-        Ok(falls == 0)
-    }
-
-    /// The coordinates along `axis` of as many values as `target` holds, from `first` on.
-    fn along(&self, axis: usize, first: usize, target: &mut [u64]) {
+    /// The coordinates of some `values` along `axis`. `room` has a [`STAMP`] to spare.
+    #[inline(always)]
+    fn along<'b>(&self, axis: usize, values: Range<usize>, room: &'b mut [u64]) -> &'b [u64] {
         match self.stored(axis) {
-            Some(indices) => indices.read(first, target),
-            None => self.rows(first, target),
+            Some(indices) => indices.read(values.start, &mut room[..values.len()]),
+            None if self.has_long_rows() => self.rows::<STAMP>(values.clone(), room),
+            None => self.rows::<LONG_ROW>(values.clone(), room),
         }
+        &room[..values.len()]
     }
 
-    /// Marks where each row starts and then carries it on, which does not branch on the rows' lengths.
-    fn rows(&self, first: usize, target: &mut [u64]) {
-        let indptr = Integers::all(self.indptr.expect("only CSR has no stored rows"));
-        let (mut row, mut above) = (0, self.shape[0]);
-        while above - row > 1 {
-            let middle = row.midpoint(above);
-            if indptr.at(middle) <= first as u64 { row = middle } else { above = middle }
+    /// Each row is written `WIDTH` at a time and the next covers the excess, so few branches depend on their lengths.
+    #[inline(always)]
+    fn rows<const WIDTH: usize>(&self, values: Range<usize>, room: &mut [u64]) {
+        let indptr = self.indptr.expect("only CSR has no stored rows");
+        let (mut first, mut above) = (0, self.shape[0]);
+        while above - first > 1 {
+            let middle = first.midpoint(above);
+            if indptr.at(middle) <= values.start as u64 { first = middle } else { above = middle }
         }
-        target.fill(0);
-        target[0] = row as u64;
-        with_integers!(indptr, row + 1, starts => {
-            for (later, start) in (row as u64 + 1..).zip(starts) {
-                let Some(mark) = target.get_mut(start as usize - first) else { break };
-                *mark = later;
+        with_integers!(indptr, first + 1, ends => {
+            let mut start = 0;
+            for (row, end) in (first as u64..).zip(ends) {
+                let end = values.end.min(end as usize) - values.start;
+                loop {
+                    room[start..start + WIDTH].fill(row);
+                    start += WIDTH;
+                    if start >= end {
+                        break;
+                    }
+                }
+                if end == values.len() {
+                    break;
+                }
+                start = end;
             }
         });
-        target.iter_mut().fold(0, |before, own| {
-            *own = before.max(*own);
-            *own
-        });
+    }
+
+    /// The memory that [`offsets`](Self::offsets) would read for these, but for `indptr`.
+    #[inline(always)]
+    pub fn read_by(&self, values: Range<usize>, strides: &[u64]) -> impl Iterator<Item = &[u8]> {
+        let axes = (0..self.shape.len()).filter(|&axis| strides[axis] != 0);
+        axes.filter_map(move |axis| Some(self.stored(axis)?.span(values.clone())))
     }
 
     pub fn of(&self, value: usize) -> Vec<u64> {
-        let mut index = vec![0; self.shape.len()];
-        index.chunks_mut(1).enumerate().for_each(|(axis, own)| self.along(axis, value, own));
-        index
+        let along = |axis| self.along(axis, value..value + 1, &mut [0; 1 + STAMP])[0];
+        (0..self.shape.len()).map(along).collect()
     }
 
-    /// Gives `visit` the first of each batch of values, and for each value its offset by each set of
-    /// `strides`. Missing strides are zero. Offsets wrap, since a shape may have more cells than any integer counts.
+    /// Fills the batch with the offsets of `values` by each set of `strides`. Missing strides are zero. Offsets wrap,
+    /// since a shape may have more cells than any integer counts.
+    ///
+    /// Gives whether every index that has a stride lies in the shape.
+    #[inline(always)]
     pub fn offsets<const N: usize>(
+        &self,
+        values: Range<usize>,
+        strides: [&[u64]; N],
+        Batch { indices, sums }: &mut Batch<N>,
+    ) -> bool {
+        let mut is_begun = [false; N];
+        for (axis, &len) in self.shape.iter().enumerate() {
+            let steps = strides.map(|own| own.get(axis).copied().unwrap_or(0));
+            if steps.iter().all(|&step| step == 0) {
+                continue;
+            }
+            let indices = self.along(axis, values.clone(), indices);
+            for set in (0..N).filter(|&set| steps[set] != 0) {
+                let is_begun = std::mem::replace(&mut is_begun[set], true);
+                if !add_multiples(&mut sums[set], indices, len as u64, steps[set], is_begun) {
+                    return false;
+                }
+            }
+        }
+        true
+    }
+
+    /// Gives `visit` the first of each batch of values, and their [`offsets`](Self::offsets). All lie in the shape.
+    pub fn for_each_batch<const N: usize>(
         &self,
         strides: [&[u64]; N],
         cancel: &Cancel,
         mut visit: impl FnMut(usize, [&[u64]; N]),
     ) -> Result<()> {
-        let (mut indices, mut sums) = ([0; BATCH], [[0u64; BATCH]; N]);
+        let mut batch = Batch::default();
         for first in (0..self.count).step_by(BATCH) {
-            let (len, mut is_begun) = (BATCH.min(self.count - first), [false; N]);
-            for axis in 0..self.shape.len() {
-                let steps = strides.map(|own| own.get(axis).copied().unwrap_or(0));
-                if steps != [0; N] {
-                    self.along(axis, first, &mut indices[..len]);
-                }
-                for set in (0..N).filter(|&set| steps[set] != 0) {
-                    add_multiples(
-                        &mut sums[set][..len],
-                        &indices[..len],
-                        steps[set],
-                        std::mem::replace(&mut is_begun[set], true),
-                    );
-                }
-            }
-            visit(first, sums.each_ref().map(|sums| &sums[..len]));
+            let values = first..self.count.min(first + BATCH);
+            assert!(self.offsets(values.clone(), strides, &mut batch));
+            visit(first, batch.first(values.len()));
             cancel.check()?;
         }
         Ok(())
     }
-
-    /// Adds one for each value, at its offset by `strides`.
-    pub fn count_cells(&self, strides: &[u64], counts: &mut [u64], cancel: &Cancel) -> Result<()> {
-        self.offsets([strides], cancel, |_, [cells]| {
-            cells.iter().for_each(|&cell| counts[cell as usize] += 1)
-        })
-    }
 }
 
-/// Unless the sums are begun, they are those of an earlier batch and count as zero.
-fn add_multiples(sums: &mut [u64], indices: &[u64], stride: u64, is_begun: bool) {
-    if !is_begun && stride == 1 {
-        return sums.copy_from_slice(indices);
+/// Unless the sums are begun, they are those of an earlier batch and count as zero. Gives whether all the indices
+/// are below `len`, which fits 63 bits.
+#[inline(always)]
+fn add_multiples(sums: &mut [u64], indices: &[u64], len: u64, stride: u64, is_begun: bool) -> bool {
+    // Signs stand in for comparisons, which not every SIMD width has at 64 bits.
+    let (mut signs, kept) = (0, if is_begun { !0 } else { 0 });
+    for (sum, &index) in sums.iter_mut().zip(indices) {
+        signs |= index | !index.wrapping_sub(len);
+        *sum = (*sum & kept).wrapping_add(if stride == 1 {
+            index
+        } else {
+            index.wrapping_mul(stride)
+        });
     }
-    for (sum, index) in sums.iter_mut().zip(indices) {
-        *sum = index.wrapping_mul(stride).wrapping_add(if is_begun { *sum } else { 0 });
-    }
+    signs >> 63 == 0
 }

@@ -1,22 +1,25 @@
-//! Packs a COO or CSR array into dense rows, one for each cell of a reduction's result. Rows of one
+//! Reads a COO or CSR array, and packs it into dense rows, one for each cell of a reduction's result. Rows of one
 //! length lie together, as a matrix. The cost follows the values and the result, never the shape.
 
 mod coordinates;
 mod counted;
+mod integers;
 mod packer;
 mod rows;
 mod sorting;
+mod types;
 
-pub use coordinates::{Coordinates, check_types};
+pub use coordinates::{BATCH, Batch, Coordinates};
 use counted::Counted;
 use packer::Packer;
+pub use types::check_types;
 
 use crate::cancel::Cancel;
 use crate::error::Result;
 use crate::memory::Account;
 use crate::tensor::{Layout, Shape, Tensor, TensorType};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Absent {
     #[default]
     Zero,
@@ -57,25 +60,26 @@ impl Packing {
     pub fn bytes(&self, values: &TensorType) -> usize {
         let (count, cells) = (values.elements() as u128, self.result.elements() as u128);
         let rows = if self.shares_empty_rows() { cells.min(count + 1) } else { cells };
-        let element = values.dtype.size() as u128 + if self.with_positions { 8 } else { 0 };
+        let (position, entry) = if self.with_positions { (8, 16) } else { (0, 0) };
+        let element = values.dtype.size() as u128 + position;
         let by_cell = if self.shares_empty_rows() { 16 } else { 24 };
-        (64 + by_cell * cells + 16 * count + (count + rows) * element + 8 * rows)
+        (64 + by_cell * cells + entry * count + (count + rows) * element + 8 * rows)
             .try_into()
             .unwrap_or(usize::MAX)
     }
 
+    /// The coordinates lie in the shape, and none is repeated. `is_row_major` says that they are known to be in that order.
     pub fn pack(
         &self,
         values: &Tensor,
-        coordinates: &Coordinates,
+        (coordinates, is_row_major): (&Coordinates, bool),
         mask: Option<&Tensor>,
         account: &Account,
         cancel: &Cancel,
     ) -> Result<Packed> {
-        coordinates.check(cancel)?;
         let mask = mask.map(|mask| &mask.data()[..]).zip(self.mask.as_ref());
         let counted = Counted::new(&self.shape, &self.reduced, mask);
-        let packer = Packer { packing: self, coordinates, counted, account, cancel };
+        let packer = Packer { packing: self, coordinates, is_row_major, counted, account, cancel };
         match values.ty().dtype.size() {
             1 => packer.pack::<1>(values),
             2 => packer.pack::<2>(values),
@@ -93,13 +97,21 @@ impl Packing {
     /// From a value's coordinates to its cell, to its position among the reduced axes, and to its offset in the mask.
     fn strides(&self) -> [Vec<u64>; 3] {
         let row_major = |reduced: bool| {
-            let (mut strides, mut step) = (vec![0; self.shape.len()], 1u64);
-            for axis in (0..self.shape.len()).rev().filter(|&axis| self.reduced[axis] == reduced) {
-                (strides[axis], step) = (step, step.wrapping_mul(self.shape[axis] as u64));
-            }
-            strides
+            strides(
+                &self.shape,
+                (0..self.shape.len()).rev().filter(|&axis| self.reduced[axis] == reduced),
+            )
         };
         let in_mask = self.mask.iter().flat_map(|mask| &mask.strides).map(|&stride| stride as u64);
         [row_major(false), row_major(true), in_mask.collect()]
     }
+}
+
+/// Those of a dense array that has only these `axes` of the shape, innermost first. They wrap.
+pub fn strides(shape: &[usize], axes: impl Iterator<Item = usize>) -> Vec<u64> {
+    let (mut strides, mut step) = (vec![0; shape.len()], 1u64);
+    for axis in axes {
+        (strides[axis], step) = (step, step.wrapping_mul(shape[axis] as u64));
+    }
+    strides
 }

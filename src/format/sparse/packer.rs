@@ -1,11 +1,11 @@
-//! The passes that pack one array. Values whose positions rise within each cell, as those of SciPy's and PyTorch's
-//! arrays do, go straight to their rows. Others are sorted first.
+//! The passes that pack one array. Values go straight to their rows, unless positions are wanted and do not rise
+//! within each cell. Then they are sorted first.
 
 use bytemuck::{Pod, cast_slice_mut};
 
 use super::counted::Counted;
 use super::rows::{Rows, Slot};
-use super::sorting::{Entry, HIDDEN, sort_values};
+use super::sorting::{Entry, sort_values};
 use super::{Absent, Coordinates, Packed, Packing};
 use crate::cancel::Cancel;
 use crate::error::Result;
@@ -20,6 +20,7 @@ const UNPLACED: u64 = 1 << 63;
 pub struct Packer<'a> {
     pub packing: &'a Packing,
     pub coordinates: &'a Coordinates<'a>,
+    pub is_row_major: bool,
     pub counted: Counted<'a>,
     pub account: &'a Account,
     pub cancel: &'a Cancel,
@@ -33,20 +34,23 @@ impl Packer<'_> {
         let strides = packing.strides();
         let strides = strides.each_ref().map(Vec::as_slice);
         // For each cell, `next` has the number of its values, and later the next element of its row. `row_of` is
-        // room for the survey and the sort until it gets the rows.
+        // room for finding the order until it gets the rows.
         let (mut next, mut rows_of_cells) =
             (self.filled(cells, 0u64)?, self.filled(packing.result.elements(), 0u64)?);
         let (next, row_of) = (
             cast_slice_mut::<_, u64>(&mut next),
             &mut cast_slice_mut::<_, u64>(&mut rows_of_cells)[..cells],
         );
-        let is_ordered = self.survey(strides, next, row_of)?;
+        self.count(strides, next)?;
+        let is_ordered =
+            !packing.with_positions || self.is_row_major || self.positions_rise(strides, row_of)?;
         let mut entries = Buffer::new(
             self.account,
             if is_ordered { 0 } else { size_of::<Entry>() * items.len() },
         )?;
         let entries = cast_slice_mut::<_, Entry>(&mut entries);
         if !is_ordered {
+            row_of.copy_from_slice(next);
             sort_values(coordinates, strides, counted, row_of, entries, cancel)?;
         }
 
@@ -68,7 +72,7 @@ impl Packer<'_> {
             items: packed.as_chunks_mut::<SIZE>().0,
             positions: cast_slice_mut(&mut positions),
         };
-        let mut sorted = entries.iter().filter(|[_, value]| value & HIDDEN == 0);
+        let mut sorted = entries.iter();
         let further = cast_slice_mut::<_, f64>(&mut further_zeros);
         self.for_each_cell(|cell| {
             let RowShape { len, zeros, is_shared } = shapes.of(cell, next[cell]);
@@ -133,30 +137,39 @@ impl Packer<'_> {
         self.packing.mask.is_none() && self.coordinates.has_long_rows()
     }
 
-    /// Counts the values of each cell that the mask lets through. Gives whether positions rise within every
-    /// cell, in which case none is repeated. `least` starts as zeros.
-    fn survey(&self, strides: [&[u64]; 3], shown: &mut [u64], least: &mut [u64]) -> Result<bool> {
+    /// Counts the values of each cell that the mask lets through.
+    fn count(&self, [to_cell, _, to_mask]: [&[u64]; 3], shown: &mut [u64]) -> Result<()> {
         let Self { coordinates, cancel, .. } = *self;
-        if self.takes_rows_whole() && coordinates.columns_rise(cancel)? {
-            match *strides[0] {
-                [step, 0] => coordinates.for_each_row(cancel, |row, values| {
-                    shown[row * step as usize] += values.len() as u64
-                })?,
-                _ => coordinates.count_cells(strides[0], shown, cancel)?,
-            }
-            return Ok(true);
+        if let (&[step, 0], true) = (to_cell, self.takes_rows_whole()) {
+            return coordinates.for_each_row(cancel, |row, values| {
+                shown[row * step as usize] += values.len() as u64
+            });
         }
-        let mut is_ordered = true;
-        coordinates.offsets(strides, cancel, |_, [cells, positions, in_mask]| {
-            let mut rises = true;
-            for ((&cell, &position), &offset) in cells.iter().zip(positions).zip(in_mask) {
+        coordinates.for_each_batch([to_cell, to_mask], cancel, |_, [cells, in_mask]| {
+            for (&cell, &offset) in cells.iter().zip(in_mask) {
                 shown[cell as usize] += u64::from(self.counted.lets_through(offset));
-                let after = position.wrapping_add(1);
-                rises &= after > std::mem::replace(&mut least[cell as usize], after);
             }
-            is_ordered &= rises;
-        })?;
-        Ok(is_ordered)
+        })
+    }
+
+    /// Within every cell. `least` starts as zeros.
+    fn positions_rise(
+        &self,
+        [to_cell, to_position, _]: [&[u64]; 3],
+        least: &mut [u64],
+    ) -> Result<bool> {
+        let mut all_rise = true;
+        self.coordinates.for_each_batch(
+            [to_cell, to_position],
+            self.cancel,
+            |_, [cells, positions]| {
+                all_rise = all_rise
+                    && cells.iter().zip(positions).all(|(&cell, &position)| {
+                        position >= std::mem::replace(&mut least[cell as usize], position)
+                    });
+            },
+        )?;
+        Ok(all_rise)
     }
 
     /// Puts each value at the `next` element of its cell's row.
@@ -178,17 +191,21 @@ impl Packer<'_> {
             }
             strides[1] = &[];
         }
-        self.coordinates.offsets(strides, self.cancel, |first, [cells, positions, in_mask]| {
-            for (((&cell, &position), &offset), &item) in
-                cells.iter().zip(positions).zip(in_mask).zip(&items[first..])
-            {
-                if self.counted.lets_through(offset) {
-                    let at = next[cell as usize];
-                    next[cell as usize] = at + 1;
-                    target.put(at as usize, item, position);
+        self.coordinates.for_each_batch(
+            strides,
+            self.cancel,
+            |first, [cells, positions, in_mask]| {
+                for (((&cell, &position), &offset), &item) in
+                    cells.iter().zip(positions).zip(in_mask).zip(&items[first..])
+                {
+                    if self.counted.lets_through(offset) {
+                        let at = next[cell as usize];
+                        next[cell as usize] = at + 1;
+                        target.put(at as usize, item, position);
+                    }
                 }
-            }
-        })
+            },
+        )
     }
 
     /// Moves each row's zero to the first position that counts and has no value. There is one.

@@ -14,10 +14,24 @@ impl Checked {
         elements: Elements,
         gives_states: bool,
     ) -> Result<(View, Method)> {
-        let (base, dtype, input) = (self.request.op.base, self.dtype, elements.view);
+        let (mut view, mut method) = self.method(program, elements.view)?;
+        let (mut mask, mut reduced) = (elements.mask.cloned(), elements.reduced.to_vec());
+        if view.dtype.is_complex() && matches!(method.fold, Fold::Squares { .. }) {
+            view = view.as_parts();
+            method.input = view.dtype;
+            mask.iter_mut().for_each(|mask| mask.layout.push(2, 0));
+            reduced.push(true);
+        }
+        let elements = Elements { view: &view, mask: mask.as_ref(), reduced: &reduced };
+        Ok((elements.fold(program, method, gives_states)?, method))
+    }
+
+    /// What is to be folded for `input`, and how.
+    pub(super) fn method(&self, program: &mut Builder, input: &View) -> Result<(View, Method)> {
+        let (base, dtype) = (self.request.op.base, self.dtype);
         let skip_nan = self.request.skips_nan(input.dtype);
         let (fold, magnitude) = self.choose_fold();
-        let mut view = match base {
+        let view = match base {
             Base::Sum | Base::Prod if skip_nan && lossy::drops_nan(input.dtype, dtype) => {
                 lossy::replace_nan(program, input, f64::from(base == Base::Prod), dtype)?
             }
@@ -27,16 +41,9 @@ impl Checked {
             }
             _ => input.clone(),
         };
-        let (mut mask, mut reduced) = (elements.mask.cloned(), elements.reduced.to_vec());
-        if view.dtype.is_complex() && matches!(fold, Fold::Squares { .. }) {
-            view = view.as_parts();
-            mask.iter_mut().for_each(|mask| mask.layout.push(2, 0));
-            reduced.push(true);
-        }
         let skip_nan = skip_nan && view.dtype.is_inexact();
         let method = Method { fold, input: view.dtype, output: self.stored, magnitude, skip_nan };
-        let elements = Elements { view: &view, mask: mask.as_ref(), reduced: &reduced };
-        Ok((elements.fold(program, method, gives_states)?, method))
+        Ok((view, method))
     }
 
     /// Whether the fold gives a sum that has yet to be divided: NumPy's mean in an integer dtype.
@@ -45,7 +52,7 @@ impl Checked {
     }
 
     /// The fold, and whether it takes absolute values.
-    fn choose_fold(&self) -> (Fold, bool) {
+    pub(super) fn choose_fold(&self) -> (Fold, bool) {
         let (ddof, dtype) = (self.request.ddof.unwrap_or(0.0), self.dtype);
         let fold = match self.request.op.base {
             Base::Sum | Base::SumSquare | Base::Mean if dtype == DType::Bool => Fold::Any,

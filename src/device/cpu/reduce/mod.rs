@@ -13,6 +13,7 @@ mod phases;
 pub mod piecewise;
 pub mod prefix;
 mod runs;
+pub mod scatter;
 mod states;
 mod totals;
 mod whole;

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use super::super::prefetch::{prefetch, prefetch_far};
 use super::super::simd::CACHE_LINE;
-use super::block::{Ahead, Block, Filter, Rows, lanes_of, turn};
+use super::block::{Ahead, Block, Everything, Filter, Rows, lanes_of, turn};
 use super::fold::{Fields, Fold};
 use super::folds::pick;
 use super::group::Group;
@@ -154,6 +154,26 @@ impl<S: Fields, const V: usize> Lanes<S, V> {
                 // SAFETY: there are twice as many.
                 unsafe { self.join(lane, self.get(lane + half), join) };
             }
+        }
+    }
+}
+
+impl<F: Fold> Run<F, Everything> {
+    /// Of items that are in cache.
+    ///
+    /// # Safety
+    /// There are at least a turn of them, and they outlast it.
+    #[inline(always)]
+    pub unsafe fn of(items: &[F::Item]) -> Self {
+        let stretch =
+            || Stretch::of(Rows { base: items.as_ptr().cast(), pitch: 0, ahead: None }, 0, 0);
+        Self {
+            items: stretch(),
+            mask: stretch(),
+            len: items.len(),
+            position: 0,
+            filter: Everything,
+            fold: PhantomData,
         }
     }
 }

@@ -17,7 +17,7 @@ use super::Hardware;
 use super::blas::Gemm;
 use super::modules::Module;
 use crate::device::schedule::{Lowering, Schedule};
-use crate::error::Result;
+use crate::error::{Result, error};
 use crate::program::{Map, Place, Program, Step};
 use crate::tensor::{Axes, Axis, DType};
 
@@ -72,6 +72,7 @@ pub fn schedule(program: &Program, hardware: &Hardware) -> Result<Schedule<Launc
             Step::Prefix(step) => lower.prefix(step),
             Step::Gather(step) => lower.gather(step),
             Step::TopK(step) => lower.top_k(step),
+            Step::Scatter(_) => Err(error!(Unsupported, "a GPU takes a sparse array only as rows")),
             Step::Loop(_) => unreachable!("the schedule runs loops"),
         }
     })
