@@ -4,7 +4,8 @@ use bytemuck::cast_slice;
 use half::{bf16, f16};
 
 use super::halves;
-use super::print::{BATCH, Batch, ROOM, short_integer};
+use super::integer::short_integer;
+use super::shortest::{BATCH, Batch, Float, ROOM};
 use super::window::{Vectorised, WINDOW, Window, prefetch};
 use crate::tensor::{DType, Element, Scalar, Shape};
 
@@ -46,8 +47,8 @@ impl<'a> Lists<'a> {
             DType::U64 => self.integers::<u64>(cast_slice(data)),
             DType::F16 => self.halves::<f16>(cast_slice(data)),
             DType::BF16 => self.halves::<bf16>(cast_slice(data)),
-            DType::F32 => Singles(self, cast_slice(data)).at_best_level(),
-            _ => self.doubles(cast_slice(data)),
+            DType::F32 => self.floats::<f32>(cast_slice(data)),
+            _ => self.floats::<f64>(cast_slice(data)),
         }
     }
 
@@ -112,9 +113,44 @@ impl<'a> Lists<'a> {
         }
     }
 
-    fn doubles(&mut self, numbers: &[f64]) {
-        let mut buffer = zmij::Buffer::new();
-        numbers.iter().for_each(|&number| self.number(float(&mut buffer, number)));
+    fn floats<F: Float>(&mut self, numbers: &[F]) {
+        let ((batches, rest), mut buffer) = (numbers.as_chunks(), zmij::Buffer::new());
+        if !batches.is_empty() {
+            Batches(self, batches).at_best_level();
+        }
+        rest.iter().for_each(|&number| self.number(float(&mut buffer, number)));
+    }
+
+    #[inline(always)]
+    fn batch<F: Float, const EXPONENTS_TOO: bool>(
+        &mut self,
+        batch: &Batch<F>,
+        values: &[F; BATCH],
+    ) {
+        let mut index = 0;
+        while index < BATCH {
+            // Apart from `self`, these stay in registers.
+            let (bytes, mut at, first) = (&mut *self.bytes, self.at, index);
+            let end = index + self.lacking_numbers.min(BATCH - index);
+            while index < end
+                && let Some(room) = bytes[at..].first_chunk_mut()
+                && let Some(length) = batch.print::<EXPONENTS_TOO>(
+                    index,
+                    values[index].into().is_sign_negative(),
+                    room,
+                )
+            {
+                room[length % ROOM] = b',';
+                (at, index) = (at + length + 1, index + 1);
+            }
+            (self.at, self.lacking_numbers) = (at, self.lacking_numbers - (index - first));
+            if self.lacking_numbers == 0 {
+                self.end_row();
+            } else if index < end {
+                self.number(float(&mut zmij::Buffer::new(), values[index]));
+                index += 1;
+            }
+        }
     }
 
     fn halves<H: Element>(&mut self, numbers: &[H]) {
@@ -124,14 +160,14 @@ impl<'a> Lists<'a> {
                 .iter_mut()
                 .zip(few)
                 .for_each(|(single, &half)| *single = halves::shortest(half));
-            Singles(self, &singles[..few.len()]).at_best_level();
+            self.floats(&singles[..few.len()]);
         }
     }
 }
 
 /// The shortest text that reads back to the same bits.
 #[inline]
-fn float<F: zmij::Float + Into<f64> + Copy>(buffer: &mut zmij::Buffer, value: F) -> &str {
+fn float<F: Float>(buffer: &mut zmij::Buffer, value: F) -> &str {
     match value.into() {
         wide if wide.is_finite() => buffer.format_finite(value),
         f64::INFINITY => "\"Infinity\"",
@@ -140,38 +176,24 @@ fn float<F: zmij::Float + Into<f64> + Copy>(buffer: &mut zmij::Buffer, value: F)
     }
 }
 
-struct Singles<'a, 'b>(&'a mut Lists<'b>, &'a [f32]);
+struct Batches<'a, 'b, F>(&'a mut Lists<'b>, &'a [[F; BATCH]]);
 
-impl Vectorised for Singles<'_, '_> {
+impl<F: Float> Vectorised for Batches<'_, '_, F> {
     type Output = ();
 
     #[inline(always)]
     fn run<W: Window>(self) {
-        let (Self(lists, numbers), mut buffer) = (self, zmij::Buffer::new());
-        let (batches, rest) = numbers.as_chunks::<BATCH>();
+        let (Self(lists, batches), mut batch) = (self, Batch::new());
         for values in batches {
-            (0..6).for_each(|line| prefetch(lists.bytes, lists.at + line * WINDOW));
-            let (batch, mut index) = (Batch::new(values), 0);
-            while index < BATCH {
-                // Apart from `lists`, these stay in registers.
-                let (bytes, mut at, first) = (&mut *lists.bytes, lists.at, index);
-                let end = index + lists.lacking_numbers.min(BATCH - index);
-                while index < end
-                    && let Some(room) = bytes[at..].first_chunk_mut()
-                    && let Some(length) = batch.print(index, values[index] < 0.0, room)
-                {
-                    room[length % ROOM] = b',';
-                    (at, index) = (at + length + 1, index + 1);
-                }
-                (lists.at, lists.lacking_numbers) = (at, lists.lacking_numbers - (index - first));
-                if lists.lacking_numbers == 0 {
-                    lists.end_row();
-                } else if index < end {
-                    lists.number(float(&mut buffer, values[index]));
-                    index += 1;
-                }
+            // About the text of a batch.
+            (0..3 * size_of::<F>())
+                .for_each(|line| prefetch(lists.bytes, lists.at + line * WINDOW));
+            batch.fill(values);
+            if batch.has_exponents {
+                lists.batch::<F, true>(&batch, values);
+            } else {
+                lists.batch::<F, false>(&batch, values);
             }
         }
-        rest.iter().for_each(|&value| lists.number(float(&mut buffer, value)));
     }
 }

@@ -4,12 +4,13 @@
 mod digits;
 mod elements;
 mod halves;
+mod integer;
 mod lists;
 mod number;
 mod outline;
-mod print;
 mod read;
 mod shape;
+mod shortest;
 mod span;
 mod window;
 mod write;
