@@ -45,7 +45,13 @@ def test_every_magnitude_reads_back(client, dtype, layout):
         # Each is a hair from halfway between two float32, and in float64 is halfway.
         ("16777217.0000000001", 16777218),
         ("16777218.9999999999", 16777218),
+        ("1.67772170000000001e7", 16777218),
+        ("3.503246160812042678e-45", 3 * 2.0**-149),
         ("16777217", 16777216),
+        ("-0e-7", -0.0),
+        ("25e-0001", 2.5),
+        ("1e+39", np.inf),
+        ("1e-999", 0),
     ],
 )
 def test_an_unusual_number_among_plain_ones(client, token, value):
@@ -67,8 +73,15 @@ def test_one_number_decides_the_dtype(client, token, dtype):
     assert_identical(result_of(echo(client, data)), np.array(json.loads(data), dtype))
 
 
+@pytest.mark.parametrize("dtype", [None, "bool", "int8", "float32"])
+@pytest.mark.parametrize("last", [True, 1])
+def test_a_long_mask(client, dtype, last):
+    truths = [*(seeded("mask").random(3_000) < 0.5).tolist(), last]
+    assert_identical(result_of(echo(client, json.dumps(truths), dtype)), np.array(truths, dtype))
+
+
 @pytest.mark.parametrize("dtype", ["float32", "int32"])
-@pytest.mark.parametrize("token", ['"1, 2"', '"a]b[ c"', '"1\\", 2"'])
+@pytest.mark.parametrize("token", ['"a, true"', '"1e5, 2e5"', '"1, 2"', '"a]b[ c"', '"1\\", 2"'])
 def test_a_string_that_looks_like_several_elements_is_named_whole(client, token, dtype):
     assert_problem(echo(client, among_others(token, "1"), dtype), 422, f"element [100], {token},")
 

@@ -3,6 +3,8 @@
 use bytemuck::cast;
 use wide::{i16x8, i32x8, u8x16, u16x8};
 
+use super::powers::{BITS, POWERS_OF_TEN, REACH};
+
 /// Digits are loaded sixteen at a time, back from a number's end and so perhaps from before its start.
 pub const MARGIN: usize = 33;
 const MOST_DECIMALS: usize = 27;
@@ -46,33 +48,32 @@ impl Digits {
         Some(if self.is_negative { -value } else { value })
     }
 
-    /// The nearest `float64`, unless the number is too near to a tie to tell. It is multiplied by the
-    /// first 64 bits of the inverse power of ten, as in Eisel and Lemire's method.
+    /// The nearest `float64` to the number times ten to `power`, unless that is too near to a tie to tell, or to the
+    /// ends of the range. It is multiplied by the first 64 bits of a power of ten, as in Eisel and Lemire's method.
     #[inline(always)]
-    pub fn float(self) -> Option<f64> {
+    pub fn float(self, power: isize) -> Option<f64> {
         /// Those bits, and the biased exponent of what their product with 2^63 stands for.
-        static INVERSES: [(u64, u64); 32] = {
-            let (mut table, mut decimals) = ([(0, 1023); 32], 0);
-            while decimals <= MOST_DECIMALS {
-                let fives = 5u128.pow(decimals as u32);
-                let bits = fives.next_power_of_two().ilog2() as u64;
-                table[decimals] =
-                    (((1 << (63 + bits)) / fives) as u64, 1023 + 63 - bits - decimals as u64);
-                decimals += 1;
+        static FACTORS: [(u64, u64); 2 * REACH] = {
+            let (mut table, mut at) = ([(0, 0); 2 * REACH], 0);
+            while at < 2 * REACH {
+                let (bits, exponent) = POWERS_OF_TEN[at];
+                let biased = exponent + BITS as i64 + 62 + 1023;
+                (table[at], at) = (((bits >> (BITS - 64)) as u64, biased as u64), at + 1);
             }
             table
         };
-        let (inverse, exponent) = INVERSES[self.decimals % 32];
+        let at = REACH.wrapping_add_signed(power).wrapping_sub(self.decimals);
+        let (factor, exponent) = FACTORS[at % (2 * REACH)];
         let zeros = (self.value | 1).leading_zeros();
-        // It falls short by less than two.
-        let product = ((u128::from(self.value << zeros) * u128::from(inverse)) >> 64) as u64;
+        // It falls short by little more than two.
+        let product = ((u128::from(self.value << zeros) * u128::from(factor)) >> 64) as u64;
         let top = product >> 63;
         let (kept, dropped) = (product >> (10 + top), product << (54 - top) >> 53);
-        let is_near_tie = dropped.wrapping_sub(1024 - 4) <= 4;
+        let is_near_tie = dropped.wrapping_sub(1024 - 5) <= 5;
         // The leading bit adds one to the exponent, and so may rounding.
         let bits = ((exponent + top - u64::from(zeros) - 1) << 52) + kept + (dropped >> 10);
         let bits = if self.value == 0 { 0 } else { bits } | u64::from(self.is_negative) << 63;
-        (self.fits & !is_near_tie).then_some(f64::from_bits(bits))
+        (self.fits & (at < 2 * REACH) & !is_near_tie).then_some(f64::from_bits(bits))
     }
 }
 
@@ -92,4 +93,15 @@ fn sixteen_digits(until: &[u8; MARGIN], skipped: usize, unbroken: usize, count: 
     let fours = i16x8::from_i32x8_saturate(cast::<_, i32x8>([fours; 2]));
     let [high, low, ..]: [u32; 4] = cast(fours.dot(cast([[10_000i16, 1]; 4])));
     u64::from(high) * 100_000_000 + u64::from(low)
+}
+
+/// The value of a valid exponent that has `len` bytes after its letter, unless it has over three digits.
+#[inline(always)]
+pub fn exponent(text: [u8; 4], len: usize) -> Option<isize> {
+    let count = len.wrapping_sub(usize::from(text[0] < b'0'));
+    let last_three = u32::from_le_bytes(text).wrapping_shl(32u32.wrapping_sub(8 * len as u32));
+    let digits = last_three & 0x0F0F_0F00u32.wrapping_shl(24u32.wrapping_sub(8 * count as u32));
+    let [_, hundreds, tens, ones] = digits.to_le_bytes().map(isize::from);
+    let sign = 1 - 2 * isize::from(text[0] == b'-');
+    (count <= 3).then_some(sign * (100 * hundreds + 10 * tens + ones))
 }

@@ -5,7 +5,7 @@
 
 use std::array::from_fn;
 
-use super::digits::{Digits, MARGIN};
+use super::digits::{Digits, MARGIN, exponent};
 use super::value_end;
 use super::window::{Number, Vectorised, WINDOW, Window, prefetch};
 
@@ -26,7 +26,16 @@ pub trait Value: Copy {
     /// For an element that is left to the general parsers. No other has this value.
     const UNKNOWN: Self;
 
+    /// Of `false` and of `true`.
+    const TRUTHS: [Self; 2];
+
     fn of(digits: Digits) -> Option<Self>;
+
+    /// Of a number whose `digits` are followed by an exponent.
+    #[inline(always)]
+    fn scaled(_digits: Digits, _power: isize) -> Option<Self> {
+        None
+    }
 
     /// Of as many `spans` of `padded` as there are values. Those are a multiple of four.
     #[inline(always)]
@@ -37,10 +46,16 @@ pub trait Value: Copy {
 
 impl Value for f64 {
     const UNKNOWN: Self = Self::NAN;
+    const TRUTHS: [Self; 2] = [0.0, 1.0];
+
+    #[inline(always)]
+    fn scaled(digits: Digits, power: isize) -> Option<Self> {
+        digits.float(power)
+    }
 
     #[inline(always)]
     fn of(digits: Digits) -> Option<Self> {
-        digits.float()
+        digits.float(0)
     }
 
     #[inline(always)]
@@ -55,6 +70,7 @@ impl Value for f64 {
 
 impl Value for i64 {
     const UNKNOWN: Self = Self::MIN;
+    const TRUTHS: [Self; 2] = [0, 1];
 
     #[inline(always)]
     fn of(digits: Digits) -> Option<Self> {
@@ -62,13 +78,21 @@ impl Value for i64 {
     }
 }
 
-/// Whether an element is surely an `int64`.
-impl Value for bool {
-    const UNKNOWN: Self = false;
+/// The narrowest dtype that surely holds an element.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fit {
+    Bool,
+    Int64,
+    Unknown,
+}
+
+impl Value for Fit {
+    const UNKNOWN: Self = Self::Unknown;
+    const TRUTHS: [Self; 2] = [Self::Bool; 2];
 
     #[inline(always)]
     fn of(digits: Digits) -> Option<Self> {
-        Some(digits.integer().is_some())
+        digits.integer().map(|_| Self::Int64)
     }
 }
 
@@ -80,12 +104,40 @@ fn number(padded: &Padded, start: u16, end: u16) -> Number<'_> {
 }
 
 #[inline(always)]
+fn digits<const LONG: bool>(padded: &Padded, start: u16, end: u16) -> Digits {
+    let (from, len) = number(padded, start, end);
+    let until = padded[usize::from(end) % STRETCH..].first_chunk().expect("within the margin");
+    Digits::new::<LONG>(from, until, len)
+}
+
+#[inline(always)]
 fn one_by_one<V: Value, const LONG: bool>(padded: &Padded, spans: &Spans, values: &mut [V]) {
     for ((value, &start), &end) in values.iter_mut().zip(&spans[0]).zip(&spans[1]) {
-        let (from, len) = number(padded, start, end);
-        let until = padded[usize::from(end) % STRETCH..].first_chunk().expect("within the margin");
-        *value = V::of(Digits::new::<LONG>(from, until, len)).unwrap_or(V::UNKNOWN);
+        *value = V::of(digits::<LONG>(padded, start, end)).unwrap_or(V::UNKNOWN);
     }
+}
+
+/// Of an element whose first bytes that no plain number has are at `place`.
+#[inline(always)]
+fn unusual<V: Value>(padded: &Padded, [start, place, end]: [u16; 3]) -> Option<V> {
+    let (text, len) = number(padded, place, end);
+    let is_number = matches!(number(padded, start, end).0[0], b'-'..=b'9');
+    if !is_number || text[0] | 0x20 != b'e' {
+        return None;
+    }
+    let power = exponent([text[1], text[2], text[3], text[4]], len - 1)?;
+    V::scaled(digits::<true>(padded, start, place), power)
+}
+
+/// Reads so many elements if all are `true` or `false`, as those of a mask are.
+#[inline(always)]
+fn truths<V: Value>(padded: &Padded, starts: &[u16], values: &mut [V]) -> bool {
+    starts.iter().zip(values).all(|(&start, value)| {
+        let first = padded[MARGIN + usize::from(start) % STRETCH];
+        let is_true = usize::from(first == b't');
+        *value = V::TRUTHS[is_true];
+        first == b"ft"[is_true]
+    })
 }
 
 pub struct Elements<'a, V> {
@@ -170,6 +222,9 @@ impl<V: Value> Vectorised for &mut Elements<'_, V> {
             return 1;
         }
         let ([starts, ends], values) = (&self.spans, &mut self.values[..count.next_multiple_of(4)]);
+        if truths(&self.padded, &starts[..count], values) {
+            return count;
+        }
         if starts[..count].iter().zip(ends).fold(0, |most, (start, end)| most.max(end - start))
             > SHORT
         {
@@ -184,7 +239,10 @@ impl<V: Value> Vectorised for &mut Elements<'_, V> {
                 while index < count && ends[index] <= place {
                     index += 1;
                 }
-                self.values[index.min(STRETCH / 2 - 1)] = V::UNKNOWN;
+                if index < count {
+                    let value = unusual(&self.padded, [starts[index], place, ends[index]]);
+                    self.values[index] = value.unwrap_or(V::UNKNOWN);
+                }
                 odd &= odd - 1;
             }
         }
@@ -213,7 +271,7 @@ mod tests {
             (fastrand::Rng::with_seed(2), "[".to_owned(), Vec::new());
         for turn in 0..60_000 {
             let number = (random.f64() - 0.5) * 10f64.powi(random.i32(-6..17));
-            let token = match random.u8(..if turn % 4000 < 2000 { 2 } else { 7 }) {
+            let token = match random.u8(..if turn % 4000 < 2000 { 2 } else { 9 }) {
                 0 => format!("{:.*}", random.usize(..9), number % 1e5),
                 1 => (random.i64(..) >> random.u8(18..64)).to_string(),
                 2 => format!("{number:.*}", random.usize(..32)),
@@ -226,6 +284,13 @@ mod tests {
                     format!("{whole}.{decimals:07}")
                 }
                 5 => format!("{}.{}", random.u64(1 << 49..1 << 50), random.u16(..3) + 1874),
+                6 => format!("{:e}", f64::from_bits(random.u64(..0x7FF << 52))),
+                7 => {
+                    let (letter, power) =
+                        (random.choice(["e", "E", "e+", "e-", "E-"]), random.u8(..));
+                    let (decimals, width) = (random.usize(..20), random.usize(..5));
+                    format!("{:.decimals$}{}{power:0width$}", number % 1e3, letter.unwrap())
+                }
                 _ => (random.i64(..) >> random.u8(..12)).to_string(),
             };
             written.push(token.clone());
@@ -244,6 +309,8 @@ mod tests {
                 assert!(integer.1 == i64::UNKNOWN || Ok(integer.1) == token.parse(), "{token}");
             }
             assert!(floats.iter().filter(|own| !own.1.is_nan()).count() > 45_000);
+            let scaled = floats.iter().filter(|own| own.0.contains(&b'e') && !own.1.is_nan());
+            assert!(scaled.count() > 3_000);
             assert!(integers.iter().filter(|own| own.1 != i64::UNKNOWN).count() > 20_000);
         }
     }

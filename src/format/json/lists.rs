@@ -3,10 +3,9 @@
 use bytemuck::cast_slice;
 use half::{bf16, f16};
 
-use super::halves;
-use super::integer::short_integer;
 use super::shortest::{BATCH, Batch, Float, ROOM};
 use super::window::{Vectorised, WINDOW, Window, prefetch};
+use super::{halves, integer};
 use crate::tensor::{DType, Element, Scalar, Shape};
 
 /// Each number is written with a comma after it, as is the whole.
@@ -105,7 +104,7 @@ impl<'a> Lists<'a> {
             };
             match self.bytes[self.at..]
                 .first_chunk_mut()
-                .and_then(|room| short_integer(is_negative, size, room))
+                .map(|room| integer::print(is_negative, size, room))
             {
                 Some(length) => self.end_number(length),
                 None => self.number(itoa::Buffer::new().format(number)),

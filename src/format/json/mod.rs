@@ -8,6 +8,7 @@ mod integer;
 mod lists;
 mod number;
 mod outline;
+mod powers;
 mod read;
 mod shape;
 mod shortest;

@@ -5,7 +5,7 @@ use half::{bf16, f16};
 use memchr::memchr2_iter;
 
 use super::super::source::{Content, Source};
-use super::elements::{Elements, Value};
+use super::elements::{Elements, Fit, Value};
 use super::{Json, Kind, is_worth_counting, number, shape};
 use crate::cancel::Cancel;
 use crate::error::{At, Result, error, excerpt};
@@ -65,7 +65,7 @@ pub fn tensor(
 }
 
 impl Numbers {
-    /// Of reading them. One with an exponent goes alone, and may take microseconds.
+    /// Of reading them. One with an exponent goes alone, and a rare one takes microseconds.
     pub fn effort(&self) -> usize {
         let text = self.data.text();
         if !is_worth_counting(text) {
@@ -81,21 +81,24 @@ impl Numbers {
 
     /// `bool`, else `int64`, else `float64`.
     fn natural_dtype(&self, cancel: &Cancel) -> DType {
-        let (mut elements, mut dtype) = (Elements::<bool>::new(self.data.text()), DType::Bool);
+        let (mut elements, mut widest) = (Elements::<Fit>::new(self.data.text()), Fit::Bool);
         while let Some(count) = elements.advance().filter(|_| !cancel.is_set()) {
-            for (index, &is_integer) in elements.values()[..count].iter().enumerate() {
-                if !is_integer {
-                    match self.meant(elements.text(index)) {
-                        word if truth(word).is_some() => continue,
+            for (index, &fit) in elements.values()[..count].iter().enumerate() {
+                widest = widest.max(match fit {
+                    Fit::Unknown => match self.meant(elements.text(index)) {
+                        word if truth(word).is_some() => Fit::Bool,
                         long if str::from_utf8(long)
-                            .is_ok_and(|long| long.parse::<i64>().is_ok()) => {}
+                            .is_ok_and(|long| long.parse::<i64>().is_ok()) =>
+                        {
+                            Fit::Int64
+                        }
                         _ => return DType::F64,
-                    }
-                }
-                dtype = DType::I64;
+                    },
+                    known => known,
+                });
             }
         }
-        dtype
+        if widest == Fit::Bool { DType::Bool } else { DType::I64 }
     }
 
     pub fn read(&self, ty: &TensorType, target: &mut [u8], cancel: &Cancel) -> Result<()> {
@@ -129,8 +132,10 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn floats<F: FastFloat + Element, T: Element>(self, target: &mut [u8]) -> Result<()> {
         let quick = |wide: f64| {
-            // Rounding again could break a tie that the first rounding made.
-            let is_tie = size_of::<F>() == 4 && wide.to_bits() as u32 % (1 << 29) == 1 << 28;
+            // Rounding again could break a tie that the first rounding made. A subnormal's ties are at other bits.
+            let is_subnormal = (wide.abs() < f32::MIN_POSITIVE.into()) & (wide != 0.0);
+            let is_tie = (size_of::<F>() == 4)
+                & ((wide.to_bits() as u32 % (1 << 29) == 1 << 28) | is_subnormal);
             (wide.cast::<F>().cast(), !(wide.is_nan() | is_tie))
         };
         let careful = |token: &[u8]| {

@@ -9,13 +9,13 @@ use std::ops::RangeInclusive;
 
 use wide::u8x16;
 
+use super::powers::{BITS, POWERS_OF_TEN, REACH};
+
 pub const BATCH: usize = 64;
 /// What [`Batch::print`] may overwrite.
 pub const ROOM: usize = 64;
 /// Several times the error of a scaled number's first decimal.
 const DOUBT: f64 = 1e-5;
-/// Powers of ten go so far in both directions.
-const REACH: usize = 256;
 const UNKNOWN: i32 = i32::MIN;
 
 pub trait Float: zmij::Float + Into<f64> + Copy {
@@ -54,22 +54,13 @@ impl Float for f64 {
     }
 }
 
-/// Each as its first 26 bits, whose product with 27 others is exact, and the rest.
-static POWERS_OF_TEN: [[f64; 2]; 2 * REACH] = {
-    let mut table = [[1.0, 0.0]; 2 * REACH];
-    // The powers in both directions, as 120 bits and an exponent.
-    let (mut both, mut distance) = ([(1u128 << 119, -119i64); 2], 1);
-    while distance < 2 * REACH - 1 {
-        let is_up = distance % 2 == 1;
-        let (bits, exponent) = &mut both[is_up as usize];
-        (*bits, *exponent) =
-            if is_up { (*bits * 10, *exponent) } else { ((*bits << 4) / 10, *exponent - 4) };
-        let excess = bits.ilog2() - 119;
-        (*bits, *exponent) = (*bits >> excess, *exponent + excess as i64);
-        let (first, unit) = (*bits >> 94 << 94, two_to(*exponent));
-        let at = if is_up { REACH + distance.div_ceil(2) } else { REACH - distance / 2 };
-        table[at] = [first as f64 * unit, (*bits - first) as f64 * unit];
-        distance += 1;
+/// Each power of ten as its first 26 bits, whose product with 27 others is exact, and the rest.
+static SCALES: [[f64; 2]; 2 * REACH] = {
+    let (mut table, mut at) = ([[0.0; 2]; 2 * REACH], 0);
+    while at < 2 * REACH {
+        let (bits, exponent) = POWERS_OF_TEN[at];
+        let (rest, unit) = (bits % (1 << (BITS - 26)), two_to(exponent));
+        (table[at], at) = ([(bits - rest) as f64 * unit, rest as f64 * unit], at + 1);
     }
     table
 };
@@ -122,7 +113,7 @@ impl<F: Float> Batch<F> {
         self.has_exponents = !exponents.iter().fold(true, |all, own| all & is_plain(own));
         let mut powers = [[0.0; 2]; BATCH];
         for i in 0..BATCH {
-            powers[i] = POWERS_OF_TEN[(decimals[i] + REACH as i32 - 1) as usize % (2 * REACH)];
+            powers[i] = SCALES[(decimals[i] + REACH as i32 - 1) as usize % (2 * REACH)];
         }
         let (mut tops, mut lows) = ([0u32; BATCH], [0u32; BATCH]);
         for i in 0..BATCH {
