@@ -11,6 +11,10 @@ use crate::plan::Elements;
 use crate::program::{Builder, Contract, Precision, Step, View};
 use crate::tensor::{Axes, Axis, DType, Shape};
 
+const SHORT_AXIS: usize = 8;
+/// In elements.
+const SMALL_OPERAND: usize = 4096;
+
 pub struct Contraction<'a> {
     pub binding: &'a Binding,
     pub solution: Arc<Solution>,
@@ -195,7 +199,12 @@ fn intermediate_layout(lhs: &Operand, rhs: &Operand, batch: &[Label]) -> Vec<Lab
     let of_large: Vec<_> = order.iter().copied().filter(|&label| !small.has(label)).collect();
     let mut of_small = small.labels_in_memory_order();
     of_small.retain(|&label| !large.has(label));
+    // Short axes give no long runs to keep, and the CPU needs none if a small operand's labels come last.
+    let has_short_axes = large.view.shape().iter().all(|&len| len <= SHORT_AXIS);
+    let is_gate =
+        has_short_axes && batch.is_empty() && small.view.layout.elements() <= SMALL_OPERAND;
     match order.last() {
+        _ if is_gate => [of_large, of_small].concat(),
         finest if finest == batch.last() => [of_large, of_small, batch].concat(),
         finest if finest == of_large.last() => [batch, of_small, of_large].concat(),
         _ => [batch, of_large, of_small].concat(),

@@ -3,6 +3,7 @@
 //! | Kind of shape | Driver |
 //! |---|---|
 //! | Matrix products, skinny and small ones included | [`blocked`], with [`panels`], [`pairs`] or [`library`] |
+//! | A large tensor times a small matrix, into rows of the result | [`gate`] |
 //! | A matrix times its own transpose | [`blocked`], for the half that [`symmetry`] leaves |
 //! | Dot products and matrix-vector products along memory | [`direct`], a few outputs at a time |
 //! | A matrix times a few vectors, along memory | [`queries`] |
@@ -18,6 +19,7 @@
 mod blocked;
 mod direct;
 mod elementwise;
+mod gate;
 #[cfg(target_arch = "x86_64")]
 mod items;
 mod kinds;
@@ -49,6 +51,7 @@ use crate::program::{Contract, OUT};
 use blocked::Blocked;
 use direct::{Direct, Walk};
 use elementwise::Elementwise;
+use gate::Gate;
 use kinds::{by_size, crossing_axis, direct_walk, outlying_axis};
 use nest::{Nest, SHORTEST_RUN, SMALL_COPY_BYTES};
 use queries::Queries;
@@ -88,6 +91,9 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
         return lowering.push(launch, &step.places, None);
     }
     if let Some(kernel) = Queries::new(step, tuning) {
+        return lowering.push(Launch::new(kernel, tuning), &step.places, None);
+    }
+    if let Some(kernel) = Gate::new(step, tuning) {
         return lowering.push(Launch::new(kernel, tuning), &step.places, None);
     }
     if let Some(axis) = crossing_axis(step).or_else(|| outlying_axis(step)).filter(|_| may_rewrite)

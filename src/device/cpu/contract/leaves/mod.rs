@@ -20,8 +20,8 @@ pub use across::{Lanewise, Stretches};
 use across::{lanewise, stretches};
 pub use dots::{CrossedDots, DOTS, Dots};
 use dots::{crossed_dots, dots};
-pub use panel::{LOW_ROWS, Panel, ROWS, packed_panel, panel};
-use panel::{TurnRows, turn_rows};
+pub use panel::{LOW_ROWS, Listed, Panel, ROWS, packed_panel, panel};
+use panel::{TurnRows, listed, turn_rows};
 pub use row::{DEEPEST_ROWS, FEW_VECTORS, MOST_VECTORS, Row};
 use row::{row, rows};
 
@@ -33,6 +33,8 @@ pub struct Leaves {
     pub lanes: usize,
     /// By number of vectors: for whole ones, for a partial last one, and for packed operands.
     panels: &'static [[unsafe fn(&Panel); 3]],
+    /// The same, for operands that are [`Listed`].
+    listed: &'static [unsafe fn(&Listed)],
     /// If the panels are those of real numbers, and take each complex one as two.
     pub turn_rows: Option<TurnRows>,
     /// For one pair, and for [`DOTS`].
@@ -57,6 +59,9 @@ macro_rules! leaves {
             }
             unsafe fn packed_panel_of<const VECTORS: usize>(job: &Panel) {
                 unsafe { packed_panel::<$vector, VECTORS>(job) }
+            }
+            unsafe fn listed_of<const VECTORS: usize>(job: &Listed) {
+                unsafe { listed::<$vector, VECTORS>(job) }
             }
             unsafe fn dots_of<const PAIRS: usize>(job: &Dots) {
                 unsafe { dots::<$vector, <$vector as Vector>::Number, PAIRS>(job) }
@@ -83,6 +88,7 @@ macro_rules! leaves {
             item: $dtype,
             lanes: <$vector>::LANES,
             panels: &[$([panel_of::<$vectors, false>, panel_of::<$vectors, true>, packed_panel_of::<$vectors>]),+],
+            listed: &[$(listed_of::<$vectors>),+],
             turn_rows: None,
             dots: [dots_of::<1>, dots_of::<DOTS>],
             crossed_dots: [crossed_dots_of::<2>, crossed_dots_of::<3>],
@@ -132,7 +138,13 @@ impl Leaves {
     pub fn with_real_panels(self, simd: Simd) -> Self {
         let real = Self::new(self.dtype.real(), simd);
         let turn_rows = if real.dtype == DType::F32 { turn_rows::<f32> } else { turn_rows::<f64> };
-        Self { lanes: real.lanes / 2, panels: real.panels, turn_rows: Some(turn_rows), ..self }
+        Self {
+            lanes: real.lanes / 2,
+            panels: real.panels,
+            listed: real.listed,
+            turn_rows: Some(turn_rows),
+            ..self
+        }
     }
 
     #[cfg(target_arch = "x86_64")]
@@ -156,6 +168,10 @@ impl Leaves {
     /// The widest panel.
     pub fn panel_width(&self) -> usize {
         self.panels.len() * self.lanes
+    }
+
+    pub fn listed(&self, width: usize) -> unsafe fn(&Listed) {
+        self.listed[width.div_ceil(self.lanes) - 1]
     }
 
     pub fn panel(&self, width: usize, is_packed: bool) -> unsafe fn(&Panel) {

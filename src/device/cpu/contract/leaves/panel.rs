@@ -112,6 +112,55 @@ pub unsafe fn packed_panel<V: Vector, const VECTORS: usize>(job: &Panel) {
     }
 }
 
+/// A product of any number of rows, whose left operand is at the sums of two lists of offsets. All are in bytes.
+pub struct Listed<'a> {
+    pub lhs: *const u8,
+    pub rows: &'a [isize],
+    pub depth: &'a [isize],
+    /// What is prefetched of `depth`, for every row or only for one in a few.
+    pub lines: &'a [isize],
+    pub rows_lie_apart: bool,
+    pub lhs_ahead: isize,
+    /// Each with the pitch of its rows. Those of `rhs` are whole vectors.
+    pub rhs: (*const u8, isize),
+    pub out: (*mut u8, isize),
+    pub width: usize,
+}
+
+#[inline(always)]
+pub unsafe fn listed<V: Vector, const VECTORS: usize>(job: &Listed) {
+    let (&Listed { depth, rhs, mut out, .. }, mut rows) = (job, job.rows);
+    let tail = Some(job.width % V::LANES).filter(|&lanes| lanes > 0);
+    while let Some(&last) = rows.last() {
+        let (mut lhs, height) = ([job.lhs.wrapping_offset(last); ROWS], rows.len().min(ROWS));
+        for row in 0..ROWS {
+            if row < height {
+                lhs[row] = job.lhs.wrapping_offset(rows[row]);
+            }
+        }
+        rows = &rows[height..];
+        for &line in job.lines {
+            prefetch(lhs[0], line + job.lhs_ahead);
+            if job.rows_lie_apart {
+                (1..ROWS).for_each(|row| prefetch(lhs[row], line + job.lhs_ahead));
+            }
+        }
+        unsafe {
+            let (mut sums, mut matrix) = ([[V::splat(Default::default()); VECTORS]; ROWS], rhs.0);
+            for &along in depth {
+                step(&mut sums, (&lhs, along), matrix, None);
+                matrix = matrix.offset(rhs.1);
+            }
+            for row in 0..ROWS {
+                if row < height {
+                    store_row(sums[row], out.0, tail, false, false);
+                    out.0 = out.0.wrapping_offset(out.1);
+                }
+            }
+        }
+    }
+}
+
 #[inline(always)]
 fn prefetch_lines<V, const VECTORS: usize>(first: *const u8, ahead: isize) {
     for line in 0..size_of::<[V; VECTORS]>().div_ceil(CACHE_LINE) {
@@ -152,20 +201,24 @@ unsafe fn store<V: Vector, const VECTORS: usize, const HEIGHT: usize>(
 ) {
     for row in 0..HEIGHT {
         if row < job.rows {
-            for v in 0..VECTORS {
-                let to = job.out[row].cast::<V::Number>().wrapping_add(v * V::LANES);
-                match tail {
-                    None if job.bypasses => unsafe { bypass::store(sums[row][v], to.cast()) },
-                    _ => unsafe {
-                        Item::put(
-                            sums[row][v],
-                            to,
-                            tail.filter(|_| v == VECTORS - 1),
-                            job.accumulate,
-                        )
-                    },
-                }
-            }
+            unsafe { store_row(sums[row], job.out[row], tail, job.bypasses, job.accumulate) };
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn store_row<V: Vector, const VECTORS: usize>(
+    sums: [V; VECTORS],
+    first: *mut u8,
+    tail: Option<usize>,
+    bypasses: bool,
+    accumulate: bool,
+) {
+    for v in 0..VECTORS {
+        let to = first.cast::<V::Number>().wrapping_add(v * V::LANES);
+        match tail {
+            None if bypasses => unsafe { bypass::store(sums[v], to.cast()) },
+            _ => unsafe { Item::put(sums[v], to, tail.filter(|_| v == VECTORS - 1), accumulate) },
         }
     }
 }
