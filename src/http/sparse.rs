@@ -75,7 +75,8 @@ impl Sparse {
         let (ty, is_csr) = (|index: usize| inputs[index].source.ty(), self.is_csr);
         sparse::check_types(&self.shape, ty(0), ty(1), is_csr.then(|| ty(2))).at("sparse")?;
         let packing = reduction.packing(&self.shape, ty(0).dtype, self.absent, extras.map(ty))?;
-        let (count, is_packed) = (ty(0).elements(), !reduction.scatters(&packing, ty(0), context));
+        let types: Vec<_> = (0..inputs.len()).map(ty).collect();
+        let (count, is_packed) = (ty(0).elements(), !reduction.scatters(&packing, &types, context));
         let mut bytes = Cpu::checking_bytes(count);
         let mut effort = count + ty(1).elements() / 4 + if is_csr { ty(2).elements() } else { 0 };
         if is_packed {

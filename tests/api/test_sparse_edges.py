@@ -78,6 +78,8 @@ EXACT = {
 REFUSED = {
     "a repeat": (coo([3, 3], [1, 2, 3], [[2, 0, 2], [1, 1, 1]]), "/indices"),
     "a repeat in a row": (csr([2, 3], [1, 2, 3], [1, 0, 1], [0, 3, 3]), "/indices"),
+    "a repeat in a vast shape": (coo([2**40] * 3, [1, 2, 3], [[7, 2**30, 7]] * 3), "/indices"),
+    "a repeat at rank 0": (coo([], [1, 2], np.zeros((0, 2), int)), "/indices"),
     "a negative index": (coo([3], [1], [[-1]]), "/indices"),
     "an index at the end": (coo([3, 9], [1], [[3], [0]]), "/indices"),
     "an index beyond int64": (coo([3], [1], np.array([[2**64 - 1]], "uint64")), "/indices"),
@@ -128,6 +130,12 @@ def test_absent_zeros_of_a_vast_array_count(backend):
 def test_refusal(client, name):
     sparse, field = REFUSED[name]
     assert_problem(send(client, sparse=sparse), 422, code="invalid", pointer=f"/sparse{field}")
+
+
+@pytest.mark.parametrize("op", ["min", "max"])
+def test_an_absent_zero_comes_before_a_stored_minus_zero(client, op):
+    result = outputs_of(send(client, op=op, sparse=coo([2], f32([-0.0]), [[1]])))["result"]
+    assert result == 0 and not np.signbit(result)
 
 
 def test_an_index_must_fit_int64(client):

@@ -127,9 +127,32 @@ def test_the_last_index_is_checked_though_its_axis_is_reduced(client, form, inde
     assert_problem(send(client, sparse | {"indices": indices}, axis=1), 422, detail)
 
 
-def test_an_axis_whose_stride_wraps_to_zero_is_checked(client):
+def test_every_axis_of_a_vast_shape_is_checked(client):
     sparse = {"shape": [2, 2**32, 2**32], "values": [1.0], "indices": [[2], [0], [0]]}
     assert_problem(send(client, sparse), 422, "index 2 on axis 0")
+
+
+@pytest.mark.parametrize("gap", [1_022, 1_023, 1_024, 50_000])
+def test_long_stretches_of_empty_rows(client, gap):
+    lengths = np.array([0] * gap + [2] + [0] * gap + [1] + [0] * gap + [3] + [0] * gap)
+    sparse = {"shape": [len(lengths), 9], "values": np.ones(6), "indices": [1, 0, 1, 5, 3, 4]}
+    reply = send(client, sparse | {"indptr": np.append(0, lengths.cumsum())}, axis=1)
+    assert_outputs(outputs_of(reply), lengths.astype(float))
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "count"), [(1, 1_350_000, 1_350_000), (3_300_000, 170_000, 1)]
+)
+def test_an_array_that_nearly_fills_the_memory(shared, rows, columns, count):
+    client = shared("--gpu", "off", "--max-memory", "32MiB").client
+    sparse = {
+        "shape": [rows, columns],
+        "values": np.ones(count, "int8"),
+        "indices": np.arange(count, dtype="int32"),
+        "indptr": np.append(0, np.full(rows, count)),
+    }
+    sums = outputs_of(send(client, sparse, axis=int(rows == 1)))["result"]
+    assert sums[0] == count and not sums[1:].any()
 
 
 @pytest.mark.parametrize("row", [1, 1_023, 1_024, 1_025, 2_999])

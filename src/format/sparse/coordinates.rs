@@ -26,7 +26,8 @@ pub struct Coordinates<'a> {
     indptr: Option<Integers<'a>>,
 }
 
-/// Room for the offsets of a batch of values by `N` sets of strides, which must be the same at each use.
+/// Room for the offsets of a batch of values by `N` sets of strides, which must be the same at each use: those of a set
+/// that is all zeros are never written.
 #[repr(align(64))]
 pub struct Batch<const N: usize> {
     indices: [u64; BATCH + STAMP],
@@ -143,32 +144,40 @@ impl<'a> Coordinates<'a> {
         &room[..values.len()]
     }
 
+    /// In a CSR array.
+    fn row_of(&self, value: usize) -> usize {
+        let (indptr, mut row, mut above) = (self.indptr.expect("it is CSR"), 0, self.shape[0]);
+        while above - row > 1 {
+            let middle = row.midpoint(above);
+            if indptr.at(middle) <= value as u64 { row = middle } else { above = middle }
+        }
+        row
+    }
+
     /// Each row is written `WIDTH` at a time and the next covers the excess, so few branches depend on their lengths.
     #[inline(always)]
     fn rows<const WIDTH: usize>(&self, values: Range<usize>, room: &mut [u64]) {
-        let indptr = self.indptr.expect("only CSR has no stored rows");
-        let (mut first, mut above) = (0, self.shape[0]);
-        while above - first > 1 {
-            let middle = first.midpoint(above);
-            if indptr.at(middle) <= values.start as u64 { first = middle } else { above = middle }
-        }
-        with_integers!(indptr, first + 1, ends => {
-            let mut start = 0;
-            for (row, end) in (first as u64..).zip(ends) {
-                let end = values.end.min(end as usize) - values.start;
-                loop {
-                    room[start..start + WIDTH].fill(row);
-                    start += WIDTH;
-                    if start >= end {
+        let mut start = 0;
+        // Searching again passes over a long stretch of empty rows.
+        while start < values.len() {
+            let first = self.row_of(values.start + start);
+            with_integers!(self.indptr.expect("it is CSR"), first + 1, ends => {
+                for (row, end) in (first as u64..).zip(ends).take(BATCH) {
+                    let end = values.end.min(end as usize) - values.start;
+                    loop {
+                        room[start..start + WIDTH].fill(row);
+                        start += WIDTH;
+                        if start >= end {
+                            break;
+                        }
+                    }
+                    start = end;
+                    if end == values.len() {
                         break;
                     }
                 }
-                if end == values.len() {
-                    break;
-                }
-                start = end;
-            }
-        });
+            });
+        }
     }
 
     /// The memory that [`offsets`](Self::offsets) would read for these, but for `indptr`.
@@ -178,9 +187,8 @@ impl<'a> Coordinates<'a> {
         axes.filter_map(move |axis| Some(self.stored(axis)?.span(values.clone())))
     }
 
-    pub fn of(&self, value: usize) -> Vec<u64> {
-        let along = |axis| self.along(axis, value..value + 1, &mut [0; 1 + STAMP])[0];
-        (0..self.shape.len()).map(along).collect()
+    pub fn index(&self, value: usize, axis: usize) -> u64 {
+        self.stored(axis).map_or_else(|| self.row_of(value) as u64, |indices| indices.at(value))
     }
 
     /// Fills the batch with the offsets of `values` by each set of `strides`. Missing strides are zero. Offsets wrap,

@@ -38,16 +38,21 @@ impl Cpu {
         let (shape, axes) = (coordinates.shape, 0..coordinates.shape.len());
         let keys = |strides: Vec<u64>| Keys {
             coordinates,
-            // An axis whose stride has wrapped to nothing must be checked all the same.
-            strides: strides.into_iter().map(|stride| stride.max(1)).collect(),
+            strides,
             simd: self.simd,
             team: (coordinates.count > WORTH_SHARING).then_some(&self.team),
             cancel,
         };
+        let cells = shape.iter().try_fold(1usize, |cells, &len| cells.checked_mul(len));
+        // Offsets that wrap would often be equal, and an empty axis would leave others with no stride.
+        if cells.is_none_or(|cells| cells == 0) {
+            let mut random = fastrand::Rng::with_seed(0);
+            let unrelated = axes.map(|_| random.u64(..) | 1).collect();
+            return sieve::refuse_repeats(&keys(unrelated), account).map(|()| false);
+        }
         let row_major = keys(sparse::strides(shape, axes.clone().rev()));
         if row_major.rise()? {
-            let cells = shape.iter().try_fold(1usize, |cells, &len| cells.checked_mul(len));
-            return Ok(cells.is_some());
+            return Ok(true);
         }
         if !keys(sparse::strides(shape, axes)).rise()? {
             sieve::refuse_repeats(&row_major, account)?;

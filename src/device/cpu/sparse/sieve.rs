@@ -3,8 +3,6 @@
 //! Each key sets a few bits of one word of a Bloom filter. One that finds them all set is a suspect, and goes into a
 //! second filter. Only the few keys that this one holds are sorted. Keys that are chosen to collide cost a whole sort.
 
-use std::collections::HashSet;
-
 use bytemuck::{cast_slice, cast_slice_mut};
 use parking_lot::Mutex;
 
@@ -12,8 +10,9 @@ use super::super::cut::{Cut, chunks};
 use super::super::prefetch::prefetch;
 use super::super::simd::multiversion;
 use super::{Keys, TASK};
+use crate::cancel::Cancel;
 use crate::error::{Result, error};
-use crate::format::sparse::{BATCH, Batch};
+use crate::format::sparse::{BATCH, Batch, Coordinates};
 use crate::memory::{Account, Buffer};
 use crate::sort;
 use crate::tensor::Shown;
@@ -35,39 +34,53 @@ fn words(count: usize) -> usize {
     (count / KEYS_TO_A_WORD).max(COARSENESS).next_power_of_two()
 }
 
+/// The entries take the room of the first filter.
 pub fn bytes(count: usize) -> usize {
-    (words(count) + words(count) / COARSENESS + 2 * count).saturating_mul(8)
+    (words(count).max(2 * count) + words(count) / COARSENESS).saturating_mul(8)
 }
 
 /// Also refuses an index outside the shape.
 pub fn refuse_repeats(keys: &Keys, account: &Account) -> Result<()> {
-    let (count, cancel) = (keys.coordinates.count, keys.cancel);
-    let sieve = Sieve { keys, words: words(count) };
+    let Keys { coordinates, cancel, .. } = *keys;
+    let sieve = Sieve { keys, words: words(coordinates.count) };
     let mut suspects = Buffer::new(account, 8 * sieve.words / COARSENESS)?;
-    let mut seen = Buffer::new(account, 8 * sieve.words)?;
-    if !sieve.mark(cast_slice_mut(&mut seen), cast_slice_mut(&mut suspects))? {
-        return keys.coordinates.check_indices(cancel);
+    let mut room = Buffer::new(account, bytes(coordinates.count) - suspects.len())?;
+    if !sieve.mark(&mut cast_slice_mut(&mut room)[..sieve.words], cast_slice_mut(&mut suspects))? {
+        return Err(coordinates.check_indices(cancel).expect_err("an index lies outside"));
     }
-    let mut entries = Buffer::new(account, size_of::<Entry>() * count)?;
-    let entries = sieve.collect(cast_slice(&suspects), cast_slice_mut(&mut entries))?;
-    sort::in_stages(entries, |&entry| entry, cancel)?;
-    // Keys that have wrapped can be equal for different places.
-    for tied in entries.chunk_by(|a, b| a[0] == b[0]).filter(|tied| tied.len() > 1) {
-        let mut places = HashSet::new();
-        for &[_, value] in tied {
-            cancel.check()?;
-            let index = keys.coordinates.of(value as usize);
-            if !places.insert(blake3::hash(cast_slice(&index))) {
-                let detail = error!(
-                    Invalid,
-                    "value {value} is at {}, where another is too; add repeated values up first",
-                    Shown(&index)
-                );
-                return Err(detail.at("indices"));
-            }
-        }
+    let entries = sieve
+        .collect(cast_slice(&suspects), &mut cast_slice_mut(&mut room)[..coordinates.count])?;
+    sort::in_stages(entries, |&[key, _]| key, cancel)?;
+    for tied in entries.chunk_by_mut(|a, b| a[0] == b[0]).filter(|tied| tied.len() > 1) {
+        refuse_same_places(tied, 0, coordinates, cancel)?;
     }
     Ok(())
+}
+
+/// Of entries whose indices agree before `axis`. In a vast shape, equal keys can stand for different places.
+fn refuse_same_places(
+    tied: &mut [Entry],
+    axis: usize,
+    coordinates: &Coordinates,
+    cancel: &Cancel,
+) -> Result<()> {
+    if axis == coordinates.shape.len() {
+        let value = tied.select_nth_unstable_by_key(1, |&[_, value]| value).1[1];
+        let index: Vec<_> = (0..axis).map(|axis| coordinates.index(value as usize, axis)).collect();
+        let detail = error!(
+            Invalid,
+            "value {value} is at {}, where another is too; add repeated values up first",
+            Shown(&index)
+        );
+        return Err(detail.at("indices"));
+    }
+    for [key, value] in tied.iter_mut() {
+        cancel.check()?;
+        *key = coordinates.index(*value as usize, axis);
+    }
+    sort::in_stages(tied, |&[index, _]| index, cancel)?;
+    let mut still_tied = tied.chunk_by_mut(|a, b| a[0] == b[0]).filter(|tied| tied.len() > 1);
+    still_tied.try_for_each(|tied| refuse_same_places(tied, axis + 1, coordinates, cancel))
 }
 
 struct Sieve<'a> {

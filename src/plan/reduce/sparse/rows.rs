@@ -2,7 +2,7 @@
 //! of the result. The ordinary folds then serve it, on any device.
 
 use super::super::{Checked, Reduction};
-use super::zeros::Cells;
+use super::zeros::{Cells, Count};
 use crate::error::Result;
 use crate::format::sparse::{Absent, Packed, Packing};
 use crate::plan::Elements;
@@ -38,20 +38,19 @@ impl Reduction {
                 matrix.layout.push(len, 1);
                 matrix
             };
-            let zeros = (packing.absent == Absent::Zero)
-                .then(|| further_zeros.slice(0, first_row, rows, 1).into());
+            let held = Expr::number(DType::F64, len as f64);
+            let count = match packing.absent {
+                Absent::Zero => {
+                    Count::WithZeros(held, further_zeros.slice(0, first_row, rows, 1).into())
+                }
+                Absent::Masked => Count::Held(held),
+            };
             let mut folded = match len {
                 0 => Expr::number(checked.stored, 0.0),
-                _ => {
-                    let held = Expr::number(DType::F64, len as f64);
-                    let cells = Cells {
-                        values: &matrix(&values),
-                        fold: &fold_rows,
-                        held,
-                        further_zeros: zeros,
-                    };
-                    checked.fold_cells(program, cells)?
-                }
+                _ => checked.fold_cells(
+                    program,
+                    Cells { values: &matrix(&values), fold: &fold_rows, count },
+                )?,
             };
             if packing.with_positions && len > 0 {
                 let mut local = program.evaluate(&folded)?;

@@ -1,7 +1,7 @@
 //! Reduces a sparse array by folding each value into its cell, with no copy of them. The plan needs none of its data.
 
 use super::super::{Checked, Reduction};
-use super::zeros::Cells;
+use super::zeros::{Cells, Count};
 use crate::error::Result;
 use crate::format::sparse::{self, Absent, Packing};
 use crate::plan::Context;
@@ -13,14 +13,15 @@ const CELL_BYTES: usize = 96;
 const VALUE_BYTES: usize = 32;
 
 impl Reduction {
-    /// Whether [`Reduction::plan_scattered`] can take the array.
-    pub fn scatters(&self, packing: &Packing, values: &TensorType, context: &Context) -> bool {
+    /// Whether [`Reduction::plan_scattered`] can take the array. It keeps the `inputs` in memory, which packing does not.
+    pub fn scatters(&self, packing: &Packing, inputs: &[&TensorType], context: &Context) -> bool {
+        let values = inputs[0];
         let Ok(checked) = self.check(&packing.shape, values.dtype, false) else { return false };
         let (fold, cells, count) =
             (checked.choose_fold().0, packing.result.elements(), values.elements());
         let is_complex = values.dtype.is_complex() || checked.dtype.is_complex();
-        let bytes =
-            cells.saturating_mul(CELL_BYTES).saturating_add(count.saturating_mul(VALUE_BYTES));
+        let own = [cells.saturating_mul(CELL_BYTES), count.saturating_mul(VALUE_BYTES)];
+        let bytes = inputs.iter().map(|ty| ty.bytes()).chain(own).fold(0, usize::saturating_add);
         Scatter::has(fold)
             && !(is_complex || context.needs_gpu)
             && packing.mask.is_none()
@@ -46,7 +47,7 @@ impl Reduction {
         let counting = Method::new(Fold::Sum, DType::I64, DType::I64);
         let counts = Expr::from(array.scatter(program, &ones, counting, None)?).cast(DType::F64);
         let positions: f64 = checked.lengths(true).iter().map(|&len| len as f64).product();
-        let (mut held, mut further_zeros, mut takes_zero) = (counts.clone(), None, None);
+        let mut takes_zero = None;
         if packing.absent == Absent::Zero {
             // Steps that nothing needs are dropped, so the values are counted only where there is no other way.
             let has_room = match positions > values.shape()[0] as f64 {
@@ -54,17 +55,19 @@ impl Reduction {
                 false => counts.less(&counts.like(positions)),
             };
             takes_zero = Some(program.evaluate(&has_room)?);
-            // A mean alone asks, and it needs only the sum of the two.
-            (held, further_zeros) = (counts.like(0.0), Some(counts.like(positions)));
         }
+        // A mean alone asks, and where zeros count it needs only how many positions there are.
+        let count = match packing.absent {
+            Absent::Zero => Count::All(counts.like(positions)),
+            Absent::Masked => Count::Held(counts.clone()),
+        };
         let fold = |program: &mut Builder, checked: &Checked, values: &View| {
             let (view, method) = checked.method(program, values)?;
             let ignores_zero =
                 matches!(method.fold, Fold::Sum | Fold::Squares { .. } | Fold::Count | Fold::Any);
             array.scatter(program, &view, method, takes_zero.as_ref().filter(|_| !ignores_zero))
         };
-        let folded = checked
-            .fold_cells(program, Cells { values: &values, fold: &fold, held, further_zeros })?;
+        let folded = checked.fold_cells(program, Cells { values: &values, fold: &fold, count })?;
         let folded = program.evaluate(&folded.cast(checked.stored))?;
         let valid = counts.like(0.0).less(&counts);
         let valid =
@@ -97,7 +100,11 @@ impl Array<'_> {
         let output = program.allocate(method.output, &self.checked.lengths(false))?;
         let whole =
             |index: usize| (program.input(index).place(), program.draft().inputs[index].clone());
-        let stride = |view: &View| view.layout.strides.iter().any(|&stride| stride != 0).into();
+        let stride = |view: &View| {
+            let varies = view.layout.strides.iter().any(|&stride| stride != 0);
+            assert!(!varies || view.layout.is_row_major());
+            varies.into()
+        };
         let step = Scatter {
             method,
             values: values.place(),

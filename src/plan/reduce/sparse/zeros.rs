@@ -10,9 +10,17 @@ pub struct Cells<'a> {
     pub values: &'a View,
     /// Reduces those, or others of their shape, to one for each cell.
     pub fold: &'a dyn Fn(&mut Builder, &Checked, &View) -> Result<View>,
-    /// How many elements that sees of each cell, and how many more zeros count. Both are `float64`.
-    pub held: Expr,
-    pub further_zeros: Option<Expr>,
+    pub count: Count,
+}
+
+/// How many elements each cell has, as `float64`.
+pub enum Count {
+    /// The fold sees them all.
+    Held(Expr),
+    /// So many that it sees, and so many more zeros.
+    WithZeros(Expr, Expr),
+    /// Both together, which is enough for a mean.
+    All(Expr),
 }
 
 impl Checked {
@@ -23,15 +31,26 @@ impl Checked {
     }
 
     pub(super) fn fold_cells(&self, program: &mut Builder, cells: Cells) -> Result<Expr> {
-        let Cells { values, fold, mut held, further_zeros } = cells;
+        let Cells { values, fold, count } = cells;
         let (base, wide) = (self.request.op.base, self.input.promote(DType::F64));
         let fold_as = |program: &mut Builder, base, dtype, stored| -> Result<Expr> {
             Ok(fold(program, &self.as_op(base, dtype, stored), values)?.into())
         };
-        let counts = matches!(base, Base::Mean | Base::Var | Base::Std | Base::LogSumExp);
-        let no_zeros = self.divides_late().then(|| Expr::number(DType::F64, 0.0));
-        let Some(zeros) = further_zeros.filter(|_| counts).or(no_zeros) else {
-            return Ok(fold(program, self, values)?.into());
+        let has_unseen = matches!(count, Count::All(_));
+        let (mut held, zeros) = match (count, base) {
+            (
+                Count::WithZeros(held, zeros),
+                Base::Mean | Base::Var | Base::Std | Base::LogSumExp,
+            ) => (held, zeros),
+            (Count::Held(all) | Count::All(all), Base::Mean)
+                if has_unseen || self.divides_late() =>
+            {
+                (all, Expr::number(DType::F64, 0.0))
+            }
+            (Count::All(_), Base::Var | Base::Std | Base::LogSumExp) => {
+                unreachable!("none of them is scattered")
+            }
+            _ => return Ok(fold(program, self, values)?.into()),
         };
         let skips_nan = self.request.skips_nan(self.input);
         if skips_nan {

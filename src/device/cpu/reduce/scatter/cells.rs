@@ -53,7 +53,7 @@ pub trait CellFold: Send + Sync {
     unsafe fn reset(&self, cells: Cells);
     /// An item for each of the `targets`, of which there are at most a group's.
     unsafe fn absorb(&self, cells: Cells, targets: &[u64], items: *const u8);
-    /// A zero for each cell whose `bool` is true.
+    /// A zero for each cell whose `bool` is true. It comes first, and so wins a tie with minus zero.
     unsafe fn absorb_zeros(&self, cells: Cells, truths: *const u8, stride: usize);
     unsafe fn merge(&self, cells: Cells, others: Cells);
     unsafe fn finish(&self, cells: Cells, outputs: *mut u8);
@@ -96,11 +96,12 @@ impl<F: Fold> CellFold for Erased<F> {
     }
 
     unsafe fn absorb_zeros(&self, cells: Cells, truths: *const u8, stride: usize) {
+        let zero = self.fold.absorb(self.fold.identity(), &Single(F::Item::zeroed()));
         // SAFETY: as above.
         for (cell, state) in unsafe { cells.states::<F>() }.iter_mut().enumerate() {
             // SAFETY: as above.
             if unsafe { *truths.add(cell * stride) } != 0 {
-                *state = self.fold.absorb(*state, &Single(F::Item::zeroed()));
+                *state = self.fold.merge(zero, *state);
             }
         }
     }
