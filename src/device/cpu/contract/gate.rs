@@ -55,10 +55,13 @@ impl Gate {
         // A tile would then use a few elements of each line.
         let crosses = rows.inner().strides[LHS].unsigned_abs() > rows.finest_stride(LHS)
             && rows.finest_stride(LHS) < depth.finest_stride(LHS);
+        // Each of the batches that share a line would fetch it again.
+        let interleaves = step.batch.finest_stride(LHS) == 1
+            && step.batch.count().min(CACHE_LINE / dtype.size()) >= 8;
         let suits = [LHS, OUT].iter().all(|&own| step.places[own].dtype == dtype)
             && tuning.simd.bytes() > 16
             && (2..=most_depth).contains(&depth.count())
-            && !crosses
+            && !(crosses || interleaves)
             && width <= MOST_COLUMNS
             && rows.count() >= TILE_ROWS;
         if !suits {
