@@ -46,9 +46,7 @@ impl States {
 
 /// A fold over the first `width` lanes of a row. Each method needs its `States` to be valid and
 /// distinct, and its addresses to hold what they are said to.
-pub trait LaneFold: Send + Sync {
-    fn item(&self) -> DType;
-    fn output(&self) -> DType;
+pub trait LaneFold: Erased {
     fn reads_bits(&self) -> bool;
     fn drops_signs(&self) -> bool;
     fn takes_runs(&self, is_masked: bool) -> bool;
@@ -77,10 +75,26 @@ pub fn erase<F: Fold>(fold: F, simd: Simd, skip_nan: bool) -> Box<dyn LaneFold> 
 }
 
 #[derive(Clone, Copy)]
-struct Vectorised<F> {
-    fold: F,
-    simd: Simd,
-    skip_nan: bool,
+pub struct Vectorised<F> {
+    pub fold: F,
+    pub simd: Simd,
+    pub skip_nan: bool,
+}
+
+/// What is still known of a fold's type, however its states lie.
+pub trait Erased: Send + Sync {
+    fn item(&self) -> DType;
+    fn output(&self) -> DType;
+}
+
+impl<F: Fold> Erased for Vectorised<F> {
+    fn item(&self) -> DType {
+        F::Item::DTYPE
+    }
+
+    fn output(&self) -> DType {
+        F::Output::DTYPE
+    }
 }
 
 impl<F: Fold> Vectorised<F> {
@@ -124,14 +138,6 @@ macro_rules! filtered {
 
 // SAFETY, of every block below: as `LaneFold` requires of its callers.
 impl<F: Fold> LaneFold for Vectorised<F> {
-    fn item(&self) -> DType {
-        F::Item::DTYPE
-    }
-
-    fn output(&self) -> DType {
-        F::Output::DTYPE
-    }
-
     fn reads_bits(&self) -> bool {
         F::READS_BITS
     }

@@ -11,8 +11,9 @@ use super::super::super::simd::{CACHE_LINE, multiversion};
 use super::super::block::turn;
 use super::super::fold::{Fields, Fold};
 use super::super::group::Group;
+use super::super::lanes::{Erased, Vectorised};
 use super::super::runs::Run;
-use crate::tensor::{DType, Element};
+use crate::tensor::Element;
 
 /// Where neighbouring elements share their cell in runs this long on average, each run is one group.
 const LONG_RUN: usize = 48;
@@ -45,9 +46,7 @@ impl Cells {
 }
 
 /// Each method needs its `Cells` to be live, aligned and its own, and its addresses to hold what they are said to.
-pub trait CellFold: Send + Sync {
-    fn item(&self) -> DType;
-    fn output(&self) -> DType;
+pub trait CellFold: Erased {
     fn state_bytes(&self) -> usize;
 
     unsafe fn reset(&self, cells: Cells);
@@ -60,24 +59,10 @@ pub trait CellFold: Send + Sync {
 }
 
 pub fn erase<F: Fold>(fold: F, simd: Simd, skip_nan: bool) -> Box<dyn CellFold> {
-    Box::new(Erased { fold, simd, skip_nan })
+    Box::new(Vectorised { fold, simd, skip_nan })
 }
 
-struct Erased<F> {
-    fold: F,
-    simd: Simd,
-    skip_nan: bool,
-}
-
-impl<F: Fold> CellFold for Erased<F> {
-    fn item(&self) -> DType {
-        F::Item::DTYPE
-    }
-
-    fn output(&self) -> DType {
-        F::Output::DTYPE
-    }
-
+impl<F: Fold> CellFold for Vectorised<F> {
     fn state_bytes(&self) -> usize {
         size_of::<F::State>()
     }
