@@ -250,6 +250,7 @@ fn can_transpose(to: Grid, from: Grid) -> bool {
         to.columns.contiguous_run().min(from.columns.run()),
     );
     match to.dtype.size() {
+        1 if (2..=4).contains(&width) => height >= 32 && to.rows.stride == width as isize,
         1 => (height >= 8 || height >= 2 && from.columns.stride == height as isize) && width >= 16,
         _ => height >= 2 && width >= 2 && height * width >= 16,
     }

@@ -6,6 +6,8 @@ mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
 mod blocks;
+#[cfg(target_arch = "x86_64")]
+mod channels;
 
 use std::ops::Range;
 
@@ -47,7 +49,7 @@ pub unsafe fn transpose(simd: Simd, to: Grid, from: Grid, ahead: isize) {
         return for_each_patch(&to, &from, |patch, _| unsafe {
             let rest =
                 if simd.bytes() == 64 { avx512::transpose(patch, size, ahead) } else { patch };
-            kernel(rest, ahead)
+            kernel(channels::transpose(rest, size, ahead), ahead)
         });
     }
     let _ = simd;
