@@ -1,5 +1,7 @@
 //! A real `logsumexp`. The compiler's loops go over the elements three times, and fuse no multiplications.
 
+use std::mem::MaybeUninit;
+
 use super::super::super::super::Simd;
 use super::super::super::super::bundle::{BLOCK, Bundle, each, for_bundles, sum_of};
 use super::super::super::super::floats::{Floats, Several};
@@ -147,30 +149,36 @@ unsafe fn down_columns<V: Bundle>(states: States, at: usize, block: &Block) {
                 let column = start.min(last);
                 let (peak, ties, rest) =
                     if start < last { load_states::<V>(states, at + column) } else { held };
-                let block_at = |first: usize| {
-                    each!([0, 1, 2, 3], |turn| {
-                        let row = (first + turn).min(rows - 1) as isize;
-                        items.base.offset(row * pitch).add(column * size)
-                    })
-                };
-                let mut highest = Peak::new(peak);
-                for first in (0..rows).step_by(BLOCK) {
-                    highest.add(each!(block_at(first), |address| V::load(address)));
+                // Rows a power of two apart would push each other out of the cache before the second pass.
+                let (mut highest, mut band) =
+                    (Peak::new(peak), [const { MaybeUninit::uninit() }; BAND / BLOCK]);
+                let (mut from, blocks) = (items.base.add(column * size), rows.div_ceil(BLOCK));
+                for (index, own) in band.iter_mut().enumerate().take(blocks) {
+                    let left = rows - index * BLOCK;
+                    let terms = each!([0, 1, 2, 3], |turn| match turn < left {
+                        true => V::load(from.offset(turn as isize * pitch)),
+                        false => nothing,
+                    });
+                    highest.add(*own.write(terms));
+                    from = from.wrapping_offset(BLOCK as isize * pitch);
                 }
                 let highest = highest.1.pick(V::splat(f64::NAN), highest.0);
                 let mut shares = Shares::new(highest, block.rows);
-                for first in (0..rows).step_by(BLOCK) {
-                    let mut terms = each!(block_at(first), |address| V::load(address));
-                    for (turn, term) in terms.iter_mut().enumerate() {
-                        let wanted = ahead.wrapping_offset((first + turn) as isize * ahead_pitch);
-                        prefetch_later(wanted.wrapping_add(column * ahead_size));
-                        if first + turn >= rows {
-                            *term = nothing;
-                        }
+                let mut wanted = ahead.wrapping_add(column * ahead_size);
+                for own in band.iter().take(blocks) {
+                    for _ in 0..BLOCK {
+                        prefetch_later(wanted);
+                        wanted = wanted.wrapping_offset(ahead_pitch);
                     }
-                    shares.add(terms);
+                    shares.add(own.assume_init());
                 }
-                let before = relative_to(highest.widen(), (peak.widen(), ties, rest));
+                // Peaks seldom move after the first few bands, and before the first there is nothing to rescale.
+                let moves =
+                    highest.exceeds(peak).and(peak.exceeds(nothing)).or(highest.where_nan());
+                let before = match moves.any() {
+                    true => relative_to(highest.widen(), (peak.widen(), ties, rest)),
+                    false => (highest.widen().equals(peak.widen()).and(ties), rest),
+                };
                 let (peaks, ties, rests) = fields::<V>(states, at + column);
                 peaks.cast::<V>().write_unaligned(highest);
                 ties.cast::<V::Wide>().write_unaligned(before.0 + shares.ties.widen());
