@@ -5,6 +5,8 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from harness.files import npy
+from harness.replies import result_of
 from harness.tensors import DTYPES, FLOATS, HALVES, assert_identical
 from oracle.reduce import expect_reduce
 from sampling.values import seeded
@@ -72,6 +74,13 @@ def test_means_and_sums_at_the_ends_of_a_range(backend, dtype, axis):
     sums = rows.sum(1)
     assert_identical(backend.compute(op="sum", **along(rows, axis)), sums)
     assert_identical(backend.compute(op="mean", **along(rows, axis)), sums / terms)
+
+
+@pytest.mark.parametrize("terms", [16_843_009, 16_843_010])
+def test_the_longest_sum_of_bytes_that_fits_32_bits_and_the_next(client, terms):
+    x = npy(np.full(terms, 255, "uint8"))
+    reply = client.post("/reduce?device=cpu&op=sum", files={"input": x})
+    assert_identical(result_of(reply), np.array(255 * terms, "uint64"))
 
 
 def exact_variance(row):

@@ -96,6 +96,16 @@ def test_columns_that_are_read_along_several_streams(backend, shape):
     backend.check(expect_reduce, (reduction(rng, op, "float32", shape, 0) for op in ops))
 
 
+@pytest.mark.parametrize("shape", [(4_099, 515), (103, 20_483), (2, 1_100_003)], ids=str)
+def test_rows_that_are_read_along_several_streams(backend, shape):
+    """From 8 MiB some CPUs take distant rows in turn, or one's quarters. Ties show the order."""
+    rng = seeded("row streams", shape)
+    shape = (shape[0] // 50 + 1, shape[1] // 100) if backend.emulated else shape
+    x = rng.integers(-50, 50, shape, "int32")
+    for op in ["sum", "max", "argmin"]:
+        assert_identical(backend.compute(op=op, input=x, axis=1), getattr(x, op)(1))
+
+
 @pytest.mark.parametrize("axis", [1, 0], ids=["rows", "columns"])
 def test_a_float32_product_of_extreme_factors(backend, axis):
     """Eight of either factor would leave even float64's range."""

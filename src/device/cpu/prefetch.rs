@@ -1,8 +1,8 @@
 //! Asks for memory before it is read, and paces its readers. None of this changes a result.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
-use super::simd::{CACHE_LINE, opaque_address};
+use super::simd::{CACHE_LINE, Simd, opaque_address};
 use crate::memory::is_amd;
 
 /// How far ahead of a sequential read to prefetch.
@@ -41,19 +41,41 @@ const FAR_BLOCK: usize = 32 << 10;
 /// the second slows those that are in the third by a quarter.
 pub(super) const IN_ORDER_AHEAD: isize = 16 << 10;
 
-/// Intel's cores follow each of several streams of requests, and so have up to half as much again in
-/// flight. AMD's then read at as little as half of their speed.
-static TAKES_STREAMS: AtomicBool = AtomicBool::new(false);
+/// How a CPU's cores best read memory.
+#[derive(Clone, Copy, PartialEq)]
+#[repr(u8)]
+pub(super) enum Reading {
+    /// AMD's from Zen 4 on, which read several streams at as little as half of their speed.
+    InOrder,
+    /// Earlier ones of AMD's have up to half as much again in flight along several distant streams, but only
+    /// along those that they load from.
+    LoadedStreams,
+    /// Intel's gain as much from streams that are only prefetched.
+    AnyStreams,
+}
+
+static READING: AtomicU8 = AtomicU8::new(Reading::InOrder as u8);
 
 /// Chooses how memory is read, for the whole process.
 pub(super) fn adapt_to_cpu() {
-    TAKES_STREAMS.store(!is_amd(), Relaxed);
+    let reading = match Simd::available()[0].bytes() {
+        _ if !is_amd() => Reading::AnyStreams,
+        64 => Reading::InOrder,
+        _ => Reading::LoadedStreams,
+    };
+    READING.store(reading as u8, Relaxed);
+}
+
+#[inline(always)]
+pub(super) fn reading() -> Reading {
+    // SAFETY: nothing else is stored there.
+    unsafe { std::mem::transmute::<u8, Reading>(READING.load(Relaxed)) }
 }
 
 /// Whether several distant streams are read more quickly than one.
 #[inline(always)]
 pub(super) fn takes_streams() -> bool {
-    TAKES_STREAMS.load(Relaxed)
+    reading() != Reading::InOrder
 }
 
 /// Asks for `LINES` lines, of at most eight, for a reader that is [`FAR`] behind `address`. One that passes
@@ -61,7 +83,7 @@ pub(super) fn takes_streams() -> bool {
 #[inline(always)]
 pub(super) fn prefetch_far<const LINES: usize>(address: *const u8) {
     const STREAMS: usize = 8;
-    if !takes_streams() {
+    if reading() != Reading::AnyStreams {
         return prefetch_span(address, LINES * CACHE_LINE, IN_ORDER_AHEAD - FAR);
     }
     let address = opaque_address(address);

@@ -5,7 +5,7 @@ use std::ops::{Range, RangeInclusive};
 use super::super::cast::same_bits;
 use super::super::cut::{Cut, chunks, pieces_of};
 use super::super::grid::{Grid, Line};
-use super::super::prefetch::{FAR, STREAM_AHEAD, takes_streams};
+use super::super::prefetch::{FAR, Reading, STREAM_AHEAD, reading, takes_streams};
 use super::super::scratch::Scratch;
 use super::super::transfer::Transfer;
 use super::super::{Frame, Kernel, Tuning};
@@ -111,7 +111,8 @@ impl Direct {
         let (len, apart) = (depth.count(), outputs.inner().strides);
         let is_in_order = walk == Walk::AlongDepth
             && tuning.prefetch
-            && !takes_streams()
+            // Widening is slower than memory, and is quickest along whole rows.
+ && (!takes_streams() || reading() == Reading::LoadedStreams && leaves.item != leaves.dtype)
             && vectors.is_empty()
             && parts.count() == 1
             && step.places[..OUT].iter().all(|own| own.dtype == leaves.item)

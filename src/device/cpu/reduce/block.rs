@@ -54,8 +54,8 @@ pub struct Block<'a> {
     pub rows: usize,
     /// Where each row starts, in items from the base, if they are not a pitch apart. Only down columns.
     pub picked: &'a [isize],
-    /// Whether each group takes a row from each eighth of the block, which reads memory along eight
-    /// streams. Only down columns, and only if positions do not matter.
+    /// Whether to read memory along several streams. Down columns, each group then takes a row from each
+    /// eighth of the block, so positions must not matter.
     pub is_spread: bool,
     /// Whether the loop is to be held back to the pace of memory. Only down columns.
     pub is_paced: bool,

@@ -4,7 +4,9 @@ use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::ops::Add;
 
-use super::super::prefetch::{IN_ORDER_AHEAD, hold_back, prefetch, prefetch_far, takes_streams};
+use super::super::prefetch::{
+    IN_ORDER_AHEAD, Reading, hold_back, prefetch, prefetch_far, reading, takes_streams,
+};
 use super::super::simd::{CACHE_LINE, opaque, opaque_address};
 use super::block::{Ahead, Block, Filter, Rows, lanes_of, turn};
 use super::fold::{FIELD_BYTES, Fields, Fold};
@@ -105,7 +107,7 @@ impl<'a, F: Fold, K: Filter, const N: usize> Band<'a, F, K, N> {
             };
         }
         if let Some(Ahead { is_far: true, is_cold: true, pitch, .. }) = block.items.ahead
-            && !takes_streams()
+            && reading() != Reading::AnyStreams
         {
             // What is asked for in order has to lie past all of these rows.
             next[0] = next[0].wrapping_offset((N as isize * pitch - IN_ORDER_AHEAD).max(0));
@@ -290,6 +292,8 @@ impl<F: Fold, K: Filter, const N: usize> Column<'_, F, K, N> {
 }
 
 impl<F: Fold, K: Filter, const N: usize> Group<F::Item> for Column<'_, F, K, N> {
+    const IS_FEW: bool = true;
+
     /// Pairwise, which is both accurate and short in latency. A loop here would be vectorised in
     /// place of the one across columns.
     #[inline(always)]
@@ -312,6 +316,19 @@ impl<F: Fold, K: Filter, const N: usize> Group<F::Item> for Column<'_, F, K, N> 
         } else {
             join_wide(join_wide(empty, widen(low)), widen(high))
         }
+    }
+
+    /// Items that do not count are cleared while they are narrow. Without AVX-512, widening the choice takes as long as the sum.
+    #[inline(always)]
+    fn sum_keeping_zero(&self, term: impl Fn(F::Item) -> f64) -> f64 {
+        if const { K::KEEPS_ALL || N == 1 } {
+            return self.sum(term);
+        }
+        let pair = |row: usize| {
+            let zero = bytemuck::Zeroable::zeroed();
+            term(self.term(row, zero, &|x| x)) + term(self.term(row + 1, zero, &|x| x))
+        };
+        (pair(0) + pair(2)) + (pair(4) + pair(6))
     }
 
     /// A column gains no lanes by staying narrow, and has too few terms for their errors to cancel.

@@ -1,14 +1,16 @@
-//! How a reduction is laid onto lanes and cut into tasks: a pure function of its shape.
+//! How a reduction is laid onto lanes and cut into tasks: a pure function of its shape and the kind of CPU.
 //!
 //! Rows that are long enough are reduced along memory. Every other shape becomes "reduce a matrix down
 //! its columns".
 
 use super::super::cast::same_bits;
 use super::super::cut::Cut;
+use super::super::prefetch::{Reading, reading};
 use super::block::turn;
 use super::lanes::{GROUP, LANES, LaneFold, MOST_LANES};
+use super::runs::STRANDS;
 use super::widening;
-use crate::program::Reduce;
+use crate::program::{Fold, Reduce};
 use crate::tensor::{Axes, Axis, DType};
 
 /// Fewer lanes than this do not fill the vector loops.
@@ -27,6 +29,11 @@ const TALL: usize = 512;
 const TASK_ELEMENTS: usize = 1 << 16;
 /// Reduced axes are cut until there are about this many tasks.
 const ENOUGH_TASKS: usize = 64;
+/// A fold with no larger a state outruns memory, which is where a tensor of this size comes from.
+const LIGHT_STATE: usize = 16;
+const UNCACHED_BYTES: usize = 8 << 20;
+/// Joining across a vector takes shorter rows so long that they do not.
+const SPREAD_ROW_BYTES: usize = 2048;
 
 /// The lanes of a tile are `[strip][phase][column]`. A strip is `width` neighbouring outputs, and
 /// its lanes take `phases` consecutive positions of the reduced axes at a time.
@@ -37,6 +44,8 @@ pub struct Geometry {
     pub reduced: Axes<2>,
     /// Whether each output has one lane, which takes whole runs of the innermost reduced axis.
     pub along_rows: bool,
+    /// Whether several of those runs are read in turn.
+    pub spreads_rows: bool,
     pub width: usize,
     /// A power of two.
     pub phases: usize,
@@ -113,7 +122,17 @@ impl Geometry {
 
         // Tiles of long strips are kept small, so that there are enough of them to share.
         let span = if along_rows { along } else { length };
-        let strips = strips.min(TASK_ELEMENTS.div_ceil(width * span)).max(1);
+        let spreads_rows = along_rows
+            && reading() == Reading::LoadedStreams
+            && is_plain
+            && !(sums_rows || step.method.skip_nan)
+            && fold.item().size() >= 4
+            && step.method.fold != Fold::Product
+            && waits_for_memory(step, fold)
+            && along * fold.item().size() >= SPREAD_ROW_BYTES;
+        // Each stream has to be long.
+        let elements = if spreads_rows { STRANDS * TASK_ELEMENTS } else { TASK_ELEMENTS };
+        let strips = strips.min(elements.div_ceil(width * span)).max(1);
         let tiles = Cut::every(outputs / bands, width * strips);
         let tile_elements = tiles.step * length;
         let wanted = ENOUGH_TASKS.div_ceil(bands * tiles.count());
@@ -124,7 +143,7 @@ impl Geometry {
             false => GROUP * phases,
         };
         let parts = Cut::into_pieces(length, parts, unit);
-        Self { kept, reduced, along_rows, width, phases, bands, tiles, parts }
+        Self { kept, reduced, along_rows, spreads_rows, width, phases, bands, tiles, parts }
     }
 
     pub fn tile_count(&self) -> usize {
@@ -187,6 +206,12 @@ pub fn with_short_runs_kept(step: &Reduce, fold: &dyn LaneFold) -> (Axes<3>, Axe
     let run = Axes::from_iter([Axis { len, strides: [stride, 0, mask_stride] }]);
     let kept = outside.around(&run).around(&within).map(|[input, _, mask]| [input, 0, mask]);
     (kept, reduced.outer(), pieces(len))
+}
+
+/// Whether the fold is quicker than its items can be read.
+pub fn waits_for_memory(step: &Reduce, fold: &dyn LaneFold) -> bool {
+    fold.state_bytes() <= LIGHT_STATE
+        && step.kept.count() * step.reduced.count() >= UNCACHED_BYTES / fold.item().size()
 }
 
 /// Items in the tile through which elements pass when they cannot be folded where they lie.

@@ -12,6 +12,9 @@ use crate::tensor::{DType, Element};
 /// A group is a few rows of a column or a run of a row, and has at most 4,096 elements. Those
 /// that do not count may hold anything, and leave no trace.
 pub trait Group<T: Element> {
+    /// Whether it has at most eight elements, which are loaded once however often they are looked at.
+    const IS_FEW: bool = false;
+
     /// Joins the terms of up to eight elements by the first tier, and what that gives by the second.
     /// A tier is its value for no elements, how it takes one in, and how it joins two.
     fn join_in_tiers<U: Copy, A: Fields>(
@@ -43,6 +46,12 @@ pub trait Group<T: Element> {
         self.join(0.0, term, |a, b| a + b)
     }
 
+    /// [`Group::sum`], for a `term` that is zero for zero.
+    #[inline(always)]
+    fn sum_keeping_zero(&self, term: impl Fn(T) -> f64) -> f64 {
+        self.sum(term)
+    }
+
     #[inline(always)]
     fn sum_and_squares(&self, term: impl Fn(T) -> f64) -> (f64, f64) {
         let add = |a: (f64, f64), b: (f64, f64)| (a.0 + b.0, a.1 + b.1);
@@ -57,12 +66,13 @@ pub trait Group<T: Element> {
         self.join_in_tiers((U::zeroed(), term, U::add), all).0
     }
 
-    /// A sum, and what rounding took from it. Items narrower than the sum leave it room enough.
+    /// A sum, and what rounding took from it. Items narrower than the sum leave it room enough, and
+    /// their `term` has to be zero for zero.
     #[inline(always)]
     fn compensated_sum(&self, term: impl Fn(T) -> f64) -> (f64, f64) {
         // The compiler drops an addition of minus zero.
         if const { !matches!(T::DTYPE, DType::F64 | DType::C128) } {
-            return (self.sum(term), -0.0);
+            return (self.sum_keeping_zero(term), -0.0);
         }
         let all = ((0.0, 0.0), |few| (few, -0.0), add_compensated);
         self.join_in_tiers((0.0, term, |a, b| a + b), all)

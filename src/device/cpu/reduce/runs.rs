@@ -13,6 +13,10 @@ use super::lanes::{A, B, C, D, get, set};
 
 /// A fold may go over a run several times, so it has to stay in the first-level cache.
 const RUN_BYTES: usize = 4096;
+/// The streams of a spread block. They share a run's bytes, since the hardware stops following one that is left for longer.
+pub const STRANDS: usize = 4;
+/// A row that is long enough to be all of them.
+const LONG_ROW_BYTES: usize = 64 << 10;
 /// A window on this leaves out a turn's first few lanes. Their numbers would be compared in 64 bits.
 static NEW_LANES: [[bool; CACHE_LINE]; 2] = [[false; CACHE_LINE], [true; CACHE_LINE]];
 
@@ -31,22 +35,37 @@ pub unsafe fn absorb_runs<F: Fold, K: Filter>(
 ) {
     let (mut states, block) = ((a, b, c, d), *block);
     let (size, turn) = (size_of::<F::Item>(), const { turn(size_of::<F::Item>()) });
-    for row in 0..block.rows {
-        let items = block.items.below(row);
-        let mask = block.mask.unwrap_or(block.items).below(row);
-        // SAFETY: as the caller promises. No run is shorter than a turn.
-        unsafe {
-            let (mut state, mut start) = (get::<F>(&states, row), 0);
-            while start < block.width {
-                let (left, most) = (block.width - start, RUN_BYTES / size);
-                let len = if left > most { most.min(left - turn) } else { left };
-                let (items, mask) = (Stretch::of(items, start, size), Stretch::of(mask, start, 1));
-                let position = block.position + start as i64;
-                let run = Run::<F, K> { items, mask, len, position, filter, fold: PhantomData };
-                state = fold.absorb(state, &run);
-                start += len;
+    let is_cut = block.is_spread && !F::GIVES_POSITION && block.width * size >= LONG_ROW_BYTES;
+    let (pieces, most) =
+        (pick(is_cut, STRANDS, 1), RUN_BYTES / pick(block.is_spread, STRANDS, 1) / size);
+    let (bands, length) =
+        (pick(block.is_spread & !is_cut, block.rows / STRANDS, 0), block.width / pieces);
+    for first in (0..bands).chain(STRANDS * bands..block.rows) {
+        // Strands are distant rows, or the pieces of one.
+        let (strands, apart) =
+            if first < bands { (STRANDS, (bands, 0)) } else { (pieces, (0, length)) };
+        let mut done = 0;
+        while done < length {
+            let left = length - done;
+            let step = if left > most { most.min(left - turn) } else { left };
+            for strand in 0..strands {
+                let (row, start) = (first + strand * apart.0, done + strand * apart.1);
+                let run = Run::<F, K> {
+                    items: Stretch::of(block.items.below(row), start, size),
+                    mask: Stretch::of(block.mask.unwrap_or(block.items).below(row), start, 1),
+                    // The last piece has what is left over.
+                    len: pick((step == left) & (strand + 1 == strands), block.width - start, step),
+                    position: block.position + start as i64,
+                    filter,
+                    fold: PhantomData,
+                };
+                // SAFETY: as the caller promises. No run is shorter than a turn.
+                unsafe {
+                    let state = fold.absorb(get::<F>(&states, row), &run);
+                    set::<F>(&mut states, row, state);
+                }
             }
-            set::<F>(&mut states, row, state);
+            done += step;
         }
     }
 }
@@ -301,5 +320,59 @@ impl<F: Fold, K: Filter> Group<F::Item> for Run<F, K> {
     #[inline(always)]
     fn whole_count(&self) -> Option<i32> {
         K::KEEPS_ALL.then_some(self.len as i32)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::super::Simd;
+    use super::super::super::scratch::Tile;
+    use super::super::folds::{Needs, choose};
+    use super::super::lanes::{STATES_BYTES, States};
+    use super::*;
+    use crate::program::{Fold, Method};
+    use crate::tensor::DType;
+
+    /// Requests reach this only on some CPUs.
+    #[test]
+    fn a_spread_block_gives_each_row_its_own_sum_and_first_peak() {
+        for (rows, width) in [(1, 8_195), (3, 300), (9, 131), (6, 8_192), (11, 1_027)] {
+            let items: Vec<i64> = (0..rows * width).map(|at| (at * at % 1_009) as i64).collect();
+            let block = Block {
+                items: Rows { base: items.as_ptr().cast(), pitch: 8 * width as isize, ahead: None },
+                mask: None,
+                rows,
+                picked: &[],
+                is_spread: true,
+                is_paced: false,
+                width,
+                position: 0,
+                spacing: 0,
+                phases: &[],
+            };
+            let results = |fold: Fold| {
+                let method = Method::new(fold, DType::I64, DType::I64);
+                let fold = choose(&method, Needs::STATES, Simd::available()[0]);
+                let (mut tile, mut results) = (Tile::default(), vec![0i64; rows]);
+                let states = States(tile.get(STATES_BYTES));
+                // SAFETY: the block is all of `items`, and there is a state and a result for each row.
+                unsafe {
+                    fold.reset(states, rows);
+                    fold.absorb_along(states, 0, &block);
+                    fold.finish(states, rows, results.as_mut_ptr().cast());
+                }
+                results
+            };
+            let first_peak = |row: &[i64]| {
+                let peak = row.iter().max().unwrap();
+                row.iter().position(|own| own == peak).unwrap() as i64
+            };
+            let sums: Vec<i64> = items.chunks(width).map(|row| row.iter().sum()).collect();
+            assert_eq!(results(Fold::Sum), sums);
+            assert_eq!(
+                results(Fold::ArgMax),
+                items.chunks(width).map(first_peak).collect::<Vec<_>>()
+            );
+        }
     }
 }

@@ -69,13 +69,19 @@ unsafe fn group_of_dots<V: Vector, T: Item<V>, const PAIRS: usize>(
         let mut sums = [V::splat(Default::default()); DOTS];
         let mut at = 0;
         while at + step <= job.len {
+            let starts_line = step * size_of::<T>() >= CACHE_LINE / 2
+                || (at * size_of::<T>()).is_multiple_of(CACHE_LINE);
+            for i in 0..if PAIRS > 1 && starts_line { PAIRS } else { 0 } {
+                prefetch(lhs[i].add(at), job.ahead[0]);
+                prefetch(rhs[i].add(at), job.ahead[1]);
+            }
             for i in 0..DOTS {
                 let at = at + i / PAIRS * V::LANES;
                 let (a, b) = (lhs[i % PAIRS].add(at), rhs[i % PAIRS].add(at));
-                if PAIRS > 1 {
-                    prefetch(a, job.ahead[0]);
-                    prefetch(b, job.ahead[1]);
-                } else if (i * V::LANES * size_of::<T>()).is_multiple_of(CACHE_LINE) {
+                if PAIRS == 1
+                    && starts_line
+                    && (i * V::LANES * size_of::<T>()).is_multiple_of(CACHE_LINE)
+                {
                     prefetch_stream(a, CACHE_LINE, job.ahead[0]);
                     prefetch_stream(b, CACHE_LINE, job.ahead[1]);
                 }

@@ -12,7 +12,8 @@ use super::super::Reduction;
 use super::super::block::Block;
 use super::super::geometry::stage_items;
 use super::super::lanes::States;
-use super::{STRETCH, Stages, is_stream};
+use super::super::runs::STRANDS;
+use super::{SPREAD_AHEAD, STRETCH, Stages, is_stream};
 use crate::tensor::{Axis, DType};
 
 /// # Safety
@@ -60,8 +61,12 @@ pub unsafe fn absorb(
             };
             let source = grid(frame.address(step.input), step.input.dtype, items, 0);
             let mask = mask.map(|place| grid(frame.address(place), DType::Bool, masks, 1));
+            let is_spread = geometry.spreads_rows
+                && is_stream(source, reduction)
+                && (slab.len() >= STRANDS || !step.method.fold.gives_position());
             let ahead = |grid, in_place| match in_place {
                 _ if !tuning.prefetch => 0,
+                _ if is_spread => SPREAD_AHEAD,
                 _ if picks_rows.is_none() && is_stream(grid, reduction) => FAR,
                 true => distance_ahead(grid),
                 false => {
@@ -77,7 +82,7 @@ pub unsafe fn absorb(
                     rows: slab.len(),
                     width,
                     picked: &[],
-                    is_spread: false,
+                    is_spread,
                     is_paced: false,
                     position: start as i64,
                     spacing: 0,

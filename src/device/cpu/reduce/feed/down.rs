@@ -11,19 +11,15 @@ use super::super::super::scratch::Scratch;
 use super::super::super::simd::Level;
 use super::super::Reduction;
 use super::super::block::{Block, Rows};
-use super::super::geometry::{Geometry, stage_items};
+use super::super::geometry::{Geometry, stage_items, waits_for_memory};
 use super::super::lanes::{GROUP, States};
-use super::{STRETCH, Stages, is_stream};
+use super::{SPREAD_AHEAD, STRETCH, Stages, is_stream};
 use crate::tensor::{Axes, DType};
 
 /// Narrower rows are cheaper to mask than to copy one by one.
 const WORTH_PICKING: usize = 32;
-/// The fewest bytes in each stream of a spread block, and how far along it to prefetch.
+/// The fewest bytes in each stream of a spread block.
 const SPREAD_STREAM: isize = 8 << 10;
-const SPREAD_AHEAD: isize = 512;
-/// A fold with no larger a state outruns memory, which is where a tensor of this size comes from.
-const LIGHT_STATE: usize = 16;
-const UNCACHED_BYTES: usize = 8 << 20;
 
 /// # Safety
 /// As [`absorb_tile`](super::absorb_tile).
@@ -78,10 +74,7 @@ pub unsafe fn absorb(
         && mask_in_place
         && !picks_rows
         && !step.method.fold.gives_position();
-    let is_paced = !takes_streams
-        && in_place
-        && reduction.fold.state_bytes() <= LIGHT_STATE
-        && step.kept.count() * step.reduced.count() >= UNCACHED_BYTES / item.size();
+    let is_paced = !takes_streams && in_place && waits_for_memory(step, &*reduction.fold);
     let group = GROUP * phases;
     let most = if in_place && mask_in_place {
         STRETCH / all_columns.len

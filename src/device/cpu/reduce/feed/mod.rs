@@ -25,6 +25,8 @@ const STRETCH: usize = 1 << 18;
 
 /// Less memory than this, with a gap after it, is over before prefetching far ahead has paid.
 const LONG_STREAM: isize = 4 * FAR;
+/// How far to prefetch along each stream of a spread block.
+const SPREAD_AHEAD: isize = 512;
 
 /// Absorbs `positions` of the reduced axes for each of `outputs`.
 ///

@@ -58,7 +58,7 @@ fn integer_sum<T: Element>(group: &impl Group<T>) -> i64 {
     if const { matches!(T::DTYPE, DType::Bool) } {
         group.count_if(|x| x != T::zeroed()).into()
     } else if const { size_of::<T>() == 1 } {
-        byte_sum(group, T::cast)
+        byte_sum(group, T::cast).into()
     } else if const { size_of::<T>() == 2 } {
         group.join(0, T::cast, i32::wrapping_add).into()
     } else {
@@ -68,9 +68,9 @@ fn integer_sum<T: Element>(group: &impl Group<T>) -> i64 {
 
 /// Of terms that are no greater than a byte.
 #[inline(always)]
-pub fn byte_sum<T: Element>(group: &impl Group<T>, term: impl Fn(T) -> i16) -> i64 {
+pub fn byte_sum<T: Element>(group: &impl Group<T>, term: impl Fn(T) -> i16) -> i32 {
     let all = ((0,), |few| (i32::from(few),), |a: (i32,), b: (i32,)| (a.0.wrapping_add(b.0),));
-    group.join_in_tiers((0, term, i16::wrapping_add), all).0.into()
+    group.join_in_tiers((0, term, i16::wrapping_add), all).0
 }
 
 /// Defines a fold whose state is a sum of bytes and their number.
@@ -116,23 +116,14 @@ tallied! {
     ByteMean: u8 => f64, |_, sum, count| sum as f64 / count as f64;
 }
 
-/// Of so many integers, which all count and whose sum fits `S`. With 32 bits, twice as many lanes share a vector.
+/// A sum of integers that all count, and that fits `S`. With 32 bits, twice as many lanes share a vector.
 #[derive(Clone, Copy)]
-pub struct IntegerMean<T, S = i64> {
-    terms: f64,
-    types: PhantomData<(T, S)>,
-}
+pub struct ShortSum<T, S>(pub PhantomData<(T, S)>);
 
-impl<T, S> IntegerMean<T, S> {
-    pub fn of(terms: usize) -> Self {
-        Self { terms: terms as f64, types: PhantomData }
-    }
-}
-
-impl<T: Element, S: Element> Fold for IntegerMean<T, S> {
+impl<T: Element, S: Element> Fold for ShortSum<T, S> {
     type Item = T;
     type State = (S,);
-    type Output = f64;
+    type Output = S;
     const TAKES_MASK: bool = false;
 
     #[inline(always)]
@@ -148,6 +139,46 @@ impl<T: Element, S: Element> Fold for IntegerMean<T, S> {
     #[inline(always)]
     fn merge(self, a: (S,), b: (S,)) -> (S,) {
         (a.0.cast::<i64>().wrapping_add(b.0.cast()).cast(),)
+    }
+
+    #[inline(always)]
+    fn finish(self, (sum,): (S,)) -> S {
+        sum
+    }
+}
+
+/// Such a sum over its number of terms.
+#[derive(Clone, Copy)]
+pub struct IntegerMean<T, S = i64> {
+    sum: ShortSum<T, S>,
+    terms: f64,
+}
+
+impl<T, S> IntegerMean<T, S> {
+    pub fn of(terms: usize) -> Self {
+        Self { sum: ShortSum(PhantomData), terms: terms as f64 }
+    }
+}
+
+impl<T: Element, S: Element> Fold for IntegerMean<T, S> {
+    type Item = T;
+    type State = (S,);
+    type Output = f64;
+    const TAKES_MASK: bool = false;
+
+    #[inline(always)]
+    fn identity(self) -> (S,) {
+        self.sum.identity()
+    }
+
+    #[inline(always)]
+    fn absorb(self, state: (S,), group: &impl Group<T>) -> (S,) {
+        self.sum.absorb(state, group)
+    }
+
+    #[inline(always)]
+    fn merge(self, a: (S,), b: (S,)) -> (S,) {
+        self.sum.merge(a, b)
     }
 
     #[inline(always)]

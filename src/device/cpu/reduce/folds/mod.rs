@@ -29,14 +29,14 @@ pub use by_hand::logsumexp::Shares;
 pub use by_hand::product::{LOW_BITS, Scaled};
 pub use by_hand::total::Total;
 use complex::{ComplexSum, ComplexVariance};
-use exact::{Count, IntegerMean, WrappingProduct, WrappingSquares, WrappingSum};
+use exact::{Count, IntegerMean, ShortSum, WrappingProduct, WrappingSquares, WrappingSum};
 pub use exp::EXP_UNIT;
 use extreme::{ArgExtreme, Extreme, HalfExtreme, Ordered};
 use logsumexp::{ComplexLogSumExp, LogSumExp};
 use magnitudes::Magnitudes;
 use moments::{ByteVariance, ShortVariance};
 pub use norm::LEAST_SCALE;
-use norm::Squares;
+use norm::{PlainSquares, Squares};
 use power_norm::PowerNorm;
 use product::{NarrowProduct, Product};
 pub use running::Running;
@@ -165,6 +165,9 @@ pub fn choose(method: &Method, needs: Needs, simd: Simd) -> Box<dyn LaneFold> {
                 _ => float!(T => PlainSum::<T>::new(divisor)),
             }
         }
+        Fold::Sum if needs.terms.is_some() && item == DType::F32 && has_room => {
+            erase(PlainSum::<f32>::new(None), simd, skip_nan)
+        }
         Fold::Sum | Fold::Mean => float!(T => Sum::<T>::new(mean, counts)),
         Fold::Product if item == DType::F32 && needs.terms.is_some() && !skip_nan => {
             erase(NarrowProduct, simd, false)
@@ -181,6 +184,11 @@ pub fn choose(method: &Method, needs: Needs, simd: Simd) -> Box<dyn LaneFold> {
             erase(ShortVariance(Variance::new(ddof, root, false)), simd, false)
         }
         Fold::Variance { ddof, root } => float!(T => Variance::<T>::new(ddof, root, skip_nan)),
+        Fold::Squares { root }
+            if needs.terms.is_some() && item == DType::F32 && method.output.size() <= 4 =>
+        {
+            erase(PlainSquares { root }, simd, false)
+        }
         Fold::Squares { root } => float!(T => Squares::<T> { root, item: PhantomData }),
         Fold::PowerNorm { power } if power_norm::is_simple(power) => {
             erase(PowerNorm::<true>::new(power), simd, false)
@@ -197,6 +205,7 @@ fn shortcut(method: &Method, terms: usize, simd: Simd) -> Option<Box<dyn LaneFol
         return None;
     }
     let is_max = matches!(fold, Fold::Max | Fold::Any);
+    let bytes_fit = terms <= u32::MAX as usize / 255;
     Some(match (fold, input) {
         // The extremes stay in bytes, where a count has to widen.
         (Fold::Any | Fold::All, DType::Bool) => ordering::<u8>(
@@ -209,7 +218,10 @@ fn shortcut(method: &Method, terms: usize, simd: Simd) -> Option<Box<dyn LaneFol
         (Fold::Min | Fold::Max, DType::BF16) => {
             erase(HalfExtreme::<bf16>::new(is_max, skip_nan), simd, false)
         }
-        (Fold::Mean, DType::U8 | DType::Bool) if terms <= u32::MAX as usize / 255 => {
+        (Fold::Sum, DType::U8 | DType::Bool) if bytes_fit => {
+            erase(ShortSum::<u8, u32>(PhantomData), simd, false)
+        }
+        (Fold::Mean, DType::U8 | DType::Bool) if bytes_fit => {
             erase(IntegerMean::<u8, u32>::of(terms), simd, false)
         }
         (Fold::Mean, DType::I8) => erase(IntegerMean::<i8>::of(terms), simd, false),

@@ -79,31 +79,31 @@ impl ByteVariance {
 
 impl Fold for ByteVariance {
     type Item = u8;
-    /// The sum, and that of the squares.
-    type State = (i64, i64);
+    /// The sum, and that of the squares. They are exact. For integers, the compiler would add each term in 64 bits.
+    type State = (f64, f64);
     type Output = f64;
     const READS_BITS: bool = true;
     const TAKES_MASK: bool = false;
 
     #[inline(always)]
     fn identity(self) -> Self::State {
-        (0, 0)
+        (0.0, 0.0)
     }
 
     #[inline(always)]
     fn absorb(self, state: Self::State, group: &impl Group<u8>) -> Self::State {
         let square = |x: u8| i32::from(u16::from(x ^ self.flip).wrapping_pow(2));
         let squares = group.join(0, square, i32::wrapping_add);
-        self.merge(state, (byte_sum(group, |x| (x ^ self.flip).into()), squares.into()))
+        self.merge(state, (byte_sum(group, |x| (x ^ self.flip).into()).into(), squares.into()))
     }
 
     #[inline(always)]
     fn merge(self, a: Self::State, b: Self::State) -> Self::State {
-        (a.0.wrapping_add(b.0), a.1.wrapping_add(b.1))
+        (a.0 + b.0, a.1 + b.1)
     }
 
     #[inline(always)]
     fn finish(self, (sum, squares): Self::State) -> f64 {
-        self.variance.of(self.terms, deviations(self.terms, sum as f64, squares as f64))
+        self.variance.of(self.terms, deviations(self.terms, sum, squares))
     }
 }

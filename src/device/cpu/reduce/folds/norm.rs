@@ -76,3 +76,37 @@ impl<T: Element> Fold for Squares<T> {
         if self.root { sum.sqrt() * unit } else { sum * unit * unit }
     }
 }
+
+/// Of `float32` items that all count, for a result no wider. Like a `PlainSum`, it keeps up with memory.
+#[derive(Clone, Copy)]
+pub struct PlainSquares {
+    pub root: bool,
+}
+
+impl Fold for PlainSquares {
+    type Item = f32;
+    type State = (f64,);
+    type Output = f64;
+    const SEES_NAN: bool = false;
+    const TAKES_MASK: bool = false;
+
+    #[inline(always)]
+    fn identity(self) -> (f64,) {
+        (0.0,)
+    }
+
+    #[inline(always)]
+    fn absorb(self, state: (f64,), group: &impl Group<f32>) -> (f64,) {
+        self.merge(state, (group.sum(|x| wide(x) * wide(x)),))
+    }
+
+    #[inline(always)]
+    fn merge(self, a: (f64,), b: (f64,)) -> (f64,) {
+        (a.0 + b.0,)
+    }
+
+    #[inline(always)]
+    fn finish(self, (sum,): (f64,)) -> f64 {
+        if self.root { sum.sqrt() } else { sum }
+    }
+}

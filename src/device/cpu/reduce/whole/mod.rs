@@ -48,7 +48,8 @@ impl Whole {
         // A formula rounds as the dtype that it stores does, which for the sum in a state is not the method's.
         let is_final = !step.gives_states && step.output.dtype == method.output;
         let item = item_for(&method).filter(|_| step.mask.is_none() && is_final)?;
-        if slabs * width < 2 * MOST_LANES || !is_quicker(&method, item, terms, width) {
+        if slabs * width < 2 * MOST_LANES || !is_quicker(&method, item, [terms, width], tuning.simd)
+        {
             return None;
         }
         if item == DType::F32 && (2..=MOST_LANES / 2).contains(&width) {
@@ -106,7 +107,7 @@ fn item_for(method: &Method) -> Option<DType> {
 
 /// Whether this beats the folds. With many terms their states cost little, and they need not transpose
 /// rows. Each limit is about where the two were measured to be level.
-fn is_quicker(method: &Method, item: DType, terms: usize, width: usize) -> bool {
+fn is_quicker(method: &Method, item: DType, [terms, width]: [usize; 2], simd: Simd) -> bool {
     let is_narrow_sum = matches!(method.fold, Fold::Sum | Fold::Mean) && item == DType::F32;
     // The folds take these in their own width.
     let is_integer = !method.input.is_inexact() && !matches!(method.fold, Fold::Variance { .. });
@@ -114,6 +115,7 @@ fn is_quicker(method: &Method, item: DType, terms: usize, width: usize) -> bool 
     let is_own_width = is_integer
         || Tally::for_fold(method.fold).is_some()
         || method.input.is_half() && matches!(method.fold, Fold::Min | Fold::Max);
+    let fills_eight_lanes = item == DType::F32 && simd.bytes() == 32;
     let most = match (method.fold, width) {
         (Fold::LogSumExp, 2..16) => 512,
         (Fold::ArgMin | Fold::ArgMax, 1) if is_integer => 256,
@@ -124,6 +126,9 @@ fn is_quicker(method: &Method, item: DType, terms: usize, width: usize) -> bool 
         (_, 256..) if is_own_width => 0,
         (_, 64..) if is_own_width => 8,
         (_, 1) if is_narrow_sum && !method.skip_nan => 24,
+        (_, 1) if is_narrow_sum && fills_eight_lanes => 32,
+        (Fold::Squares { .. }, 1) if fills_eight_lanes => 16,
+        (Fold::Product, 1) if fills_eight_lanes => 96,
         (Fold::Min | Fold::Max | Fold::ArgMin | Fold::ArgMax, 1) => 512,
         _ if is_small => 256,
         // Each term is a stream of its own.
