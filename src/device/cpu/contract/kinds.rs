@@ -58,7 +58,9 @@ pub fn direct_walk(step: &Contract) -> Option<Walk> {
     if few && along_memory(larger) && (along_memory(smaller) || rows.max(columns) >= 8) {
         return Some(Walk::AlongDepth);
     }
-    if (outputs < 8 && depth >= LONG_DOT)
+    if (outputs < 8
+        && depth >= LONG_DOT
+        && (rows.min(columns) == 1 || along_memory(LHS) || along_memory(RHS)))
         || interleaved(step).is_some_and(|(own, _)| along_memory(LHS + RHS - own))
     {
         return Some(Walk::AlongDepth);

@@ -9,6 +9,7 @@
 //! | A matrix times a few vectors, along memory | [`queries`] |
 //! | A vector or a few times a matrix, across memory | [`row`] |
 //! | Many tiny products | [`tiny`] for the least with AVX-512, and otherwise [`small`] |
+//! | Those in other dtypes or orders, and others with a few cells beside one long axis | [`planes`] |
 //! | Elementwise and outer products, and other sums across memory | [`runs`], after [`nest`] has arranged them |
 //! | Small or thin products with their batches innermost | [`runs`] |
 //! | Other products in awkward orders | Any of those, after [`relaid`] has copied a tensor in [`slabs`] |
@@ -29,6 +30,7 @@ mod nest;
 #[cfg(target_arch = "x86_64")]
 mod pairs;
 mod panels;
+mod planes;
 mod queries;
 mod relaid;
 mod row;
@@ -54,6 +56,7 @@ use elementwise::Elementwise;
 use gate::Gate;
 use kinds::{by_size, crossing_axis, direct_walk, outlying_axis};
 use nest::{Nest, SHORTEST_RUN, SMALL_COPY_BYTES};
+use planes::Planes;
 use queries::Queries;
 use relaid::Order;
 use row::RowProduct;
@@ -84,7 +87,10 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     let may_rewrite = tuning.rewrites < MOST_REWRITES;
     let (nest, tuning) =
         (Nest::of(step, tuning.simd), Tuning { rewrites: tuning.rewrites + 1, ..tuning });
-    let has_long_runs = nest.as_ref().and_then(Nest::run).is_some_and(|run| run.len >= LONG_RUN);
+    let has_long_runs = nest
+        .as_ref()
+        .and_then(Nest::run)
+        .is_some_and(|run| run.len >= LONG_RUN.min(tuning.simd.bytes().max(32) / 2));
     if let Some(launch) =
         small_products(step, tuning).filter(|_| !(has_long_runs && step.depth.is_empty()))
     {
@@ -104,6 +110,11 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
         return add_up(&total, tuning, lowering);
     }
     let oriented = RowProduct::oriented(step, tuning);
+    if oriented.is_none()
+        && let Some(kernel) = Planes::new(step, tuning)
+    {
+        return lowering.push(Launch::new(kernel, tuning), &step.places, None);
+    }
     let may_relay = may_rewrite && oriented.is_none() && lowering.kernels() < MANY_KERNELS;
     if let Some(mut nest) = nest.filter(|_| oriented.is_none()) {
         if let Some((axis, piece)) = nest.worth_tiling(tuning.copy_bytes).filter(|_| may_relay) {
