@@ -11,7 +11,7 @@ from sampling.contractions import contraction
 from sampling.values import pick, seeded, tensor
 
 # The shortest, ragged vectors, several tiles, and several tasks.
-LENGTHS = [64, 67, 131, 1_031, 12_007]
+LENGTHS = [128, 259, 515, 1_031, 12_007]
 CHANNELS = ["nc,cd->dn", "cn,cd->nd", "cd,nc->nd", "nc,n->cn", "bcn,cd->bdn", "bnc,bcd->bdn"]
 
 
@@ -38,7 +38,7 @@ def test_any_axes(backend, dtype):
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "int32", "int64", "complex128"])
 def test_each_number_of_channels_in_each_size_of_element(backend, dtype):
     rng = seeded("channels", dtype)
-    sizes = [{"b": 2, "n": 205, "c": count, "d": 7 - count} for count in (2, 3, 4, 5)]
+    sizes = [{"b": 2, "n": 557, "c": count, "d": 7 - count} for count in (2, 3, 4, 5)]
     cases = (contraction(rng, subscripts, own, dtype) for subscripts in CHANNELS for own in sizes)
     backend.check(expect_einsum, cases)
 
@@ -55,9 +55,9 @@ def test_operands_of_two_dtypes(backend, subscripts, long, small):
 
 @ON_EACH_WIDTH
 def test_half_floats_are_rounded_once(backend):
-    points = np.tile(np.array([2048, 1, 1, 1, 1, 1, 1], "float16"), (100, 1))
+    points = np.tile(np.array([2048, 1, 1, 1, 1, 1, 1], "float16"), (300, 1))
     result = backend.compute(subscripts="nc,cd->dn", operands=[points, np.ones((7, 2), "float16")])
-    assert_identical(result, np.full((2, 100), 2054, "float16"))
+    assert_identical(result, np.full((2, 300), 2054, "float16"))
 
 
 def test_the_number_of_threads_changes_no_bit(shared):

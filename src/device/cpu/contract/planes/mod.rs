@@ -18,6 +18,7 @@ use split::Split;
 /// Of all three tensors in one tile.
 const TILE_BYTES: usize = 32 << 10;
 const TASK_TILES: usize = 8;
+/// The bytes to prefetch ahead, along a plane or a tensor that is dealt into planes.
 const AHEAD: isize = 2048;
 
 pub struct Planes {
@@ -61,8 +62,7 @@ impl Planes {
             true => (leaves.item_stretches, leaves.item),
             false => (leaves.stretches, leaves.dtype),
         };
-        let cells: usize =
-            (0..3).filter(|&own| long.strides[own] != 0).map(|own| split.cells(own).count()).sum();
+        let cells: usize = split.cells_at_each_turn().iter().sum();
         let tile = (TILE_BYTES / leaves.item.size() / cells).next_multiple_of(4 * leaves.lanes);
         let tensors = [LHS, RHS, OUT].map(|own| {
             let (place, stride) = (step.places[own], long.strides[own]);
