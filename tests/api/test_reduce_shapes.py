@@ -106,6 +106,13 @@ def test_rows_that_are_read_along_several_streams(backend, shape):
         assert_identical(backend.compute(op=op, input=x, axis=1), getattr(x, op)(1))
 
 
+def test_nansum_down_columns_keeps_a_term_between_two_that_cancel(client):
+    x = np.zeros((4_096, 65), "float32")
+    x[0], x[1_000], x[2_000], x[4_000] = 1e30, 1, np.nan, -1e30
+    result = result_of(client.reduce("nansum", x, axis=0, device="cpu"))
+    assert_identical(result, np.ones(65, "float32"))
+
+
 @pytest.mark.parametrize("axis", [1, 0], ids=["rows", "columns"])
 def test_a_float32_product_of_extreme_factors(backend, axis):
     """Eight of either factor would leave even float64's range."""

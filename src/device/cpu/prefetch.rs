@@ -1,4 +1,5 @@
-//! Asks for memory before it is read, and paces its readers. None of this changes a result.
+//! Asks for memory before it is read, and paces its readers. The kind of CPU also decides in which order
+//! some sums are taken, and so their last bits.
 
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
@@ -45,9 +46,9 @@ pub(super) const IN_ORDER_AHEAD: isize = 16 << 10;
 #[derive(Clone, Copy, PartialEq)]
 #[repr(u8)]
 pub(super) enum Reading {
-    /// AMD's from Zen 4 on, which read several streams at as little as half of their speed.
+    /// AMD's with AVX-512, which read several streams at as little as half of their speed.
     InOrder,
-    /// Earlier ones of AMD's have up to half as much again in flight along several distant streams, but only
+    /// AMD's others, as measured on Zen 3, have up to half as much again in flight along several distant streams, but only
     /// along those that they load from.
     LoadedStreams,
     /// Intel's gain as much from streams that are only prefetched.
@@ -124,7 +125,7 @@ pub(super) fn prefetch_stream<T>(address: *const T, bytes: usize, ahead: isize) 
 }
 
 /// Fills the core's window with instructions that do nothing. A light loop over several streams otherwise runs so
-/// far ahead of a late line that AMD's cores read memory up to a fifth more slowly.
+/// far ahead of a late line that AMD's cores with AVX-512 read memory up to a fifth more slowly.
 #[inline(always)]
 pub(super) fn hold_back() {
     // SAFETY: they do nothing.

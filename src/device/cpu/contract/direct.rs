@@ -5,7 +5,7 @@ use std::ops::{Range, RangeInclusive};
 use super::super::cast::same_bits;
 use super::super::cut::{Cut, chunks, pieces_of};
 use super::super::grid::{Grid, Line};
-use super::super::prefetch::{FAR, Reading, STREAM_AHEAD, reading, takes_streams};
+use super::super::prefetch::{FAR, Reading, STREAM_AHEAD, reading};
 use super::super::scratch::Scratch;
 use super::super::transfer::Transfer;
 use super::super::{Frame, Kernel, Tuning};
@@ -109,10 +109,15 @@ impl Direct {
         let leaves = Leaves::reading(step, tuning.simd)
             .unwrap_or_else(|| Leaves::new(step.accumulator(), tuning.simd));
         let (len, apart) = (depth.count(), outputs.inner().strides);
+        let gains_from_order = match reading() {
+            Reading::InOrder => true,
+            // Widening is slower than memory, and is quickest along whole rows.
+            Reading::LoadedStreams => leaves.item != leaves.dtype,
+            Reading::AnyStreams => false,
+        };
         let is_in_order = walk == Walk::AlongDepth
             && tuning.prefetch
-            // Widening is slower than memory, and is quickest along whole rows.
- && (!takes_streams() || reading() == Reading::LoadedStreams && leaves.item != leaves.dtype)
+            && gains_from_order
             && vectors.is_empty()
             && parts.count() == 1
             && step.places[..OUT].iter().all(|own| own.dtype == leaves.item)

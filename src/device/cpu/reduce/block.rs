@@ -54,8 +54,8 @@ pub struct Block<'a> {
     pub rows: usize,
     /// Where each row starts, in items from the base, if they are not a pitch apart. Only down columns.
     pub picked: &'a [isize],
-    /// Whether to read memory along several streams. Down columns, each group then takes a row from each
-    /// eighth of the block, so positions must not matter.
+    /// Whether to read memory along several streams. Positions must not matter down columns, where each group takes
+    /// a row from each eighth of the block, nor along fewer rows than there are `STRANDS`, which are cut.
     pub is_spread: bool,
     /// Whether the loop is to be held back to the pace of memory. Only down columns.
     pub is_paced: bool,

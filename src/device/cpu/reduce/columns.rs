@@ -292,7 +292,7 @@ impl<F: Fold, K: Filter, const N: usize> Column<'_, F, K, N> {
 }
 
 impl<F: Fold, K: Filter, const N: usize> Group<F::Item> for Column<'_, F, K, N> {
-    const IS_FEW: bool = true;
+    const IS_IN_REGISTERS: bool = true;
 
     /// Pairwise, which is both accurate and short in latency. A loop here would be vectorised in
     /// place of the one across columns.
@@ -321,7 +321,7 @@ impl<F: Fold, K: Filter, const N: usize> Group<F::Item> for Column<'_, F, K, N> 
     /// Items that do not count are cleared while they are narrow. Without AVX-512, widening the choice takes as long as the sum.
     #[inline(always)]
     fn sum_keeping_zero(&self, term: impl Fn(F::Item) -> f64) -> f64 {
-        if const { K::KEEPS_ALL || N == 1 } {
+        if const { K::KEEPS_ALL || N != GROUP } {
             return self.sum(term);
         }
         let pair = |row: usize| {

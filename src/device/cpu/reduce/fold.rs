@@ -23,8 +23,6 @@ pub trait Fold: Copy + Send + Sync + 'static {
     /// Whether the fold needs a second loop that skips NaN.
     const SEES_NAN: bool = Self::Item::DTYPE.is_inexact();
 
-    /// Whether it gives positions, and so needs its groups in their order.
-    const GIVES_POSITION: bool = false;
     /// Whether its items are the bits of the input's elements, and not their values.
     const READS_BITS: bool = false;
     /// Whether it takes the absolute values of real items itself.
@@ -46,6 +44,7 @@ pub trait Fold: Copy + Send + Sync + 'static {
     }
 
     fn identity(self) -> Self::State;
+    /// If the fold gives positions, a lane sees its groups in their order.
     fn absorb(self, state: Self::State, group: &impl Group<Self::Item>) -> Self::State;
     fn merge(self, a: Self::State, b: Self::State) -> Self::State;
     fn finish(self, state: Self::State) -> Self::Output;

@@ -32,7 +32,7 @@ const ENOUGH_TASKS: usize = 64;
 /// A fold with no larger a state outruns memory, which is where a tensor of this size comes from.
 const LIGHT_STATE: usize = 16;
 const UNCACHED_BYTES: usize = 8 << 20;
-/// Joining across a vector takes shorter rows so long that they do not.
+/// With shorter rows, joining across a vector takes longer than reading them.
 const SPREAD_ROW_BYTES: usize = 2048;
 
 /// The lanes of a tile are `[strip][phase][column]`. A strip is `width` neighbouring outputs, and
@@ -130,9 +130,12 @@ impl Geometry {
             && step.method.fold != Fold::Product
             && waits_for_memory(step, fold)
             && along * fold.item().size() >= SPREAD_ROW_BYTES;
-        // Each stream has to be long.
-        let elements = if spreads_rows { STRANDS * TASK_ELEMENTS } else { TASK_ELEMENTS };
-        let strips = strips.min(elements.div_ceil(width * span)).max(1);
+        let most_strips = match spreads_rows {
+            // A task's worth for each stream.
+            true => TASK_ELEMENTS / span * STRANDS,
+            false => TASK_ELEMENTS.div_ceil(width * span),
+        };
+        let strips = strips.min(most_strips).max(1);
         let tiles = Cut::every(outputs / bands, width * strips);
         let tile_elements = tiles.step * length;
         let wanted = ENOUGH_TASKS.div_ceil(bands * tiles.count());

@@ -12,8 +12,8 @@ use crate::tensor::{DType, Element};
 /// A group is a few rows of a column or a run of a row, and has at most 4,096 elements. Those
 /// that do not count may hold anything, and leave no trace.
 pub trait Group<T: Element> {
-    /// Whether it has at most eight elements, which are loaded once however often they are looked at.
-    const IS_FEW: bool = false;
+    /// Whether its elements are so few that they are loaded once, however often they are looked at.
+    const IS_IN_REGISTERS: bool = false;
 
     /// Joins the terms of up to eight elements by the first tier, and what that gives by the second.
     /// A tier is its value for no elements, how it takes one in, and how it joins two.

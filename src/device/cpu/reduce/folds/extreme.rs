@@ -181,7 +181,6 @@ impl<T: Ordered, const MAX: bool, P: Position> Fold for ArgExtreme<T, MAX, P> {
     /// The extreme and its position, which is -1 until an element counts.
     type State = (T, P);
     type Output = i64;
-    const GIVES_POSITION: bool = true;
     const SEES_NAN: bool = T::DTYPE.is_inexact() && size_of::<P>() == 8;
     const TAKES_MASK: bool = size_of::<T>() >= 4 && size_of::<P>() == 8;
 

@@ -165,9 +165,6 @@ pub fn choose(method: &Method, needs: Needs, simd: Simd) -> Box<dyn LaneFold> {
                 _ => float!(T => PlainSum::<T>::new(divisor)),
             }
         }
-        Fold::Sum if needs.terms.is_some() && item == DType::F32 && has_room => {
-            erase(PlainSum::<f32>::new(None), simd, skip_nan)
-        }
         Fold::Sum | Fold::Mean => float!(T => Sum::<T>::new(mean, counts)),
         Fold::Product if item == DType::F32 && needs.terms.is_some() && !skip_nan => {
             erase(NarrowProduct, simd, false)

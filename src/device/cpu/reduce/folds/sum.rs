@@ -48,7 +48,15 @@ impl<T> Sum<T> {
     ) -> (f64, f64, f64) {
         let (sum, lost) = add_compensated((sum, lost), group.compensated_sum(part));
         // Among columns, the branch would cost more than the count.
-        (sum, lost, if G::IS_FEW || self.counts { count + f64::from(group.count()) } else { count })
+        (
+            sum,
+            lost,
+            if G::IS_IN_REGISTERS || self.counts {
+                count + f64::from(group.count())
+            } else {
+                count
+            },
+        )
     }
 }
 
@@ -80,7 +88,7 @@ impl<T: Element> Fold for Sum<T> {
     }
 }
 
-/// A sum with no mask, whose state stays on this device, and in which every element counts if it is a mean. Its fewer fields
+/// A sum in which every element counts, and whose state stays on this device. Its fewer fields
 /// let it keep up with memory. Narrow items get no compensation, so they must be small
 /// integers or have a result no wider than `float32`.
 #[derive(Clone, Copy)]
@@ -112,7 +120,7 @@ impl<T: Narrow> Fold for PlainSum<T> {
     type Item = T;
     type State = (f64,);
     type Output = f64;
-    const SEES_NAN: bool = !T::DTYPE.is_half();
+    const SEES_NAN: bool = false;
     const TAKES_MASK: bool = false;
     const TAKES_RUNS: bool = !T::DTYPE.is_half();
 
@@ -131,7 +139,7 @@ impl<T: Narrow> Fold for PlainSum<T> {
 
     #[inline(always)]
     fn absorb(self, state: (f64,), group: &impl Group<T>) -> (f64,) {
-        self.merge(state, (group.sum_keeping_zero(wide),))
+        self.merge(state, (group.sum(wide),))
     }
 
     #[inline(always)]

@@ -98,7 +98,8 @@ impl RowSums {
         Self { leaf, way }
     }
 
-    /// As `LaneFold::absorb_along`, for the states of a `PlainSum`, a `Sum`, a `ComplexSum` or a `Squares`.
+    /// As `LaneFold::absorb_along`, for the states of a `PlainSum`, a `Sum`, a `ComplexSum`, a `Squares` or
+    /// a `PlainSquares`.
     ///
     /// # Safety
     /// The block lies in live memory, and each of its rows has a state from `at` on.
