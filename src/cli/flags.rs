@@ -34,7 +34,7 @@ pub struct Flags {
     simd: Option<Simd>,
 
     /// The size from which results are written round the CPU's caches, as large transpositions always
-    /// are [default: 8MiB on AMD with AVX-512, 32MiB on AMD without, and otherwise never]
+    /// are [default: 8MiB on AMD, and otherwise never]
     #[arg(long, env = "TENSORD_BYPASS_CACHE", global = true, value_parser = size)]
     bypass_cache: Option<usize>,
 

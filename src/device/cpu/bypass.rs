@@ -7,7 +7,7 @@ use std::ops::Range;
 use super::cast::same_bits;
 use super::grid::Grid;
 use super::moves::copy;
-use super::prefetch::{Reading, prefetch, reading};
+use super::prefetch::prefetch;
 use super::scratch::Tile;
 use super::simd::{CACHE_LINE, Simd, by_level};
 use super::spans::Spans;
@@ -18,16 +18,6 @@ pub const LEAST_RUN_BYTES: usize = 256;
 
 /// Shorter rows are first joined in a stage, if they follow each other in the target.
 const LEAST_ROW_BYTES: usize = 2048;
-
-/// Little of a result of this size is still in cache when it is read. The gain has been measured only on AMD's cores.
-pub fn least_bytes() -> usize {
-    match reading() {
-        Reading::InOrder => 8 << 20,
-        // These write memory at half the speed of the shared cache, which may hold much of a smaller one.
-        Reading::LoadedStreams => 32 << 20,
-        Reading::AnyStreams => usize::MAX,
-    }
-}
 
 /// Stores so many whole lines, at an aligned target.
 type Leaf = unsafe fn(*mut u8, *const u8, usize);

@@ -39,7 +39,7 @@ use super::schedule::{Lowering, Machine, Schedule};
 use super::{Device, Failure, Prepared, Run, seconds};
 use crate::cancel::Cancel;
 use crate::error::Result;
-use crate::memory::{Account, Buffer};
+use crate::memory::{Account, Buffer, is_amd};
 use crate::program::{BufferId, Place, Program, Step, sum_over};
 use crate::tensor::{ContentKey, DType, Tensor};
 use bundle::{Bundle, for_bundles};
@@ -53,6 +53,8 @@ pub use team::Team;
 const WORTH_SHARING: f64 = 250e-6;
 /// Smaller operands are probably in cache, where prefetching only costs.
 const WORTH_PREFETCHING: f64 = 1e6;
+/// Little of such a result is still in cache when it is read. The gain has been measured only on AMD's cores.
+const WORTH_BYPASSING: usize = 8 << 20;
 /// A large request must hold little more than its inputs and result.
 const MOST_COPY_BYTES: usize = 16 << 20;
 
@@ -72,7 +74,7 @@ impl Cpu {
             simd,
             team: Arc::new(Team::new(threads)),
             copy_bytes: MOST_COPY_BYTES.min(memory / 128),
-            bypass_bytes: bypass::least_bytes(),
+            bypass_bytes: if is_amd() { WORTH_BYPASSING } else { usize::MAX },
         }
     }
 
