@@ -27,6 +27,8 @@ const NUMBERS: u8 = 2;
 const SQUARES: u8 = 3;
 /// Or every item, with the real and the imaginary parts of complex ones kept apart.
 const PAIRS: u8 = 4;
+/// As `NUMBERS`, for a sum that has no use for their count.
+const UNCOUNTED: u8 = 5;
 
 /// Where a row's items start, and where its mask does if it has one.
 type Row = (*const u8, *const u8);
@@ -64,7 +66,7 @@ unsafe fn item<T: Element, const TERMS: u8>((items, mask): Row, at: usize) -> To
     // SAFETY: as the caller promises.
     let (value, unmasked): (f64, _) =
         unsafe { ((*items.cast::<T>().add(at)).cast(), TERMS != MASKED || *mask.add(at) & 1 == 1) };
-    let counts = unmasked & !(TERMS == NUMBERS && value.is_nan());
+    let counts = unmasked & !(matches!(TERMS, NUMBERS | UNCOUNTED) && value.is_nan());
     (pick(counts, if TERMS == SQUARES { value * value } else { value }, 0.0), counts.into())
 }
 

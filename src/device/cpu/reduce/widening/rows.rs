@@ -8,7 +8,8 @@ use super::super::super::simd::{CACHE_LINE, Simd, opaque};
 use super::super::block::{Ahead, Block};
 use super::super::lanes::States;
 use super::{
-    ITEMS, Lanes, MASKED, NUMBERS, PAIRS, ROWS, Row, SQUARES, STEP, Total, for_lanes, item,
+    ITEMS, Lanes, MASKED, NUMBERS, PAIRS, ROWS, Row, SQUARES, STEP, Total, UNCOUNTED, for_lanes,
+    item,
 };
 use crate::program::{Fold, Reduce};
 use crate::tensor::{Axis, DType, Element};
@@ -75,6 +76,7 @@ impl RowSums {
         let with = match (step.method.fold, step.mask.is_some(), step.method.skip_nan) {
             (Fold::Sum | Fold::Mean, false, false) => Self::with::<T, ITEMS>,
             (Fold::Sum | Fold::Mean, true, false) if mask_is_along => Self::with::<T, MASKED>,
+            (Fold::Sum, false, true) if !step.gives_states => Self::with::<T, UNCOUNTED>,
             (Fold::Sum | Fold::Mean, false, true) => Self::with::<T, NUMBERS>,
             (Fold::Squares { .. }, false, false) => Self::with::<T, SQUARES>,
             _ => return None,

@@ -2,7 +2,7 @@
 
 use std::arch::x86_64::*;
 
-use super::{Lanes, MASKED, NUMBERS, ROWS, Row, SQUARES, STEP};
+use super::{Lanes, MASKED, NUMBERS, ROWS, Row, SQUARES, STEP, UNCOUNTED};
 use crate::tensor::{DType, Element};
 
 impl Lanes for [__m256d; 2] {
@@ -37,7 +37,7 @@ impl Lanes for [__m256d; 2] {
                 halves = [_mm_and_ps(halves[0], keep[0]), _mm_and_ps(halves[1], keep[1])];
             }
             let mut count = wanted.count_ones();
-            if TERMS == NUMBERS {
+            if matches!(TERMS, NUMBERS | UNCOUNTED) {
                 let all = _mm256_set_m128(halves[1], halves[0]);
                 let is_nan = _mm256_cmp_ps::<_CMP_UNORD_Q>(all, all);
                 count -= _mm256_movemask_ps(is_nan).count_ones();
@@ -95,7 +95,7 @@ impl Lanes for __m512d {
                 let flags = _mm_loadl_epi64(mask.add(at).cast());
                 wanted &= _mm_test_epi8_mask(flags, _mm_set1_epi8(1)) as u8;
             }
-            if TERMS == NUMBERS {
+            if matches!(TERMS, NUMBERS | UNCOUNTED) {
                 wanted &= _mm512_cmp_pd_mask::<_CMP_ORD_Q>(wide, wide);
             }
             *self = match TERMS {
