@@ -106,8 +106,7 @@ impl Direct {
         let unit = if walk == Walk::AlongDepth { dealt.map_or(DOTS, |own| own.1) } else { TILE };
         let per_task =
             (TASK_PRODUCTS / (parts.step * repeats.count())).max(1).next_multiple_of(unit);
-        let leaves = Leaves::reading(step, tuning.simd)
-            .unwrap_or_else(|| Leaves::new(step.accumulator(), tuning.simd));
+        let leaves = Leaves::for_staging(step, tuning.simd);
         let (len, apart) = (depth.count(), outputs.inner().strides);
         let gains_from_order = match reading() {
             Reading::InOrder => true,

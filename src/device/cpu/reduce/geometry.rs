@@ -122,6 +122,7 @@ impl Geometry {
 
         // Tiles of long strips are kept small, so that there are enough of them to share.
         let span = if along_rows { along } else { length };
+        // Narrow items and NaN keep the loop behind memory. Row sums and products have loops of their own.
         let spreads_rows = along_rows
             && reading() == Reading::LoadedStreams
             && is_plain

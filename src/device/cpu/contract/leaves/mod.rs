@@ -165,6 +165,11 @@ impl Leaves {
         }
     }
 
+    /// For a driver that can cast into a stage whatever they do not read as it is.
+    pub fn for_staging(step: &Contract, simd: Simd) -> Self {
+        Self::reading(step, simd).unwrap_or_else(|| Self::new(step.accumulator(), simd))
+    }
+
     /// The widest panel.
     pub fn panel_width(&self) -> usize {
         self.panels.len() * self.lanes

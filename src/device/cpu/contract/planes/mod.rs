@@ -56,8 +56,7 @@ impl Planes {
     }
 
     fn of(split @ Split { long, outer, inner }: &Split, step: &Contract, tuning: Tuning) -> Self {
-        let leaves = Leaves::reading(step, tuning.simd)
-            .unwrap_or_else(|| Leaves::new(step.accumulator(), tuning.simd));
+        let leaves = Leaves::for_staging(step, tuning.simd);
         let (leaf, result) = match step.places[OUT].dtype == leaves.item {
             true => (leaves.item_stretches, leaves.item),
             false => (leaves.stretches, leaves.dtype),

@@ -9,9 +9,9 @@ use crate::tensor::{DType, Element, Truth};
 
 /// Defines a fold whose state is one wrapping 64-bit integer.
 macro_rules! wrapping {
-    ($([$($generics:tt)*] $name:ty: $item:ty, $identity:literal, $join:ident,
+    ($($name:ty: $item:ty, $identity:literal, $join:ident,
        |$group:ident| $absorb:expr;)+) => {$(
-        impl<$($generics)*> Fold for $name {
+        impl Fold for $name {
             type Item = $item;
             type State = (i64,);
             type Output = i64;
@@ -40,16 +40,13 @@ macro_rules! wrapping {
 }
 
 #[derive(Clone, Copy)]
-pub struct WrappingSum<T>(pub PhantomData<T>);
-#[derive(Clone, Copy)]
 pub struct WrappingProduct;
 #[derive(Clone, Copy)]
 pub struct WrappingSquares;
 
 wrapping! {
-    [T: Element] WrappingSum<T>: T, 0, wrapping_add, |group| integer_sum(group);
-    [] WrappingProduct: i64, 1, wrapping_mul, |group| group.join(1, |x| x, i64::wrapping_mul);
-    [] WrappingSquares: i64, 0, wrapping_add, |group| group.join(0, |x| x.wrapping_mul(x), i64::wrapping_add);
+    WrappingProduct: i64, 1, wrapping_mul, |group| group.join(1, |x| x, i64::wrapping_mul);
+    WrappingSquares: i64, 0, wrapping_add, |group| group.join(0, |x| x.wrapping_mul(x), i64::wrapping_add);
 }
 
 /// In as few bits as a group's sum needs.
@@ -116,15 +113,15 @@ tallied! {
     ByteMean: u8 => f64, |_, sum, count| sum as f64 / count as f64;
 }
 
-/// A sum of integers that all count, and that fits `S`. With 32 bits, twice as many lanes share a vector.
+/// A sum of integers in `S`. One of 32 bits lets twice as many lanes share a vector, if all count and are known to fit.
 #[derive(Clone, Copy)]
-pub struct ShortSum<T, S>(pub PhantomData<(T, S)>);
+pub struct WrappingSum<T, S = i64>(pub PhantomData<(T, S)>);
 
-impl<T: Element, S: Element> Fold for ShortSum<T, S> {
+impl<T: Element, S: Element> Fold for WrappingSum<T, S> {
     type Item = T;
     type State = (S,);
     type Output = S;
-    const TAKES_MASK: bool = false;
+    const TAKES_MASK: bool = size_of::<S>() == 8;
 
     #[inline(always)]
     fn identity(self) -> (S,) {
@@ -150,13 +147,13 @@ impl<T: Element, S: Element> Fold for ShortSum<T, S> {
 /// Such a sum over its number of terms.
 #[derive(Clone, Copy)]
 pub struct IntegerMean<T, S = i64> {
-    sum: ShortSum<T, S>,
+    sum: WrappingSum<T, S>,
     terms: f64,
 }
 
 impl<T, S> IntegerMean<T, S> {
     pub fn of(terms: usize) -> Self {
-        Self { sum: ShortSum(PhantomData), terms: terms as f64 }
+        Self { sum: WrappingSum(PhantomData), terms: terms as f64 }
     }
 }
 

@@ -29,7 +29,7 @@ pub use by_hand::logsumexp::Shares;
 pub use by_hand::product::{LOW_BITS, Scaled};
 pub use by_hand::total::Total;
 use complex::{ComplexSum, ComplexVariance};
-use exact::{Count, IntegerMean, ShortSum, WrappingProduct, WrappingSquares, WrappingSum};
+use exact::{Count, IntegerMean, WrappingProduct, WrappingSquares, WrappingSum};
 pub use exp::EXP_UNIT;
 use extreme::{ArgExtreme, Extreme, HalfExtreme, Ordered};
 use logsumexp::{ComplexLogSumExp, LogSumExp};
@@ -216,7 +216,7 @@ fn shortcut(method: &Method, terms: usize, simd: Simd) -> Option<Box<dyn LaneFol
             erase(HalfExtreme::<bf16>::new(is_max, skip_nan), simd, false)
         }
         (Fold::Sum, DType::U8 | DType::Bool) if bytes_fit => {
-            erase(ShortSum::<u8, u32>(PhantomData), simd, false)
+            erase(WrappingSum::<u8, u32>(PhantomData), simd, false)
         }
         (Fold::Mean, DType::U8 | DType::Bool) if bytes_fit => {
             erase(IntegerMean::<u8, u32>::of(terms), simd, false)
