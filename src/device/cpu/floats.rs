@@ -61,8 +61,16 @@ pub trait Floats:
     /// Shifts the bits of the exponent to the low end, and back.
     fn lower_exponent(self) -> Self;
     fn raise_exponent(self) -> Self;
+    /// The sum of the bits, as integers.
+    fn plus_bits(self, other: Self) -> Self;
     /// Whether a comparison held in any lane.
     fn any(self) -> bool;
+
+    /// The sum, in a loop that leaves the multipliers idle. Zen 3's adders also do its conversions.
+    #[inline(always)]
+    fn add_on_multiplier(self, other: Self) -> Self {
+        self + other
+    }
 
     #[inline(always)]
     fn where_nan(self) -> Self {
@@ -130,6 +138,7 @@ macro_rules! lone {
                 root(): a.sqrt(),
                 lower_exponent(): cast(a.to_bits() >> (Self::MANTISSA_DIGITS - 1)),
                 raise_exponent(): cast(a.to_bits() << (Self::MANTISSA_DIGITS - 1)),
+                plus_bits(b): cast(a.to_bits().wrapping_add(b.to_bits())),
             );
 
             #[inline(always)]
@@ -165,6 +174,7 @@ macro_rules! portable {
                 root(): a.sqrt(),
                 lower_exponent(): cast(cast::<_, wide::$bits>(a) >> (<$float>::MANTISSA_DIGITS - 1)),
                 raise_exponent(): cast(cast::<_, wide::$bits>(a) << (<$float>::MANTISSA_DIGITS - 1)),
+                plus_bits(b): cast(cast::<_, wide::$bits>(a) + cast::<_, wide::$bits>(b)),
             );
 
             #[inline(always)]
@@ -212,7 +222,7 @@ impl<V: Floats, const N: usize> Floats for Several<V, N> {
 
     for_each_of_several!(
         times_plus(b, c) max(b) min(b) and(b) or(b) without(b) exceeds(b) equals(b) either_is_nan(b)
-        root() lower_exponent() raise_exponent()
+        root() lower_exponent() raise_exponent() plus_bits(b) add_on_multiplier(b)
     );
 
     #[inline(always)]
@@ -229,6 +239,7 @@ impl<V: Floats, const N: usize> Floats for Several<V, N> {
 pub mod x86 {
     use std::arch::x86_64::*;
 
+    use super::super::simd::for_level;
     use super::*;
 
     // SAFETY, of every block below: only code that is compiled for a register's level names its type.
@@ -236,7 +247,7 @@ pub mod x86 {
         ($name:ident($register:ty): [$number:ty; $lanes:literal], $fraction_bits:literal;
          $($operator:ident $method:ident $intrinsic:ident),+;
          $fma:ident $max:ident $min:ident $and:ident $or:ident $and_not:ident $compare:ident
-         $sqrt:ident $down:ident $up:ident $signs:ident) => {
+         $sqrt:ident $down:ident $up:ident $add_bits:ident $signs:ident $($fused_sum:ident)?) => {
             #[derive(Clone, Copy)]
             pub struct $name(pub $register);
 
@@ -266,7 +277,10 @@ pub mod x86 {
                     root(): Self(unsafe { $sqrt(a.0) }),
                     lower_exponent(): Self(cast(unsafe { $down::<$fraction_bits>(cast(a.0)) })),
                     raise_exponent(): Self(cast(unsafe { $up::<$fraction_bits>(cast(a.0)) })),
+                    plus_bits(b): Self(cast(unsafe { $add_bits(cast(a.0), cast(b.0)) })),
                 );
+
+                $(methods!(a; add_on_multiplier(b): Self(unsafe { $fused_sum(a.0, b.0) }));)?
 
                 #[inline(always)]
                 fn any(self) -> bool {
@@ -279,19 +293,44 @@ pub mod x86 {
     register!(F32x8(__m256): [f32; 8], 23;
         Add add _mm256_add_ps, Sub sub _mm256_sub_ps, Mul mul _mm256_mul_ps, Div div _mm256_div_ps;
         _mm256_fmadd_ps _mm256_max_ps _mm256_min_ps _mm256_and_ps _mm256_or_ps _mm256_andnot_ps
-        _mm256_cmp_ps _mm256_sqrt_ps _mm256_srli_epi32 _mm256_slli_epi32 _mm256_movemask_ps);
+        _mm256_cmp_ps _mm256_sqrt_ps _mm256_srli_epi32 _mm256_slli_epi32 _mm256_add_epi32
+        _mm256_movemask_ps fused_sum_ps);
     register!(F64x4(__m256d): [f64; 4], 52;
         Add add _mm256_add_pd, Sub sub _mm256_sub_pd, Mul mul _mm256_mul_pd, Div div _mm256_div_pd;
         _mm256_fmadd_pd _mm256_max_pd _mm256_min_pd _mm256_and_pd _mm256_or_pd _mm256_andnot_pd
-        _mm256_cmp_pd _mm256_sqrt_pd _mm256_srli_epi64 _mm256_slli_epi64 _mm256_movemask_pd);
+        _mm256_cmp_pd _mm256_sqrt_pd _mm256_srli_epi64 _mm256_slli_epi64 _mm256_add_epi64
+        _mm256_movemask_pd fused_sum_pd);
     register!(F32x16(__m512): [f32; 16], 23;
         Add add _mm512_add_ps, Sub sub _mm512_sub_ps, Mul mul _mm512_mul_ps, Div div _mm512_div_ps;
         _mm512_fmadd_ps _mm512_max_ps _mm512_min_ps _mm512_and_ps _mm512_or_ps _mm512_andnot_ps
-        compare_f32x16 _mm512_sqrt_ps _mm512_srli_epi32 _mm512_slli_epi32 signs);
+        compare_f32x16 _mm512_sqrt_ps _mm512_srli_epi32 _mm512_slli_epi32 _mm512_add_epi32 signs);
     register!(F64x8(__m512d): [f64; 8], 52;
         Add add _mm512_add_pd, Sub sub _mm512_sub_pd, Mul mul _mm512_mul_pd, Div div _mm512_div_pd;
         _mm512_fmadd_pd _mm512_max_pd _mm512_min_pd _mm512_and_pd _mm512_or_pd _mm512_andnot_pd
-        compare_f64x8 _mm512_sqrt_pd _mm512_srli_epi64 _mm512_slli_epi64 signs);
+        compare_f64x8 _mm512_sqrt_pd _mm512_srli_epi64 _mm512_slli_epi64 _mm512_add_epi64 signs);
+
+    /// In assembly, since the compiler would turn it back into an addition.
+    macro_rules! fused_sum {
+        ($name:ident($register:ty): $instruction:literal, $ones:expr) => {
+            for_level! { Avx2
+                #[inline]
+                unsafe fn $name(mut a: $register, b: $register) -> $register {
+                    unsafe {
+                        std::arch::asm!(
+                            concat!($instruction, " {}, {}, {}"),
+                            inout(ymm_reg) a,
+                            in(ymm_reg) b,
+                            in(ymm_reg) $ones,
+                            options(pure, nomem, nostack, preserves_flags),
+                        );
+                    }
+                    a
+                }
+            }
+        };
+    }
+    fused_sum!(fused_sum_ps(__m256): "vfmadd231ps", _mm256_set1_ps(1.0));
+    fused_sum!(fused_sum_pd(__m256d): "vfmadd231pd", _mm256_set1_pd(1.0));
 
     /// The compiler keeps the mask wherever the next step can take one.
     #[inline(always)]

@@ -19,6 +19,7 @@ use crate::tensor::Element;
 pub const STEP: usize = 8;
 /// The rows that are summed side by side.
 const ROWS: usize = 4;
+const HALF_STEPS: usize = 16;
 
 /// What is added: every item, those that a mask lets through, those that are not NaN, or every square.
 const ITEMS: u8 = 0;
@@ -37,6 +38,15 @@ type Total = (f64, usize);
 
 /// Eight sums. Each method needs the CPU to have the type's instructions.
 trait Lanes: Pod {
+    /// Whether it has [`Lanes::add_halves`].
+    const SPLITS_HALVES: bool = false;
+
+    /// Adds [`HALF_STEPS`] of `float16` from each row exactly, as a sum and its error in `float32`. With AVX2
+    /// that is quicker than widening each.
+    unsafe fn add_halves(_: &mut [Self; ROWS], _: [*const u8; ROWS]) {
+        unreachable!()
+    }
+
     /// Adds the items of a step that count, but for the first `taken`, and gives their number.
     unsafe fn add<T: Element, const TERMS: u8>(
         &mut self,

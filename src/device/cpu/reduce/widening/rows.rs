@@ -3,13 +3,15 @@
 
 use half::{bf16, f16};
 
-use super::super::super::prefetch::{IN_ORDER_AHEAD, prefetch, prefetch_later, takes_streams};
+use super::super::super::prefetch::{
+    IN_ORDER_AHEAD, prefetch, prefetch_later, prefetch_span, takes_streams,
+};
 use super::super::super::simd::{CACHE_LINE, Simd, opaque};
 use super::super::block::{Ahead, Block};
 use super::super::lanes::States;
 use super::{
-    ITEMS, Lanes, MASKED, NUMBERS, PAIRS, ROWS, Row, SQUARES, STEP, Total, UNCOUNTED, for_lanes,
-    item,
+    HALF_STEPS, ITEMS, Lanes, MASKED, NUMBERS, PAIRS, ROWS, Row, SQUARES, STEP, Total, UNCOUNTED,
+    for_lanes, item,
 };
 use crate::program::{Fold, Reduce};
 use crate::tensor::{Axis, DType, Element};
@@ -250,6 +252,17 @@ unsafe fn four<L: Lanes, T: Element, const TERMS: u8>(
     let (mut at, line) = (0, CACHE_LINE / size_of::<T>());
     // SAFETY: as the caller promises.
     unsafe {
+        while const { L::SPLITS_HALVES && matches!(T::DTYPE, DType::F16) && TERMS == ITEMS }
+            && at + HALF_STEPS * STEP <= len
+        {
+            let starts = rows.map(|row| row.0.add(at * size_of::<T>()));
+            for start in starts {
+                prefetch_span(start, HALF_STEPS * STEP * size_of::<T>(), AHEAD);
+            }
+            L::add_halves(&mut lanes, starts);
+            at += HALF_STEPS * STEP;
+            counts = [at; ROWS];
+        }
         while at + line <= len {
             for row in 0..ROWS {
                 prefetch(rows[row].0.cast::<T>().add(at), AHEAD);

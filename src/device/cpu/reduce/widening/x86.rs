@@ -2,10 +2,44 @@
 
 use std::arch::x86_64::*;
 
-use super::{Lanes, MASKED, NUMBERS, ROWS, Row, SQUARES, STEP, UNCOUNTED};
+use super::super::super::bundle::Bundle;
+use super::super::super::floats::Floats;
+use super::super::super::floats::x86::F32x8;
+use super::{HALF_STEPS, Lanes, MASKED, NUMBERS, ROWS, Row, SQUARES, STEP, UNCOUNTED};
 use crate::tensor::{DType, Element};
 
+/// A sum that starts here stays between 2^15 and 2^21 for [`HALF_STEPS`] of `float16`. So what each addition
+/// rounds off is exact and at most 2^-4, and all of that fits a `float32`.
+const HALF_OFFSET: f64 = (1 << 20) as f64;
+
 impl Lanes for [__m256d; 2] {
+    const SPLITS_HALVES: bool = true;
+
+    #[inline(always)]
+    unsafe fn add_halves(lanes: &mut [Self; ROWS], rows: [*const u8; ROWS]) {
+        let (mut sums, mut lost) = ([F32x8::splat(HALF_OFFSET); ROWS], [F32x8::splat(0.0); ROWS]);
+        for step in 0..HALF_STEPS {
+            for row in 0..ROWS {
+                // SAFETY: the rows have so many steps, and the caller has AVX2.
+                let items = F32x8(unsafe {
+                    _mm256_cvtph_ps(_mm_loadu_si128(rows[row].cast::<__m128i>().add(step)))
+                });
+                let sum = sums[row] + items;
+                let rest = (sums[row] - sum).add_on_multiplier(items);
+                (sums[row], lost[row]) = (sum, lost[row].add_on_multiplier(rest));
+            }
+        }
+        for row in 0..ROWS {
+            // An infinite sum has left NaN there.
+            let lost = lost[row].without(lost[row].where_nan());
+            let more = (sums[row].widen() - Floats::splat(HALF_OFFSET)) + lost.widen();
+            for (own, more) in lanes[row].iter_mut().zip(more.0) {
+                // SAFETY: the caller has AVX2.
+                *own = unsafe { _mm256_add_pd(*own, more.0) };
+            }
+        }
+    }
+
     #[inline(always)]
     unsafe fn add<T: Element, const TERMS: u8>(
         &mut self,
