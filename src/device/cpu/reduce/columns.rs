@@ -4,9 +4,7 @@ use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::ops::Add;
 
-use super::super::prefetch::{
-    IN_ORDER_AHEAD, Reading, hold_back, prefetch, prefetch_far, reading, takes_streams,
-};
+use super::super::prefetch::{IN_ORDER_AHEAD, Reading, hold_back, prefetch, prefetch_far, reading};
 use super::super::simd::{CACHE_LINE, opaque, opaque_address};
 use super::block::{Ahead, Block, Filter, Rows, lanes_of, turn};
 use super::fold::{FIELD_BYTES, Fields, Fold};
@@ -115,7 +113,11 @@ impl<'a, F: Fold, K: Filter, const N: usize> Band<'a, F, K, N> {
         // Picked rows are too scattered for the hardware to follow, and so need a longer lead.
         let is_cold = block.items.ahead.is_some_and(|ahead| ahead.is_cold)
             && (block.picked.is_empty() || block.width * size > LEAD_BYTES / 2);
-        let lead_bytes = if takes_streams() { LEAD_BYTES } else { LONG_LEAD_BYTES };
+        let lead_bytes = match reading() {
+            Reading::InOrder => LONG_LEAD_BYTES,
+            Reading::LoadedStreams => LEAD_BYTES / 2,
+            Reading::AnyStreams => LEAD_BYTES,
+        };
         Self {
             block,
             items,
@@ -217,7 +219,7 @@ impl<'a, F: Fold, K: Filter, const N: usize> Band<'a, F, K, N> {
                 let (lead, width) = (column + self.lead, self.block.width);
                 let (rows, at) =
                     if lead < width { (&self.items, lead) } else { (&self.next, lead - width) };
-                rows.iter().for_each(|&row| prefetch(row, (at * item_size) as isize));
+                (0..N).for_each(|row| prefetch(rows[row], (at * item_size) as isize));
             }
         }
         if K::READS_MASK && column.is_multiple_of(CACHE_LINE) {

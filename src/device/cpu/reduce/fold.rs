@@ -39,6 +39,10 @@ pub trait Fold: Copy + Send + Sync + 'static {
         None
     }
 
+    fn down_past_nan_by_hand(_: Simd) -> Option<HandLoop> {
+        None
+    }
+
     fn along_by_hand(_: Simd) -> Option<HandLoop> {
         None
     }

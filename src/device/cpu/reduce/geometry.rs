@@ -8,19 +8,18 @@ use super::super::cut::Cut;
 use super::super::prefetch::{Reading, reading};
 use super::block::turn;
 use super::lanes::{GROUP, LANES, LaneFold, MOST_LANES};
-use super::runs::STRANDS;
+use super::pieces::FirstPass;
+use super::strands::STRANDS;
 use super::widening;
 use crate::program::{Fold, Reduce};
 use crate::tensor::{Axes, Axis, DType};
 
 /// Fewer lanes than this do not fill the vector loops.
-const WIDE: usize = 64;
+pub const WIDE: usize = 64;
 /// Shorter rows are cheaper to transpose than to join across a vector.
-const LONG_ROW: usize = 80;
+pub const LONG_ROW: usize = 80;
 /// The same, for a row that has to be wrapped into a matrix and merged across.
 const WRAPPED_ROW: usize = 256;
-/// Fewer bytes than this, with a gap after them, are too few to read along several streams.
-const SHORT_SLAB: usize = 64 << 10;
 /// The bytes of states that stay in the first-level cache while rows go by.
 const CACHED_STATES: usize = 12 << 10;
 /// Down so many rows, reading longer stretches of each gains more than keeping the states there.
@@ -29,6 +28,10 @@ const TALL: usize = 512;
 const TASK_ELEMENTS: usize = 1 << 16;
 /// Reduced axes are cut until there are about this many tasks.
 const ENOUGH_TASKS: usize = 64;
+/// Past this many, a part has to read so many times the bytes of the states that it leaves, which are slow to
+/// store and merge.
+const FEW_TASKS: usize = 16;
+const PART_PER_STATE: usize = 256;
 /// A fold with no larger a state outruns memory, which is where a tensor of this size comes from.
 const LIGHT_STATE: usize = 16;
 const UNCACHED_BYTES: usize = 8 << 20;
@@ -58,13 +61,8 @@ pub struct Geometry {
 
 impl Geometry {
     /// `sums_rows` says that `RowSums` can take the innermost reduced axis.
-    pub fn new(
-        kept: &Axes<3>,
-        reduced: &Axes<2>,
-        step: &Reduce,
-        fold: &dyn LaneFold,
-        sums_rows: bool,
-    ) -> Self {
+    pub fn new(pass: &FirstPass, step: &Reduce, fold: &dyn LaneFold, sums_rows: bool) -> Self {
+        let FirstPass { kept, reduced, pieces: [pieces, _] } = pass;
         let ordered = step.method.fold.gives_position();
         let is_plain = same_bits(step.input.dtype, fold.item())
             && step.mask.is_none()
@@ -98,8 +96,18 @@ impl Geometry {
             // Wide columns.
             bands = outputs / across;
             let is_tall = is_plain && length >= TALL && outputs * length >= TALL * MOST_LANES;
-            let most = if is_tall { cached_lanes * (MOST_LANES / LANES) } else { cached_lanes };
-            (width, phases, strips) = (Cut::evenly(across, most, WIDE).step, 1, 1);
+            let most = match is_tall {
+                false => cached_lanes,
+                true if across <= MOST_LANES && reading() == Reading::LoadedStreams => MOST_LANES,
+                true => cached_lanes * (MOST_LANES / LANES),
+            };
+            // Whole runs of pieces, and as nearly whole vectors as leaves two such units to a tile.
+            let run = pieces.run();
+            let unit = run
+                * (WIDE >> run.trailing_zeros().min(WIDE.ilog2()))
+                    .min(1 << (most / 2 / run).max(1).ilog2());
+            let most = if across <= most { most } else { most.max(unit) / unit * unit };
+            (width, phases, strips) = (Cut::evenly(across, most, unit).step, 1, 1);
         } else if kept_stride == 1
             && reduced_stride == across as isize
             && along >= 2 * GROUP
@@ -122,14 +130,15 @@ impl Geometry {
 
         // Tiles of long strips are kept small, so that there are enough of them to share.
         let span = if along_rows { along } else { length };
-        // Narrow items and NaN keep the loop behind memory. Row sums and products have loops of their own.
+        // Narrow items, NaN and exponentials keep the loop behind memory. Row sums have a loop of their own.
         let spreads_rows = along_rows
             && reading() == Reading::LoadedStreams
             && is_plain
             && !(sums_rows || step.method.skip_nan)
             && fold.item().size() >= 4
-            && step.method.fold != Fold::Product
-            && waits_for_memory(step, fold)
+            && step.method.fold != Fold::LogSumExp
+            && (fold.state_bytes() <= LIGHT_STATE || fold.runs_by_hand())
+            && is_uncached(step, fold)
             && along * fold.item().size() >= SPREAD_ROW_BYTES;
         let most_strips = match spreads_rows {
             // A task's worth for each stream.
@@ -141,6 +150,8 @@ impl Geometry {
         let tile_elements = tiles.step * length;
         let wanted = ENOUGH_TASKS.div_ceil(bands * tiles.count());
         let parts = wanted.min(tile_elements / TASK_ELEMENTS).min(length / (16 * GROUP * phases));
+        let cheap_parts = length * step.input.dtype.size() / (PART_PER_STATE * fold.state_bytes());
+        let parts = parts.min(cheap_parts.max(FEW_TASKS.div_ceil(bands * tiles.count())));
         let unit = match along_rows {
             true if along <= TASK_ELEMENTS => along,
             true => 1024,
@@ -167,55 +178,13 @@ impl Geometry {
     }
 }
 
-/// Outputs of a first pass that together make one of the step.
-pub struct Pieces {
-    pub count: usize,
-    /// From one to the next.
-    pub gap: usize,
-    /// Where each of the step's outputs has its first.
-    pub firsts: Axes<1>,
-}
-
-/// The step's kept and reduced axes. Where the finest reduced axis spans little memory and many rows lie
-/// outside it, it is kept at first, so that the rows can be folded where they lie.
-pub fn with_short_runs_kept(step: &Reduce, fold: &dyn LaneFold) -> (Axes<3>, Axes<2>, Pieces) {
-    let (kept, reduced) = (step.kept.in_order_of(0), step.reduced.in_order_of(0));
-    let Axis { len, strides: [stride, mask_stride] } = reduced.inner();
-    // The kept axis that lies within the run, if one does.
-    let (outside, within) = match kept.inner() {
-        finest @ Axis { strides: [1, ..], .. } => (kept.outer(), Axes::from_iter([finest])),
-        _ => (kept, Axes::default()),
-    };
-    let (gap, size) = (within.count(), step.input.dtype.size());
-    // Short runs are so slow to gather that states of an eighth their size are worth it.
-    let many = (8 * fold.state_bytes() / size).max(16);
-    // A row of a few vectors is mostly the work of joining their lanes, which smaller states are worth.
-    let long_row = match size {
-        1 if reduced.outer().count() >= 4 * many => 256,
-        2 | 4 if reduced.outer().count() >= 4 * many => 128,
-        _ => LONG_ROW,
-    };
-    let is_short = stride == gap as isize
-        && outside.inner().strides[0] == (len * gap) as isize
-        && if gap == 1 { len < long_row } else { len * gap * size < SHORT_SLAB };
-    let repeats =
-        step.kept.of(0).around(&step.reduced.of(0)).iter().any(|axis| axis.strides == [0]);
-    let pieces = |count: usize| {
-        let outside = Axis { len: outside.count(), strides: [(count * gap) as isize] };
-        Pieces { count, gap, firsts: Axes::from_iter([outside, Axis { len: gap, strides: [1] }]) }
-    };
-    if !is_short || repeats || reduced.outer().count() < many || step.method.fold.gives_position() {
-        return (step.kept.clone(), step.reduced.clone(), pieces(1));
-    }
-    let run = Axes::from_iter([Axis { len, strides: [stride, 0, mask_stride] }]);
-    let kept = outside.around(&run).around(&within).map(|[input, _, mask]| [input, 0, mask]);
-    (kept, reduced.outer(), pieces(len))
-}
-
 /// Whether the fold is quicker than its items can be read.
 pub fn waits_for_memory(step: &Reduce, fold: &dyn LaneFold) -> bool {
-    fold.state_bytes() <= LIGHT_STATE
-        && step.kept.count() * step.reduced.count() >= UNCACHED_BYTES / fold.item().size()
+    fold.state_bytes() <= LIGHT_STATE && is_uncached(step, fold)
+}
+
+fn is_uncached(step: &Reduce, fold: &dyn LaneFold) -> bool {
+    step.kept.count() * step.reduced.count() >= UNCACHED_BYTES / fold.item().size()
 }
 
 /// Items in the tile through which elements pass when they cannot be folded where they lie.

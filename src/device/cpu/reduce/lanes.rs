@@ -1,5 +1,6 @@
 //! A row of fold states, and the vectorised loops over it. This is where a fold's type is erased.
 
+use std::ops::Range;
 use std::slice;
 
 use super::super::simd::multiversion;
@@ -28,12 +29,15 @@ impl States {
         self.0.wrapping_add(field * PLANE_BYTES)
     }
 
+    /// Into its first lanes.
+    ///
     /// # Safety
     /// Both rows are valid and distinct.
-    pub unsafe fn copy_from(self, other: Self, fold: &dyn LaneFold, width: usize) {
+    pub unsafe fn copy_from(self, other: Self, fold: &dyn LaneFold, lanes: Range<usize>) {
         for (field, size) in fold.field_sizes().into_iter().enumerate() {
+            let first = other.plane(field).wrapping_add(lanes.start * size);
             // SAFETY: as the caller promises.
-            unsafe { self.plane(field).copy_from_nonoverlapping(other.plane(field), width * size) };
+            unsafe { self.plane(field).copy_from_nonoverlapping(first, lanes.len() * size) };
         }
     }
 
@@ -50,6 +54,8 @@ pub trait LaneFold: Erased {
     fn reads_bits(&self) -> bool;
     fn drops_signs(&self) -> bool;
     fn takes_runs(&self, is_masked: bool) -> bool;
+    /// Whether it has a hand-written loop along rows with no mask.
+    fn runs_by_hand(&self) -> bool;
     /// The dtype of each field of the state.
     fn fields(&self) -> [Option<DType>; 4];
 
@@ -97,12 +103,9 @@ impl<F: Fold> Erased for Vectorised<F> {
     }
 }
 
-impl<F: Fold> Vectorised<F> {
-    /// Whether a [`HandLoop`](super::fold::HandLoop) can take the block.
-    fn is_plain(&self, block: &Block) -> bool {
-        let keeps_all = block.mask.is_none() && block.picked.is_empty() && !self.skip_nan;
-        keeps_all && block.width >= bundle::MOST_LANES
-    }
+/// Whether a [`HandLoop`](super::fold::HandLoop) can take the block.
+fn is_plain(block: &Block) -> bool {
+    block.mask.is_none() && block.picked.is_empty() && block.width >= bundle::MOST_LANES
 }
 
 pub type A<F> = <<F as Fold>::State as Fields>::A;
@@ -147,7 +150,11 @@ impl<F: Fold> LaneFold for Vectorised<F> {
     }
 
     fn takes_runs(&self, is_masked: bool) -> bool {
-        F::TAKES_RUNS || (F::along_by_hand(self.simd).is_some() && !is_masked && !self.skip_nan)
+        F::TAKES_RUNS || (self.runs_by_hand() && !is_masked)
+    }
+
+    fn runs_by_hand(&self) -> bool {
+        F::along_by_hand(self.simd).is_some() && !self.skip_nan
     }
 
     fn fields(&self) -> [Option<DType>; 4] {
@@ -161,14 +168,17 @@ impl<F: Fold> LaneFold for Vectorised<F> {
 
     unsafe fn absorb(&self, states: States, at: usize, block: &Block) {
         assert!(block.phases.len() >= block.width);
-        if let Some(down) = F::down_by_hand(self.simd).filter(|_| self.is_plain(block)) {
+        let by_hand = if self.skip_nan { F::down_past_nan_by_hand } else { F::down_by_hand };
+        if let Some(down) = by_hand(self.simd).filter(|_| is_plain(block)) {
             return unsafe { down(states, at, block) };
         }
         unsafe { filtered!(down, self, planes::<F>(states, at, block.width), block) }
     }
 
     unsafe fn absorb_along(&self, states: States, at: usize, block: &Block) {
-        if let Some(along) = F::along_by_hand(self.simd).filter(|_| self.is_plain(block)) {
+        if let Some(along) =
+            F::along_by_hand(self.simd).filter(|_| is_plain(block) && !self.skip_nan)
+        {
             return unsafe { along(states, at, block) };
         }
         if const { F::TAKES_RUNS } && block.width >= turn(size_of::<F::Item>()) {

@@ -10,11 +10,13 @@ mod group;
 mod lanes;
 mod parts;
 mod phases;
+mod pieces;
 pub mod piecewise;
 pub mod prefix;
 mod runs;
 pub mod scatter;
 mod states;
+mod strands;
 mod totals;
 mod whole;
 mod widening;
@@ -32,8 +34,9 @@ use crate::device::schedule::Lowering;
 use crate::program::{BufferId, Method, Place, Reduce};
 use crate::tensor::{Axes, Axis};
 use folds::Needs;
-use geometry::{Geometry, Pieces};
+use geometry::Geometry;
 use lanes::{LANES, LaneFold, STATES_BYTES, States};
+use pieces::{FirstPass, Pieces};
 use states::Planes;
 pub use totals::Totals;
 use widening::RowSums;
@@ -69,10 +72,11 @@ fn lower_fold(
     let dtype = if fold.reads_bits() { fold.item() } else { step.input.dtype };
     let method = Method { magnitude: step.method.magnitude && !fold.drops_signs(), ..step.method };
     let step = &Reduce { method, input: Place { dtype, ..step.input }, ..step.clone() };
-    let (kept, reduced, pieces) = geometry::with_short_runs_kept(step, &*fold);
-    let row_sums = row_sums.filter(|_| reduced.in_order_of(0).inner().strides[0] == 1);
-    let geometry = Geometry::new(&kept, &reduced, step, &*fold, row_sums.is_some());
-    let (outputs, parts) = (geometry.kept.count(), geometry.parts.count());
+    let pass = FirstPass::of(step, &*fold);
+    let row_sums = row_sums.filter(|_| pass.reduced.in_order_of(0).inner().strides[0] == 1);
+    let geometry = Geometry::new(&pass, step, &*fold, row_sums.is_some());
+    let [tile_pieces, pieces] = pass.pieces;
+    let (outputs, parts) = (step.kept.count() * pieces.count, geometry.parts.count());
     let state_bytes = fold.state_bytes();
     let partials =
         (parts * pieces.count > 1).then(|| lowering.scratch(parts * outputs * state_bytes));
@@ -82,6 +86,7 @@ fn lower_fold(
         fold,
         row_sums,
         kept: [geometry.kept.of(0), step.kept.in_order_of(0).of(1), geometry.kept.of(2)],
+        tile_pieces,
         pieces,
         reduced: [0, 1].map(|operand| geometry.reduced.of(operand)),
         phases: (0..geometry.phases as u16)
@@ -111,6 +116,8 @@ struct Reduction {
     /// The geometry's axes as each operand sees them.
     kept: [Axes<1>; 3],
     reduced: [Axes<1>; 2],
+    /// Those that are merged as each tile ends, and those that are merged from partial states.
+    tile_pieces: Pieces,
     pieces: Pieces,
     /// The phase of each lane of a strip.
     phases: Vec<u16>,
@@ -127,7 +134,7 @@ impl Kernel for Folding {
     }
 
     unsafe fn run(&self, task: usize, frame: &Frame, scratch: &mut Scratch) {
-        let Reduction { geometry, fold, .. } = &*self.0;
+        let Reduction { geometry, fold, tile_pieces, .. } = &*self.0;
         let tiles = geometry.tiles_per_task();
         // Neighbouring tasks have neighbouring memory.
         let (part, own_tiles) = match geometry.along_rows && geometry.reduced.len() == 1 {
@@ -136,20 +143,22 @@ impl Kernel for Folding {
         };
         let [states, others] = [0, 1].map(|tile| States(scratch.tiles[tile].get(STATES_BYTES)));
         for tile in tiles.piece(own_tiles) {
-            let outputs = geometry.outputs(tile);
+            let lanes = geometry.outputs(tile);
+            let outputs = lanes.start / tile_pieces.count..lanes.end / tile_pieces.count;
             self.0.prefetch_results(&outputs, frame);
             // SAFETY: a tile has at most `MOST_LANES` lanes, and only this task has this part of it.
             unsafe {
-                fold.reset(states, outputs.len() * geometry.phases);
+                fold.reset(states, lanes.len() * geometry.phases);
                 feed::absorb_tile(
                     &self.0,
                     states,
-                    outputs.clone(),
+                    lanes.clone(),
                     geometry.parts.piece(part),
                     frame,
                     scratch,
                 );
-                self.0.merge_phases(states, others, outputs.len());
+                self.0.merge_phases(states, others, lanes.len());
+                let states = self.0.merge_pieces(states, others, lanes.len(), scratch);
                 if self.0.partials.is_some() {
                     let cells = Line::strided(outputs.len(), 1);
                     let mut transfer =
@@ -222,7 +231,8 @@ impl Reduction {
         cells: Line<'a>,
         lanes: States,
     ) -> impl Iterator<Item = [Grid<'a>; 2]> {
-        let (outputs, parts) = (self.geometry.kept.count(), self.geometry.parts.count());
+        let (outputs, parts) =
+            (self.step.kept.count() * self.pieces.count, self.geometry.parts.count());
         let mut plane = frame.addresses[self.partials.expect("there are partial states")];
         self.fold.fields().into_iter().flatten().enumerate().map(move |(field, dtype)| {
             let partial =

@@ -10,13 +10,11 @@ use super::fold::{Fields, Fold};
 use super::folds::pick;
 use super::group::Group;
 use super::lanes::{A, B, C, D, get, set};
+use super::strands::{STRANDS, Strands};
 
-/// A fold may go over a run several times, so it has to stay in the first-level cache.
+/// A fold may go over a run several times, so it has to stay in the first-level cache. Strands share these
+/// bytes, since the hardware stops following one that is left for longer.
 const RUN_BYTES: usize = 4096;
-/// The streams of a spread block. They share a run's bytes, since the hardware stops following one that is left for longer.
-pub const STRANDS: usize = 4;
-/// A row that is long enough to be all of them.
-const LONG_ROW_BYTES: usize = 64 << 10;
 /// A window on this leaves out a turn's first few lanes. Their numbers would be compared in 64 bits.
 static NEW_LANES: [[bool; CACHE_LINE]; 2] = [[false; CACHE_LINE], [true; CACHE_LINE]];
 
@@ -36,27 +34,19 @@ pub unsafe fn absorb_runs<F: Fold, K: Filter>(
     let (mut states, block) = ((a, b, c, d), *block);
     let (size, turn) = (size_of::<F::Item>(), const { turn(size_of::<F::Item>()) });
     let most = if block.is_spread { RUN_BYTES / STRANDS } else { RUN_BYTES } / size;
-    let bands = if block.is_spread { block.rows / STRANDS } else { 0 };
-    let cuts_rows = block.is_spread && bands == 0 && block.width * size >= LONG_ROW_BYTES;
-    let length = if cuts_rows { block.width / STRANDS } else { block.width };
-    for first in (0..bands).chain(STRANDS * bands..block.rows) {
-        // Strands take turns. They are a row from each quarter of the block, or the quarters of one row.
-        let (strands, rows_apart, items_apart) = match first < bands {
-            true => (STRANDS, bands, 0),
-            false if cuts_rows => (STRANDS, 0, length),
-            false => (1, 0, 0),
-        };
+    for strands in Strands::of(&block, size) {
         let mut done = 0;
-        while done < length {
-            let left = length - done;
+        while done < strands.length {
+            let left = strands.length - done;
             let step = if left > most { most.min(left - turn) } else { left };
-            for strand in 0..strands {
-                let (row, start) = (first + strand * rows_apart, done + strand * items_apart);
+            for strand in 0..strands.count {
+                let (row, first) = strands.start(strand);
+                let (start, is_last) =
+                    (first + done, (step == left) & (strand + 1 == strands.count));
                 let run = Run::<F, K> {
                     items: Stretch::of(block.items.below(row), start, size),
                     mask: Stretch::of(block.mask.unwrap_or(block.items).below(row), start, 1),
-                    // The last quarter has what is left over.
-                    len: pick((step == left) & (strand + 1 == strands), block.width - start, step),
+                    len: pick(is_last, block.width - start, step),
                     position: block.position + start as i64,
                     filter,
                     fold: PhantomData,

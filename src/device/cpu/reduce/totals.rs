@@ -87,7 +87,7 @@ impl Totals {
                 // By doubling, so that a vast gap costs next to nothing.
                 for bit in 0..=share.copies.ilog2() {
                     if bit > 0 {
-                        spare.copy_from(new, fold, own.len);
+                        spare.copy_from(new, fold, 0..own.len);
                         fold.merge(new, spare, own.len);
                     }
                     if share.copies >> bit & 1 == 1 {

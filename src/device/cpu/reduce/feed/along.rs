@@ -12,7 +12,7 @@ use super::super::Reduction;
 use super::super::block::Block;
 use super::super::geometry::stage_items;
 use super::super::lanes::States;
-use super::super::runs::STRANDS;
+use super::super::strands::STRANDS;
 use super::{SPREAD_AHEAD, STRETCH, Stages, is_stream};
 use crate::tensor::{Axis, DType};
 

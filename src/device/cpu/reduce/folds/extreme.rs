@@ -4,10 +4,10 @@ use std::marker::PhantomData;
 
 use bytemuck::cast;
 
-use super::super::super::simd::opaque;
-use super::super::fold::Fold;
+use super::super::super::simd::{Simd, opaque};
+use super::super::fold::{Fold, HandLoop};
 use super::super::group::Group;
-use super::pick;
+use super::{by_hand, pick};
 use crate::tensor::Element;
 
 pub trait Ordered: Element + PartialOrd {
@@ -43,7 +43,7 @@ ordered! {
 /// Whether `challenger` displaces `holder`: NaN beats every number, and ties stay.
 #[inline(always)]
 #[expect(clippy::neg_cmp_op_on_partial_ord, reason = "the negation is what lets NaN win")]
-fn beats<T: Ordered, const MAX: bool>(challenger: T, holder: T) -> bool {
+pub fn beats<T: Ordered, const MAX: bool>(challenger: T, holder: T) -> bool {
     pick(MAX, !(challenger <= holder), !(challenger >= holder)) & !holder.is_nan()
 }
 
@@ -183,6 +183,18 @@ impl<T: Ordered, const MAX: bool, P: Position> Fold for ArgExtreme<T, MAX, P> {
     type Output = i64;
     const SEES_NAN: bool = T::DTYPE.is_inexact() && size_of::<P>() == 8;
     const TAKES_MASK: bool = size_of::<T>() >= 4 && size_of::<P>() == 8;
+
+    fn down_by_hand(simd: Simd) -> Option<HandLoop> {
+        if const { !T::DTYPE.is_inexact() && size_of::<T>() < size_of::<P>() } {
+            Some(by_hand::leaders::down::<T, MAX, P>(simd))
+        } else {
+            None
+        }
+    }
+
+    fn along_by_hand(simd: Simd) -> Option<HandLoop> {
+        if const { T::DTYPE.is_inexact() } { Some(by_hand::along::<Self>(simd)) } else { None }
+    }
 
     #[inline(always)]
     fn identity(self) -> (T, P) {

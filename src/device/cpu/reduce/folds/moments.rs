@@ -1,21 +1,32 @@
 //! Variances from a sum and a sum of squares, where those are exact or have bits to spare. Unlike Chan's
 //! update, they divide only at the end.
 
+use super::super::super::Simd;
 use super::super::super::elementary::ROUNDER;
-use super::super::fold::Fold;
+use super::super::super::floats::Floats;
+use super::super::fold::{Fold, HandLoop};
 use super::super::group::Group;
 use super::exact::byte_sum;
 use super::variance::Variance;
-use super::{pick, wide};
+use super::{by_hand, pick, wide};
 use crate::tensor::DType;
 
 /// The sum of the squared deviations from the mean. Moving the origin to the integer nearest that first
 /// keeps it exact for integers, until nothing is left to cancel.
 #[inline(always)]
-fn deviations(count: f64, sum: f64, squares: f64) -> f64 {
-    let centre = (sum / count + ROUNDER) - ROUNDER;
+pub fn deviations<W: Floats>(count: W, sum: W, squares: W, over_count: impl Fn(W) -> W) -> W {
+    let centre = (over_count(sum) + W::splat(ROUNDER)) - W::splat(ROUNDER);
     let rest = sum - count * centre;
-    (squares - centre * (sum + rest)) - rest * rest / count
+    (squares - centre * (sum + rest)) - over_count(rest * rest)
+}
+
+/// Of two states of a [`ShortVariance`].
+#[inline(always)]
+pub fn merged_moments<W: Floats>(a: (W, W, W, W), b: (W, W, W, W)) -> (W, W, W, W) {
+    let origin = a.0.equals(W::splat(0.0)).pick(b.1, a.1);
+    let gap = b.1 - origin;
+    let sum = b.2 + b.0 * gap;
+    (a.0 + b.0, origin, a.2 + sum, a.3 + (b.3 + gap * (b.2 + sum)))
 }
 
 /// Of `float32` items that all count, and that are small integers or have a result no wider.
@@ -35,6 +46,15 @@ impl Fold for ShortVariance {
     type Output = f64;
     const SEES_NAN: bool = false;
     const TAKES_MASK: bool = false;
+    const TAKES_RUNS: bool = false;
+
+    fn down_by_hand(simd: Simd) -> Option<HandLoop> {
+        Some(by_hand::down::<Self>(simd))
+    }
+
+    fn along_by_hand(simd: Simd) -> Option<HandLoop> {
+        Some(by_hand::along::<Self>(simd))
+    }
 
     #[inline(always)]
     fn identity(self) -> Self::State {
@@ -50,15 +70,12 @@ impl Fold for ShortVariance {
 
     #[inline(always)]
     fn merge(self, a: Self::State, b: Self::State) -> Self::State {
-        let origin = pick(a.0 == 0.0, b.1, a.1);
-        let gap = b.1 - origin;
-        let sum = b.2 + b.0 * gap;
-        (a.0 + b.0, origin, a.2 + sum, a.3 + (b.3 + gap * (b.2 + sum)))
+        merged_moments(a, b)
     }
 
     #[inline(always)]
     fn finish(self, (count, _, sum, squares): Self::State) -> f64 {
-        self.0.of(count, deviations(count, sum, squares))
+        self.0.of(count, deviations(count, sum, squares, |own| own / count))
     }
 }
 
@@ -104,6 +121,6 @@ impl Fold for ByteVariance {
 
     #[inline(always)]
     fn finish(self, (sum, squares): Self::State) -> f64 {
-        self.variance.of(self.terms, deviations(self.terms, sum, squares))
+        self.variance.of(self.terms, deviations(self.terms, sum, squares, |own| own / self.terms))
     }
 }

@@ -39,7 +39,7 @@ impl<T: Element> Fold for Squares<T> {
     const SEES_NAN: bool = false;
 
     fn along_by_hand(simd: Simd) -> Option<HandLoop> {
-        Self::SCALES.then(|| by_hand::squares::along(simd))
+        if const { Self::SCALES } { Some(by_hand::along::<Self>(simd)) } else { None }
     }
 
     #[inline(always)]

@@ -5,35 +5,49 @@ use std::marker::PhantomData;
 use std::ops::Mul;
 
 use super::super::super::Simd;
+use super::super::super::floats::Floats;
 use super::super::fold::{Fold, HandLoop};
 use super::super::group::Group;
 use super::{by_hand, pick, two_to};
 use crate::tensor::{C128, DType, Element};
 
 pub trait Factor: Element + Mul<Output = Self> + Mul<f64, Output = Self> {
-    /// The bits of the larger part's absolute value.
-    fn size_bits(self) -> u64;
+    /// The [`inverse_size`] of the larger part.
+    fn inverse_size(self) -> f64;
 }
 
 impl Factor for f64 {
     #[inline(always)]
-    fn size_bits(self) -> u64 {
-        self.abs().to_bits()
+    fn inverse_size(self) -> f64 {
+        inverse_size(self)
     }
 }
 
 impl Factor for C128 {
     #[inline(always)]
-    fn size_bits(self) -> u64 {
-        self.re.size_bits().max(self.im.size_bits())
+    fn inverse_size(self) -> f64 {
+        Floats::min(inverse_size(self.re), inverse_size(self.im))
     }
 }
 
-/// `value` as a number between 2^-52 and 4, unless it is zero or not finite, and a power of two.
+/// The complement of a number's exponent, but for its last two bits.
+#[inline(always)]
+pub fn inverse_size<W: Floats<Number = f64>>(value: W) -> W {
+    W::splat(f64::from_bits(0x7FC << 52)).without(value)
+}
+
+/// A power of two that brings a normal number of that inverse size between 1/2 and 8. With 01 for its
+/// exponent's last two bits it is never zero or infinite, and so needs no clamping.
+#[inline(always)]
+pub fn normaliser<W: Floats<Number = f64>>(inverse_size: W) -> W {
+    inverse_size.or(W::splat(f64::MIN_POSITIVE))
+}
+
+/// `value` as a number between 2^-52 and 8, unless it is zero or not finite, and a power of two.
 #[inline(always)]
 pub fn normalise<T: Factor>(value: T) -> (T, i64) {
-    let exponent = ((value.size_bits() >> 52) as i64 - 1023).clamp(-1022, 1022);
-    (value * two_to(-exponent), exponent)
+    let factor = normaliser(value.inverse_size());
+    (value * factor, 1023 - (factor.to_bits() >> 52) as i64)
 }
 
 /// Of items `I`, which `T` holds exactly.
@@ -57,7 +71,7 @@ impl<T: Factor, I: Element> Fold for Product<T, I> {
     }
 
     fn along_by_hand(simd: Simd) -> Option<HandLoop> {
-        (T::DTYPE == DType::F64).then(|| by_hand::product::along(simd)[1])
+        (T::DTYPE == DType::F64).then(|| by_hand::along::<Product<f64>>(simd))
     }
 
     #[inline(always)]
@@ -113,7 +127,7 @@ impl Fold for NarrowProduct {
     const JOINS_EIGHT: bool = false;
 
     fn along_by_hand(simd: Simd) -> Option<HandLoop> {
-        Some(by_hand::product::along(simd)[0])
+        Some(by_hand::along::<Self>(simd))
     }
 
     #[inline(always)]
@@ -127,7 +141,10 @@ impl Fold for NarrowProduct {
             self.identity(),
             |few| (few, 0),
             #[inline(always)]
-            |a, b| self.merge(a, b),
+            |a: (f64, i64), b: (f64, i64)| {
+                let (mantissa, exponent) = normalise(a.0);
+                (mantissa * b.0, a.1 + b.1 + exponent)
+            },
         );
         self.merge(state, group.join_in_tiers((1.0, f64::from, f64::mul), all))
     }

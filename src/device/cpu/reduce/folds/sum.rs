@@ -9,7 +9,7 @@ use super::super::super::floats::Floats;
 use super::super::fold::{Fold, HandLoop};
 use super::super::group::Group;
 use super::super::widening;
-use super::wide;
+use super::{by_hand, wide};
 use crate::tensor::Element;
 
 /// Adds two sums, each with what rounding took from it, and keeps exactly what it takes now.
@@ -65,6 +65,10 @@ impl<T: Element> Fold for Sum<T> {
     /// The sum, what it lost, and the number of terms.
     type State = (f64, f64, f64);
     type Output = f64;
+
+    fn down_past_nan_by_hand(simd: Simd) -> Option<HandLoop> {
+        if const { size_of::<T>() == 4 } { Some(by_hand::down::<Self>(simd)) } else { None }
+    }
 
     #[inline(always)]
     fn identity(self) -> Self::State {

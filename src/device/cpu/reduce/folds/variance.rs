@@ -2,9 +2,11 @@
 
 use std::marker::PhantomData;
 
-use super::super::fold::Fold;
+use super::super::super::Simd;
+use super::super::super::floats::Floats;
+use super::super::fold::{Fold, HandLoop};
 use super::super::group::Group;
-use super::{pick, wide};
+use super::{by_hand, pick, wide};
 use crate::tensor::{DType, Element};
 
 #[derive(Clone, Copy)]
@@ -17,7 +19,7 @@ pub struct Variance<T> {
 }
 
 impl<T> Variance<T> {
-    pub fn new(ddof: f64, root: bool, skips_nan: bool) -> Self {
+    pub const fn new(ddof: f64, root: bool, skips_nan: bool) -> Self {
         Self { ddof, root, no_freedom: if skips_nan { f64::NAN } else { 0.0 }, item: PhantomData }
     }
 
@@ -55,6 +57,14 @@ impl<T: Element> Fold for Variance<T> {
     type State = (f64, f64, f64, f64);
     type Output = f64;
 
+    fn down_by_hand(simd: Simd) -> Option<HandLoop> {
+        if const { size_of::<T>() == 4 } { Some(by_hand::down::<Self>(simd)) } else { None }
+    }
+
+    fn along_by_hand(simd: Simd) -> Option<HandLoop> {
+        Some(by_hand::along::<Self>(simd))
+    }
+
     #[inline(always)]
     fn identity(self) -> Self::State {
         (0.0, 0.0, 0.0, 0.0)
@@ -75,8 +85,7 @@ impl<T: Element> Fold for Variance<T> {
 
     #[inline(always)]
     fn merge(self, a: Self::State, b: Self::State) -> Self::State {
-        let origin = pick(a.0 == 0.0, b.1, a.1);
-        chan((a.0, origin, a.2, a.3), b.0, pick(b.0 == 0.0, 0.0, (b.1 - origin) + b.2), b.3)
+        merged(a, b)
     }
 
     #[inline(always)]
@@ -86,15 +95,17 @@ impl<T: Element> Fold for Variance<T> {
 }
 
 #[inline(always)]
-fn chan(
-    state: (f64, f64, f64, f64),
-    more: f64,
-    their_mean: f64,
-    their_squares: f64,
-) -> (f64, f64, f64, f64) {
+pub fn merged<W: Floats>(a: (W, W, W, W), b: (W, W, W, W)) -> (W, W, W, W) {
+    let zero = W::splat(0.0);
+    let origin = a.0.equals(zero).pick(b.1, a.1);
+    chan((a.0, origin, a.2, a.3), b.0, ((b.1 - origin) + b.2).without(b.0.equals(zero)), b.3)
+}
+
+#[inline(always)]
+fn chan<W: Floats>(state: (W, W, W, W), more: W, their_mean: W, their_squares: W) -> (W, W, W, W) {
     let (count, origin, mean, squares) = state;
     let total = count + more;
     let gap = their_mean - mean;
-    let step = gap * (more / pick(total == 0.0, 1.0, total));
+    let step = gap * (more / total.max(W::splat(1.0)));
     (total, origin, mean + step, squares + (their_squares + step * count * gap))
 }

@@ -243,11 +243,20 @@ impl Formula for Product {
 
     #[inline(always)]
     fn of<V: Bundle>(self, terms: &mut impl Terms<V>) -> V::Wide {
+        // So few `float32` cannot leave the range of `float64`.
+        if !V::IS_WIDE && terms.len() <= 6 {
+            let mut product = V::Wide::splat(1.0);
+            for block in terms.blocks(Floats::splat(1.0)) {
+                let [a, b, c, d] = each!(block, |x| x.widen());
+                product = product * ((a * b) * (c * d));
+            }
+            return product;
+        }
         let mut product = Scaled::<V>::new();
         for block in terms.blocks(Floats::splat(1.0)) {
             product.multiply(block);
         }
-        let Scaled { mantissa, exponent } = product;
+        let (mantissa, exponent) = (product.mantissa, product.gains.exponent());
         let last = exponent.clamp(-1022.0, 1023.0);
         mantissa * powers_of_two((exponent - last).clamp(-900.0, 1023.0)) * powers_of_two(last)
     }

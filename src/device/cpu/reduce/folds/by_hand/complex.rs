@@ -7,8 +7,8 @@ use super::super::super::block::{Block, Everything, turn};
 use super::super::super::columns::Band;
 use super::super::super::fold::HandLoop;
 use super::super::super::lanes::{GROUP, States};
-use super::super::product::Product;
-use super::product::{inverse_size, normaliser};
+use super::super::product::{Product, inverse_size};
+use super::product::Gains;
 use crate::tensor::{C128, Element};
 
 /// For `complex64` items, or for `complex128`.
@@ -31,21 +31,21 @@ pub fn down<I: Element>(simd: Simd) -> HandLoop {
     leaves[usize::from(size_of::<I>() == size_of::<C128>())]
 }
 
-/// A mantissa, and the powers of two that it has lost.
+/// A mantissa, and the powers of two that it has gained.
 struct Scaled<W> {
     parts: [W; 2],
-    exponent: W,
+    gains: Gains<W>,
 }
 
 impl<W: Floats<Number = f64>> Scaled<W> {
     #[inline(always)]
     fn new(parts: [W; 2]) -> Self {
-        Self { parts, exponent: W::splat(0.0) }
+        Self { parts, gains: Gains::new() }
     }
 
     #[inline(always)]
     fn normalised(&mut self, [re, im]: [W; 2]) -> [W; 2] {
-        let factor = normaliser(inverse_size(re).min(inverse_size(im)), &mut self.exponent);
+        let factor = self.gains.normaliser(inverse_size(re).min(inverse_size(im)));
         [re * factor, im * factor]
     }
 
@@ -90,11 +90,11 @@ unsafe fn multiply<V: Bundle, I: Element, const N: usize>(
             }
             let ([a, b], [c, d]) = (even.finish(), odd.finish());
             store_mantissas::<V>([a, b, c, d], mantissas.add(column));
+            let (mut even, mut odd) = (even.gains.exponent(), odd.gains.exponent());
             for lane in 0..V::LANES {
-                *exponents.add(column + 2 * lane) +=
-                    even.exponent.numbers()[lane].to_int_unchecked::<i64>();
+                *exponents.add(column + 2 * lane) += even.numbers()[lane].to_int_unchecked::<i64>();
                 *exponents.add(column + 2 * lane + 1) +=
-                    odd.exponent.numbers()[lane].to_int_unchecked::<i64>();
+                    odd.numbers()[lane].to_int_unchecked::<i64>();
             }
         }
         for column in width / step * step..width {
@@ -104,7 +104,7 @@ unsafe fn multiply<V: Bundle, I: Element, const N: usize>(
                 product.multiply([re, im], V::IS_WIDE, turn);
             }
             *mantissas.add(column) = product.finish();
-            *exponents.add(column) += product.exponent as i64;
+            *exponents.add(column) += product.gains.exponent() as i64;
         }
     }
 }

@@ -4,28 +4,39 @@ use std::mem::MaybeUninit;
 
 use super::super::super::super::Simd;
 use super::super::super::super::bundle::{BLOCK, Bundle, each, for_bundles, sum_of};
+use super::super::super::super::cut::chunks;
 use super::super::super::super::floats::{Floats, Several};
 use super::super::super::super::prefetch::{STREAM_AHEAD, prefetch_later};
 use super::super::super::block::Block;
 use super::super::super::fold::HandLoop;
 use super::super::super::lanes::States;
-use super::super::exp::{EXP_UNIT, scaled_exp};
+use super::super::exp::{EXP_UNIT, growth, reduced};
 use super::super::logsumexp::relative_to;
-use super::{Run, halve};
+use super::halve;
+use super::run::Run;
 use crate::tensor::Element;
 
 /// A run is gone over twice, so it has to stay in the first-level cache.
 const RUN_BYTES: usize = 8192;
 /// The rows that share one change of peak.
 const BAND: usize = 4 * BLOCK;
+/// Those of a run that are begun before the first is ended.
+const BEGUN_BLOCKS: usize = 16;
 
-/// How many terms of each lane equal its peak, and the sum of the others' [`scaled_exp`] below it.
+/// How many terms of each lane equal its peak, and the sum of the others' scaled exponentials below it.
 pub struct Shares<V: Bundle> {
     peak: V,
     pub ties: V,
     pub rest: V::Wide,
     /// Then the errors of adding a block in its own precision cancel.
     terms_are_many: bool,
+}
+
+/// A block whose exponentials have been [`reduced`].
+#[derive(Clone, Copy)]
+struct Halfway<V> {
+    powers: [V; BLOCK],
+    rests: [V; BLOCK],
 }
 
 impl<V: Bundle> Shares<V> {
@@ -36,18 +47,30 @@ impl<V: Bundle> Shares<V> {
 
     #[inline(always)]
     pub fn add(&mut self, block: [V; BLOCK]) {
+        let halfway = self.begin(block);
+        self.end(halfway);
+    }
+
+    /// With a loop for each half, the chains of steps are short enough for their turns to overlap.
+    #[inline(always)]
+    fn begin(&mut self, block: [V; BLOCK]) -> Halfway<V> {
         let peak = self.peak;
         self.ties = self.ties + sum_of(each!(block, |x| x.equals(peak).and(V::splat(1.0))));
         // A tie becomes NaN, whose power is zero.
-        let [a, b, c, d] = each!(block, |x| (x - peak).or(x.equals(peak)));
+        let (powers, rests) = reduced(Several(each!(block, |x| (x - peak).or(x.equals(peak)))));
+        Halfway { powers: powers.0, rests: rests.0 }
+    }
+
+    #[inline(always)]
+    fn end(&mut self, Halfway { powers, rests: [a, b, c, d] }: Halfway<V>) {
         // Four registers at a time hide the latency, and leave room for what each needs.
-        let powers = if V::IS_ONE_REGISTER {
-            scaled_exp(Several([a, b, c, d])).0
+        let growths = if V::IS_ONE_REGISTER {
+            growth(Several([a, b, c, d])).0
         } else {
-            let [a, b] = scaled_exp(Several([a, b])).0;
-            let [c, d] = scaled_exp(Several([c, d])).0;
+            let ([a, b], [c, d]) = (growth(Several([a, b])).0, growth(Several([c, d])).0);
             [a, b, c, d]
         };
+        let powers = Several(growths).times_plus(Several(powers), Several(powers)).0;
         self.rest = self.rest
             + match self.terms_are_many {
                 true => sum_of(powers).widen(),
@@ -103,23 +126,29 @@ fn fields<V: Bundle>(states: States, at: usize) -> (*mut V::Number, *mut f64, *m
 #[inline(always)]
 unsafe fn along_rows<V: Bundle>(states: States, at: usize, block: &Block) {
     let most = RUN_BYTES / size_of::<V::Number>();
+    let mut begun = [const { MaybeUninit::uninit() }; BEGUN_BLOCKS];
     for row in 0..block.rows {
-        let (items, (peak, ties, rest)) = (block.items.below(row), fields::<V>(states, at + row));
+        let (peak, ties, rest) = fields::<V>(states, at + row);
         for start in (0..block.width).step_by(most) {
             // SAFETY: the row has at least a bundle, and a state.
             unsafe {
-                let run =
-                    Run::<V>::new(items, start, block.width.min(start + most), f64::NEG_INFINITY);
+                let run = Run::<V>::new(block, row, start..block.width.min(start + most));
+                let last = run.last(V::splat(f64::NEG_INFINITY));
                 let mut highest = Peak::new(V::splat((*peak).cast()));
-                highest.add(run.last);
-                for index in 0..run.blocks {
+                highest.add(last);
+                for index in 0..run.blocks() {
                     highest.add(run.block(index));
                 }
                 let highest = highest.of_all_lanes();
                 let mut shares = Shares::new(V::splat(highest.cast()), block.width);
-                for index in 0..run.blocks + 1 {
-                    run.prefetch(index);
-                    shares.add(run.block_or_last(index));
+                for blocks in chunks(0..run.len.div_ceil(Run::<V>::BLOCK_ITEMS), begun.len()) {
+                    for (own, index) in begun.iter_mut().zip(blocks.clone()) {
+                        own.write(shares.begin(run.block_or(index, last)));
+                    }
+                    for (own, index) in begun.iter().zip(blocks) {
+                        run.prefetch(index);
+                        shares.end(own.assume_init());
+                    }
                 }
                 let before = relative_to::<f64>(highest.cast(), ((*peak).cast(), *ties, *rest));
                 *peak = highest;
@@ -165,12 +194,16 @@ unsafe fn down_columns<V: Bundle>(states: States, at: usize, block: &Block) {
                 let highest = highest.1.pick(V::splat(f64::NAN), highest.0);
                 let mut shares = Shares::new(highest, block.rows);
                 let mut wanted = ahead.wrapping_add(column * ahead_size);
-                for own in band.iter().take(blocks) {
+                let mut begun = [const { MaybeUninit::uninit() }; BAND / BLOCK];
+                for (own, terms) in begun.iter_mut().zip(&band).take(blocks) {
+                    own.write(shares.begin(terms.assume_init()));
+                }
+                for own in begun.iter().take(blocks) {
                     for _ in 0..BLOCK {
                         prefetch_later(wanted);
                         wanted = wanted.wrapping_offset(ahead_pitch);
                     }
-                    shares.add(own.assume_init());
+                    shares.end(own.assume_init());
                 }
                 // Peaks seldom move after the first few bands, and before the first there is nothing to rescale.
                 let moves =

@@ -4,6 +4,7 @@ use super::super::super::super::bundle::{BLOCK, Bundle, sum_of};
 use super::super::super::super::floats::Floats;
 
 /// A sum in `float64`, and what rounding took from it if the items leave it no room.
+#[derive(Clone, Copy)]
 pub struct Total<V: Bundle> {
     pub sum: V::Wide,
     pub lost: V::Wide,
