@@ -33,6 +33,8 @@ pub trait Fold: Copy + Send + Sync + 'static {
     const TAKES_RUNS: bool = !matches!(Self::Item::DTYPE, DType::C64 | DType::C128);
     /// Whether the first tier of [`Group::join_in_tiers`] may have eight elements, or only four.
     const JOINS_EIGHT: bool = true;
+    /// A block with fewer rows does not pay for a loop down it by hand.
+    const ROWS_BY_HAND: usize = 1;
 
     /// Loops that are quicker than the compiler's. Their last bits may depend on the SIMD level.
     fn down_by_hand(_: Simd) -> Option<HandLoop> {

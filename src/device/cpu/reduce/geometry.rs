@@ -35,7 +35,7 @@ const PART_PER_STATE: usize = 256;
 /// A fold with no larger a state outruns memory, which is where a tensor of this size comes from.
 const LIGHT_STATE: usize = 16;
 const UNCACHED_BYTES: usize = 8 << 20;
-/// With shorter rows, joining across a vector takes longer than reading them.
+/// With shorter rows, joining across a vector takes longer than reading them. By hand, a quarter of this does.
 const SPREAD_ROW_BYTES: usize = 2048;
 
 /// The lanes of a tile are `[strip][phase][column]`. A strip is `width` neighbouring outputs, and
@@ -137,9 +137,11 @@ impl Geometry {
             && !(sums_rows || step.method.skip_nan)
             && fold.item().size() >= 4
             && step.method.fold != Fold::LogSumExp
-            && (fold.state_bytes() <= LIGHT_STATE || fold.runs_by_hand())
             && is_uncached(step, fold)
-            && along * fold.item().size() >= SPREAD_ROW_BYTES;
+            && match along * fold.item().size() {
+                bytes if fold.runs_by_hand() => bytes >= SPREAD_ROW_BYTES / 4,
+                bytes => bytes >= SPREAD_ROW_BYTES && fold.state_bytes() <= LIGHT_STATE,
+            };
         let most_strips = match spreads_rows {
             // A task's worth for each stream.
             true => TASK_ELEMENTS / span * STRANDS,

@@ -169,7 +169,9 @@ impl<F: Fold> LaneFold for Vectorised<F> {
     unsafe fn absorb(&self, states: States, at: usize, block: &Block) {
         assert!(block.phases.len() >= block.width);
         let by_hand = if self.skip_nan { F::down_past_nan_by_hand } else { F::down_by_hand };
-        if let Some(down) = by_hand(self.simd).filter(|_| is_plain(block)) {
+        if let Some(down) =
+            by_hand(self.simd).filter(|_| is_plain(block) && block.rows >= F::ROWS_BY_HAND)
+        {
             return unsafe { down(states, at, block) };
         }
         unsafe { filtered!(down, self, planes::<F>(states, at, block.width), block) }

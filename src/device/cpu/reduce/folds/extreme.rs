@@ -83,6 +83,10 @@ impl<T: Ordered, const MAX: bool> Fold for Extreme<T, MAX> {
     type Output = T;
     const TAKES_MASK: bool = size_of::<T>() >= 4;
 
+    fn along_by_hand(simd: Simd) -> Option<HandLoop> {
+        if const { T::DTYPE.is_inexact() } { Some(by_hand::along::<Self>(simd)) } else { None }
+    }
+
     #[inline(always)]
     fn identity(self) -> (T, u8) {
         (pick(MAX, T::LEAST, T::GREATEST), 0)

@@ -47,6 +47,7 @@ impl Fold for ShortVariance {
     const SEES_NAN: bool = false;
     const TAKES_MASK: bool = false;
     const TAKES_RUNS: bool = false;
+    const ROWS_BY_HAND: usize = Variance::<f32>::ROWS_BY_HAND;
 
     fn down_by_hand(simd: Simd) -> Option<HandLoop> {
         Some(by_hand::down::<Self>(simd))

@@ -103,7 +103,7 @@ pub struct PlainSum<T> {
 }
 
 impl<T> PlainSum<T> {
-    pub fn new(divisor: Option<f64>) -> Self {
+    pub const fn new(divisor: Option<f64>) -> Self {
         Self { divisor, item: PhantomData }
     }
 
@@ -164,6 +164,11 @@ impl Fold for PlainSum<f64> {
     type Output = f64;
     const SEES_NAN: bool = false;
     const TAKES_MASK: bool = false;
+    const TAKES_RUNS: bool = false;
+
+    fn along_by_hand(simd: Simd) -> Option<HandLoop> {
+        Some(by_hand::along::<Self>(simd))
+    }
 
     #[inline(always)]
     fn identity(self) -> Self::State {

@@ -56,6 +56,7 @@ impl<T: Element> Fold for Variance<T> {
     /// The count, that origin, the mean relative to it, and the sum of squared deviations.
     type State = (f64, f64, f64, f64);
     type Output = f64;
+    const ROWS_BY_HAND: usize = 48;
 
     fn down_by_hand(simd: Simd) -> Option<HandLoop> {
         if const { size_of::<T>() == 4 } { Some(by_hand::down::<Self>(simd)) } else { None }

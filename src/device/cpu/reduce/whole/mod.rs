@@ -116,6 +116,7 @@ fn is_quicker(method: &Method, item: DType, [terms, width]: [usize; 2], simd: Si
         || Tally::for_fold(method.fold).is_some()
         || method.input.is_half() && matches!(method.fold, Fold::Min | Fold::Max);
     let fills_eight_lanes = item == DType::F32 && simd.bytes() == 32;
+    let has_quick_runs = method.input == item && !method.skip_nan && simd.bytes() == 32;
     let most = match (method.fold, width) {
         (Fold::LogSumExp, 2..16) => 512,
         (Fold::ArgMin | Fold::ArgMax, 1) if is_integer => 256,
@@ -129,6 +130,8 @@ fn is_quicker(method: &Method, item: DType, [terms, width]: [usize; 2], simd: Si
         (_, 1) if is_narrow_sum && fills_eight_lanes => 32,
         (Fold::Squares { .. }, 1) if fills_eight_lanes => 16,
         (Fold::Product, 1) if fills_eight_lanes => 96,
+        (Fold::Min | Fold::Max, 1) if has_quick_runs => 640 / item.size(),
+        (Fold::Variance { .. } | Fold::Product | Fold::LogSumExp, 1) if has_quick_runs => 160,
         (Fold::Min | Fold::Max | Fold::ArgMin | Fold::ArgMax, 1) => 512,
         _ if is_small => 256,
         // Each term is a stream of its own.

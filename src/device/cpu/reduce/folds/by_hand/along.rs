@@ -16,7 +16,8 @@ pub trait Along: Fold {
     type Lanes<V: Bundle>: Copy;
     /// One that merges as any other does.
     const MERGER: Self;
-    const MOST_ITEMS: usize;
+    /// Of a run. A `float32` can count its blocks.
+    const MOST_ITEMS: usize = 1 << 20;
 
     fn start<V: Bundle>(run: &Run<V>) -> Self::Lanes<V>;
     /// Items that leave no trace.

@@ -56,9 +56,6 @@ unsafe fn down_columns<V: Bundle, F: Down, const BUNDLES: usize>(
     at: usize,
     block: &Block,
 ) {
-    if block.rows == 0 {
-        return;
-    }
     let (last, left) = (block.width - V::LANES, block.rows % GROUP);
     let mut room = [const { MaybeUninit::<F::Tally<V::Wide>>::uninit() }; BUNDLES];
     let room = &mut room[..block.width.div_ceil(V::LANES)];

@@ -3,10 +3,10 @@
 mod along;
 pub mod complex;
 mod down;
+mod extreme;
 pub mod leaders;
 pub mod logsumexp;
 mod nansum;
-mod position;
 pub mod product;
 mod run;
 mod squares;

@@ -71,7 +71,6 @@ macro_rules! along {
         impl Along for $fold {
             type Lanes<V: Bundle> = Scaled<V>;
             const MERGER: Self = $merger;
-            const MOST_ITEMS: usize = 1 << 20;
 
             #[inline(always)]
             fn start<V: Bundle>(_: &Run<V>) -> Scaled<V> {

@@ -1,12 +1,11 @@
 //! The squares of `float64` along rows. Nearly all need no scaling, and then take only one pass.
 
-use std::array::from_fn;
 use std::marker::PhantomData;
 
 use super::super::super::super::bundle::{BLOCK, Bundle, each};
 use super::super::super::super::floats::Floats;
 use super::super::norm::{LEAST_SCALE, Squares};
-use super::super::{add_compensated, two_to};
+use super::super::two_to;
 use super::along::Along;
 use super::halve;
 use super::run::Run;
@@ -45,7 +44,7 @@ impl<T: Element> Along for Squares<T> {
 
     #[inline(always)]
     fn state<V: Bundle>(total: Total<V>, run: &Run<V>) -> Self::State {
-        let (sum, lost) = of_all_lanes(total);
+        let (sum, lost) = total.of_all_lanes();
         if exponent(sum).abs() <= SAFE_EXPONENT {
             let scale = exponent(sum) / 2;
             return (sum * two_to(-2 * scale), lost * two_to(-2 * scale), scale);
@@ -61,14 +60,7 @@ impl<T: Element> Along for Squares<T> {
         for index in 0..run.blocks() + 1 {
             Self::add(&mut total, each!(run.block_or(index, last), |x| x * factor));
         }
-        let (sum, lost) = of_all_lanes(total);
+        let (sum, lost) = total.of_all_lanes();
         (sum, lost, scale)
     }
-}
-
-/// The sum, and what rounding took from it.
-#[inline(always)]
-fn of_all_lanes<V: Bundle>(mut total: Total<V>) -> (f64, f64) {
-    let (sums, losses) = (total.sum.numbers(), total.lost.numbers());
-    halve(&mut from_fn::<_, 8, _>(|lane| (sums[lane], losses[lane])), add_compensated)
 }
