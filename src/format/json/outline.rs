@@ -3,7 +3,7 @@
 //! A marker for each number moves through JSON's grammar, as a bit for each byte of a window. A window starts
 //! where a number has ended, or at the bracket before the first.
 
-use super::window::{Vectorised, WINDOW, Window, prefetch};
+use super::window::{Vectorised, WINDOW, Window, highest_bit, prefetch};
 
 /// Moves on the markers that are at an `optional` byte.
 #[inline(always)]
@@ -57,7 +57,7 @@ fn end_of_plain_numbers<W: Window>(text: &[u8; WINDOW], is_first: bool) -> Optio
     let (ends, wrong) = past_numbers::<W, false>(window, past(comma << 1, window.equal(b' ')));
     let stops = wrong | ((ends | 1) & !comma);
     // The last comma is known early enough for the next window to start on.
-    let end = (comma | 1).ilog2() as usize;
+    let end = highest_bit(comma | 1);
     ((ends & stops.wrapping_sub(1) & !stops) >> end == 1).then_some(end)
 }
 

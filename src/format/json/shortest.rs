@@ -10,6 +10,7 @@ use std::ops::RangeInclusive;
 use wide::u8x16;
 
 use super::powers::{BITS, POWERS_OF_TEN, REACH};
+use super::window::highest_bit;
 
 pub const BATCH: usize = 64;
 /// What [`Batch::print`] may overwrite.
@@ -174,7 +175,7 @@ impl<F: Float> Batch<F> {
         }
         let point = point % 64;
         let first = (nonzero | 1 << point >> 1).trailing_zeros() as usize % 32;
-        let last = (nonzero | u64::from(is_plain) << point).ilog2() as usize;
+        let last = highest_bit(nonzero | u64::from(is_plain) << point);
         let sign = usize::from(is_negative);
         let at = (sign + point - first) % 32;
         text[0] = b'-';

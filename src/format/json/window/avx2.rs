@@ -3,7 +3,7 @@
 use std::arch::is_x86_feature_detected as has;
 use std::arch::x86_64::*;
 
-use super::{Vectorised, WINDOW, Window};
+use super::{Vectorised, WINDOW, Window, opaque};
 
 pub fn is_available() -> bool {
     has!("avx2") && has!("fma") && has!("bmi1") && has!("bmi2") && has!("lzcnt") && has!("popcnt")
@@ -26,16 +26,6 @@ fn bits(low: __m256i, high: __m256i) -> u64 {
         let (low, high) = (_mm256_movemask_epi8(low) as u32, _mm256_movemask_epi8(high) as u32);
         opaque(u64::from(low) | u64::from(high) << 32)
     }
-}
-
-/// Otherwise the compiler does the arithmetic on these bits in vectors, one byte to each.
-#[inline(always)]
-pub fn opaque(mut bits: u64) -> u64 {
-    // SAFETY: the assembly is only a comment.
-    unsafe {
-        std::arch::asm!("/* {0} */", inout(reg) bits, options(pure, nomem, nostack, preserves_flags));
-    }
-    bits
 }
 
 impl Window for Avx2 {

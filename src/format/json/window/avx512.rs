@@ -5,8 +5,7 @@ use std::arch::x86_64::*;
 
 use bytemuck::cast;
 
-use super::avx2::{self, opaque};
-use super::{Vectorised, WINDOW, Window};
+use super::{Vectorised, WINDOW, Window, avx2, opaque};
 
 pub fn is_available() -> bool {
     avx2::is_available()

@@ -28,6 +28,23 @@ pub fn prefetch(text: &[u8], at: usize) {
     }
 }
 
+/// Hides where `bits` came from, at no cost. Otherwise the compiler does the arithmetic on a test's bits in
+/// vectors, one byte to each.
+#[inline(always)]
+fn opaque(mut bits: u64) -> u64 {
+    // SAFETY: the assembly is only a comment.
+    unsafe {
+        std::arch::asm!("/* {0} */", inout(reg) bits, options(pure, nomem, nostack, preserves_flags));
+    }
+    bits
+}
+
+/// The place of the highest of some `bits`. For `ilog2` the compiler takes `bsr`, which is microcode on Zen 3.
+#[inline(always)]
+pub fn highest_bit(bits: u64) -> usize {
+    63usize.wrapping_sub(opaque(bits.leading_zeros().into()) as usize) % 64
+}
+
 /// Each test gives a bit for each byte.
 pub trait Window: Copy {
     /// Only for a type that no code names unless the CPU has AVX2, FMA and BMI.
@@ -61,7 +78,8 @@ pub trait Window: Copy {
     fn list_places(mut bits: u64, first: u16, places: &mut [u16; WINDOW / 2]) {
         for eight in places.as_chunks_mut::<8>().0 {
             for place in eight {
-                *place = first + bits.trailing_zeros() as u16;
+                // SAFETY: it is a reference. Plain stores would be slowly gathered into a vector.
+                unsafe { std::ptr::write_volatile(place, first + bits.trailing_zeros() as u16) };
                 bits &= bits.wrapping_sub(1);
             }
             if bits == 0 {
