@@ -95,7 +95,8 @@ impl Geometry {
         } else if kept_stride == 1 && across >= WIDE {
             // Wide columns.
             bands = outputs / across;
-            let is_tall = is_plain && length >= TALL && outputs * length >= TALL * MOST_LANES;
+            // Each part of a `logsumexp` starts with peaks that keep moving, so it is better cut into tiles.
+            let is_tall = is_plain && step.method.fold != Fold::LogSumExp && length >= TALL && outputs * length >= TALL * MOST_LANES;
             let most = match is_tall {
                 false => cached_lanes,
                 true if across <= MOST_LANES && reading() == Reading::LoadedStreams => MOST_LANES,

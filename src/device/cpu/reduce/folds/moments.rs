@@ -91,7 +91,7 @@ pub struct ByteVariance {
 
 impl ByteVariance {
     pub fn new(variance: Variance<f32>, terms: usize, input: DType) -> Self {
-        Self { variance, terms: terms as f64, flip: if input == DType::I8 { 0x80 } else { 0 } }
+        Self { variance, terms: terms as f64, flip: if input == DType::I8 { 0 } else { 0x80 } }
     }
 }
 
@@ -101,6 +101,7 @@ impl Fold for ByteVariance {
     type State = (f64, f64);
     type Output = f64;
     const READS_BITS: bool = true;
+    const JOINS_EIGHT: bool = false;
     const TAKES_MASK: bool = false;
 
     #[inline(always)]
@@ -110,9 +111,12 @@ impl Fold for ByteVariance {
 
     #[inline(always)]
     fn absorb(self, state: Self::State, group: &impl Group<u8>) -> Self::State {
-        let square = |x: u8| i32::from(u16::from(x ^ self.flip).wrapping_pow(2));
-        let squares = group.join(0, square, i32::wrapping_add);
-        self.merge(state, (byte_sum(group, |x| (x ^ self.flip).into()).into(), squares.into()))
+        // Four of these fit 16 bits, as four squares would not.
+        let term = |x: u8| i16::from((x ^ self.flip) as i8);
+        let few = (0, |x| (term(x) * (term(x) + 1)) as u16, u16::wrapping_add);
+        let all = ((0,), |few| (i32::from(few),), |a: (i32,), b: (i32,)| (a.0.wrapping_add(b.0),));
+        let (sum, products) = (byte_sum(group, term), group.join_in_tiers(few, all).0);
+        self.merge(state, (sum.into(), (products - sum).into()))
     }
 
     #[inline(always)]

@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 
 use super::super::super::Simd;
+use super::super::super::floats::Floats;
 use super::super::fold::{Fold, HandLoop};
 use super::super::group::Group;
 use super::extreme::updated;
@@ -51,7 +52,10 @@ impl<T: Element> Fold for Squares<T> {
     fn absorb(self, state: Self::State, group: &impl Group<T>) -> Self::State {
         let mut scale = 0;
         if Self::SCALES {
-            let largest = group.join(0.0, |x| wide(x).abs(), updated::<f64, true>).to_bits();
+            // An exponent alone is never NaN.
+            let few = (0.0, |x| wide(x).and(f64::INFINITY), Floats::max);
+            let all = ((0.0,), |few| (few,), #[inline(always)] |a: (f64,), b: (f64,)| (updated::<f64, true>(a.0, b.0),));
+            let largest = group.join_in_tiers(few, all).0.to_bits();
             scale = state.2.max(((largest >> 52) as i64 - 1023).min(1022));
         }
         let squares = group.compensated_sum(|x| {
