@@ -98,13 +98,12 @@ def test_rows_of_float16_are_summed_exactly(backend):
     assert_identical(backend.compute(op="sum", input=x, axis=1), x[:, -1])
 
 
-@pytest.mark.parametrize("terms", [5, 6, 7, 8])
+@pytest.mark.parametrize("terms", [5, 6, 7, 9, 13])
 def test_a_product_of_a_few_extreme_float32(backend, terms):
-    """Up to six need no exponent of their own."""
+    """Taken plainly, the first two would leave even float64's range, and end as NaN."""
     x = np.array([[2.0**-149] * terms, [2.0**127] * terms, [-1.5] * terms] * 11, "float32")
-    x[0, -1], x[1, -1] = np.inf, 0
-    expected = np.array([0, np.inf, (-1.5) ** terms] * 11, "float32")
-    expected[:2] = np.inf, 0
+    x[::3, -1], x[1::3, -1] = np.inf, 0
+    expected = np.array([np.inf, 0, (-1.5) ** terms] * 11, "float32")
     assert_identical(backend.compute(op="prod", input=x, axis=1), expected)
 
 
@@ -123,3 +122,43 @@ def test_short_runs_under_a_few_rows(backend, inner):
         for op in ops
     )
     backend.check(expect_reduce, cases)
+
+
+def test_the_longest_run_of_bytes_under_many_rows(backend):
+    x = seeded("byte pieces").integers(0, 256, (67, 3 if backend.emulated else 41, 255), "uint8")
+    for op in ["sum", "min"]:
+        assert_identical(backend.compute(op=op, input=x, axis=[0, 2]), getattr(x, op)((0, 2)))
+
+
+@pytest.mark.parametrize("shape", [(301, 67), (45, 1_037)], ids=str)
+def test_nan_is_skipped_and_counted_down_columns(backend, shape):
+    rng = seeded("nan tallies", shape)
+    x = rng.integers(-9, 10, shape).astype("float32")
+    x[rng.random(shape) < 0.3] = np.nan
+    x[:, 1], x[:-1, -2], x[-1, -2], x[7, 2], x[[3, -1], -1] = (
+        np.nan,
+        np.nan,
+        5,
+        np.inf,
+        (np.inf, -np.inf),
+    )
+    cases = [{"op": op, "input": x, "axis": 0} for op in ("nansum", "nanmean")]
+    backend.check(expect_reduce, cases)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8"])
+def test_the_variance_of_bytes_at_both_ends_of_their_range(backend, dtype):
+    """Four products of such a byte only just fit 16 bits."""
+    info = np.iinfo(dtype)
+    x = np.repeat(np.array([[info.min, info.max]] * 70, dtype), 512, axis=1)
+    for own, axis in [(x, 1), (x.T.copy(), 0)]:
+        assert_identical(backend.compute(op="var", input=own, axis=axis), np.full(70, 127.5**2))
+
+
+@pytest.mark.parametrize("op", ["sum", "var", "prod", "norm"])
+def test_equal_long_rows_have_equal_results(client, op):
+    """The last is alone in its tile."""
+    row = np.exp(seeded("equal rows").standard_normal(8_192) / 64)
+    result = result_of(client.reduce(op, np.tile(row, (129, 1)), axis=1, device="cpu"))
+    assert_identical(result, np.full(129, result[0]))
+    assert np.isfinite(result[0])

@@ -104,6 +104,14 @@ pub trait Floats:
     }
 }
 
+/// Lanes of `float64`.
+pub trait Wide: Floats<Number = f64> {}
+
+impl<W: Floats<Number = f64>> Wide for W {}
+
+/// Adding this leaves an integer that is not negative in the low bits.
+pub const LOW_BITS: f64 = (1u64 << 52) as f64;
+
 /// Each is a name, its operands beside `self`, and its value in terms of those and of `$own`.
 macro_rules! methods {
     ($own:ident; $($name:ident($($operand:ident),*): $value:expr),+ $(,)?) => {$(

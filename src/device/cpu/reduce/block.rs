@@ -55,8 +55,10 @@ pub struct Block<'a> {
     /// Where each row starts, in items from the base, if they are not a pitch apart. Only down columns.
     pub picked: &'a [isize],
     /// Whether to read memory along several streams. Positions must not matter down columns, where each group takes
-    /// a row from each eighth of the block, nor along fewer rows than there are `STRANDS`, which are cut.
+    /// a row from each eighth of the block.
     pub is_spread: bool,
+    /// Whether those streams are the quarters of each row. Only along rows, and if positions do not matter.
+    pub cuts_rows: bool,
     /// Whether the loop is to be held back to the pace of memory. Only down columns.
     pub is_paced: bool,
     pub width: usize,

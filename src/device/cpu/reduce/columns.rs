@@ -165,9 +165,7 @@ impl<'a, F: Fold, K: Filter, const N: usize> Band<'a, F, K, N> {
                 for line in 0..turn * size_of::<F::Item>() / CACHE_LINE {
                     self.prefetch(done + line * CACHE_LINE / size_of::<F::Item>());
                 }
-                if const { N == GROUP && K::KEEPS_ALL } && self.block.is_paced {
-                    hold_back();
-                }
+                self.keep_pace();
                 let first = self.column(start);
                 for lane in lanes_of(turn) {
                     let column = Column { lane, ..first };
@@ -205,6 +203,14 @@ impl<'a, F: Fold, K: Filter, const N: usize> Band<'a, F, K, N> {
         let mask = opaque_address(self.mask.base.wrapping_add(at));
         let phases = opaque_address(self.block.phases.as_ptr().wrapping_add(at).cast()).cast();
         Column { band: self, items, mask, phases, lane: 0 }
+    }
+
+    /// For each turn of a loop that may outrun memory.
+    #[inline(always)]
+    pub fn keep_pace(&self) {
+        if const { N == GROUP && K::KEEPS_ALL } && self.block.is_paced {
+            hold_back();
+        }
     }
 
     /// Asks for a line further along each row, or near the start of each of the next.

@@ -8,8 +8,8 @@ use super::group::Group;
 use super::lanes::States;
 use crate::tensor::{DType, Element};
 
-/// As `LaneFold::absorb` or `absorb_along`, for a block with no mask, no picked rows, and at least a
-/// bundle's width.
+/// As `LaneFold::absorb` or `absorb_along`, for a block with no mask, no picked rows, at least a bundle's
+/// width and, down columns, at least one row.
 pub type HandLoop = unsafe fn(States, usize, &Block);
 
 /// One `merge` joins SIMD lanes, tasks and threads, so a state can stand for any part of a tensor.
@@ -41,6 +41,7 @@ pub trait Fold: Copy + Send + Sync + 'static {
         None
     }
 
+    /// The others are only for when NaN counts.
     fn down_past_nan_by_hand(_: Simd) -> Option<HandLoop> {
         None
     }

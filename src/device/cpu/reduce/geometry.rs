@@ -28,9 +28,9 @@ const TALL: usize = 512;
 const TASK_ELEMENTS: usize = 1 << 16;
 /// Reduced axes are cut until there are about this many tasks.
 const ENOUGH_TASKS: usize = 64;
-/// Past this many, a part has to read so many times the bytes of the states that it leaves, which are slow to
-/// store and merge.
+/// Past this many tasks, a part has to pay for the states that it leaves, which are slow to store and merge.
 const FEW_TASKS: usize = 16;
+/// It then reads at least this multiple of their bytes.
 const PART_PER_STATE: usize = 256;
 /// A fold with no larger a state outruns memory, which is where a tensor of this size comes from.
 const LIGHT_STATE: usize = 16;
@@ -96,19 +96,16 @@ impl Geometry {
             // Wide columns.
             bands = outputs / across;
             // Each part of a `logsumexp` starts with peaks that keep moving, so it is better cut into tiles.
-            let is_tall = is_plain && step.method.fold != Fold::LogSumExp && length >= TALL && outputs * length >= TALL * MOST_LANES;
+            let is_tall = is_plain
+                && step.method.fold != Fold::LogSumExp
+                && length >= TALL
+                && outputs * length >= TALL * MOST_LANES;
             let most = match is_tall {
                 false => cached_lanes,
                 true if across <= MOST_LANES && reading() == Reading::LoadedStreams => MOST_LANES,
                 true => cached_lanes * (MOST_LANES / LANES),
             };
-            // Whole runs of pieces, and as nearly whole vectors as leaves two such units to a tile.
-            let run = pieces.run();
-            let unit = run
-                * (WIDE >> run.trailing_zeros().min(WIDE.ilog2()))
-                    .min(1 << (most / 2 / run).max(1).ilog2());
-            let most = if across <= most { most } else { most.max(unit) / unit * unit };
-            (width, phases, strips) = (Cut::evenly(across, most, unit).step, 1, 1);
+            (width, phases, strips) = (tile_width(across, most, pieces.run()), 1, 1);
         } else if kept_stride == 1
             && reduced_stride == across as isize
             && along >= 2 * GROUP
@@ -193,6 +190,15 @@ fn is_uncached(step: &Reduce, fold: &dyn LaneFold) -> bool {
 /// Items in the tile through which elements pass when they cannot be folded where they lie.
 pub fn stage_items(item: DType) -> usize {
     (16 << 10) / item.size().min(4)
+}
+
+/// For so many columns `across`, in even tiles of at most `most`. Each holds whole runs, and is as near to whole
+/// vectors as that allows.
+fn tile_width(across: usize, most: usize, run: usize) -> usize {
+    let runs_to_vectors = WIDE >> run.trailing_zeros().min(WIDE.ilog2());
+    let unit = run * runs_to_vectors.min(1 << (most / 2 / run).max(1).ilog2());
+    let most = if across <= most { most } else { most.max(unit) / unit * unit };
+    Cut::evenly(across, most, unit).step
 }
 
 /// The least power of two that makes `width` columns a whole number of vectors, and wide.

@@ -12,7 +12,7 @@ use crate::tensor::{Axes, Axis};
 /// Fewer bytes than this, with a gap after them, are too few to read along several streams.
 const SHORT_SLAB: usize = 64 << 10;
 /// A tile holds a run of up to so many lanes whole.
-pub const MOST_IN_TILE: usize = 256;
+const MOST_IN_TILE: usize = 256;
 
 /// Lanes that together make one output of the step.
 pub struct Pieces {

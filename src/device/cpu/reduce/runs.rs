@@ -34,7 +34,7 @@ pub unsafe fn absorb_runs<F: Fold, K: Filter>(
     let (mut states, block) = ((a, b, c, d), *block);
     let (size, turn) = (size_of::<F::Item>(), const { turn(size_of::<F::Item>()) });
     let most = if block.is_spread { RUN_BYTES / STRANDS } else { RUN_BYTES } / size;
-    for strands in Strands::of(&block, size) {
+    for strands in Strands::of(&block) {
         let mut done = 0;
         while done < strands.length {
             let left = strands.length - done;
@@ -312,59 +312,5 @@ impl<F: Fold, K: Filter> Group<F::Item> for Run<F, K> {
     #[inline(always)]
     fn whole_count(&self) -> Option<i32> {
         K::KEEPS_ALL.then_some(self.len as i32)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::super::super::Simd;
-    use super::super::super::scratch::Tile;
-    use super::super::folds::{Needs, choose};
-    use super::super::lanes::{STATES_BYTES, States};
-    use super::*;
-    use crate::program::{Fold, Method};
-    use crate::tensor::DType;
-
-    /// Requests reach this only on some CPUs.
-    #[test]
-    fn a_spread_block_gives_each_row_its_own_sum_and_first_peak() {
-        for (rows, width) in [(1, 8_195), (3, 300), (9, 131), (3, 8_192), (11, 1_027)] {
-            let items: Vec<i64> = (0..rows * width).map(|at| (at * at % 1_009) as i64).collect();
-            let block = Block {
-                items: Rows { base: items.as_ptr().cast(), pitch: 8 * width as isize, ahead: None },
-                mask: None,
-                rows,
-                picked: &[],
-                is_spread: true,
-                is_paced: false,
-                width,
-                position: 0,
-                spacing: 0,
-                phases: &[],
-            };
-            let results = |fold: Fold| {
-                let method = Method::new(fold, DType::I64, DType::I64);
-                let fold = choose(&method, Needs::STATES, Simd::available()[0]);
-                let (mut tile, mut results) = (Tile::default(), vec![0i64; rows]);
-                let states = States(tile.get(STATES_BYTES));
-                // SAFETY: the block is all of `items`, and there is a state and a result for each row.
-                unsafe {
-                    fold.reset(states, rows);
-                    fold.absorb_along(states, 0, &block);
-                    fold.finish(states, rows, results.as_mut_ptr().cast());
-                }
-                results
-            };
-            let first_peak = |row: &[i64]| {
-                let peak = row.iter().max().unwrap();
-                row.iter().position(|own| own == peak).unwrap() as i64
-            };
-            let sums: Vec<i64> = items.chunks(width).map(|row| row.iter().sum()).collect();
-            assert_eq!(results(Fold::Sum), sums);
-            if rows >= STRANDS {
-                let peaks: Vec<_> = items.chunks(width).map(first_peak).collect();
-                assert_eq!(results(Fold::ArgMax), peaks);
-            }
-        }
     }
 }

@@ -16,6 +16,9 @@ use super::super::strands::STRANDS;
 use super::{SPREAD_AHEAD, STRETCH, Stages, is_stream};
 use crate::tensor::{Axis, DType};
 
+/// A row that is long enough to be several streams.
+const LONG_ROW_BYTES: usize = 64 << 10;
+
 /// # Safety
 /// As [`absorb_tile`](super::absorb_tile).
 pub unsafe fn absorb(
@@ -52,6 +55,11 @@ pub unsafe fn absorb(
             // SAFETY: the mask lies in its buffer.
             picks_rows.is_none_or(|place| unsafe { *flag(place) } != 0)
         };
+        // In all tiles or in none, so that equal rows have equal results.
+        let cuts_rows = geometry.spreads_rows
+            && geometry.tiles.step < STRANDS
+            && width * fold.item().size() >= LONG_ROW_BYTES
+            && !step.method.fold.gives_position();
         let at_once = if picks_rows.is_some() { 1 } else { most / width };
         for slab in items.common_runs(masks).flat_map(|run| chunks(run, at_once)).filter(counts) {
             let grid = |base, dtype, rows: Line<'_>, operand: usize| {
@@ -61,9 +69,8 @@ pub unsafe fn absorb(
             };
             let source = grid(frame.address(step.input), step.input.dtype, items, 0);
             let mask = mask.map(|place| grid(frame.address(place), DType::Bool, masks, 1));
-            let is_spread = geometry.spreads_rows
-                && is_stream(source, reduction)
-                && (slab.len() >= STRANDS || !step.method.fold.gives_position());
+            let is_spread = cuts_rows
+                || geometry.spreads_rows && is_stream(source, reduction) && slab.len() >= STRANDS;
             let ahead = |grid, in_place| match in_place {
                 _ if !tuning.prefetch => 0,
                 _ if is_spread => SPREAD_AHEAD,
@@ -83,6 +90,7 @@ pub unsafe fn absorb(
                     width,
                     picked: &[],
                     is_spread,
+                    cuts_rows,
                     is_paced: false,
                     position: start as i64,
                     spacing: 0,

@@ -201,6 +201,7 @@ impl Lanes<'_> {
             rows: whole,
             picked,
             is_spread: self.is_spread,
+            cuts_rows: false,
             is_paced: self.is_paced,
             width: self.width * geometry.phases,
             position: position as i64,

@@ -187,6 +187,7 @@ impl<T: Ordered, const MAX: bool, P: Position> Fold for ArgExtreme<T, MAX, P> {
     type Output = i64;
     const SEES_NAN: bool = T::DTYPE.is_inexact() && size_of::<P>() == 8;
     const TAKES_MASK: bool = size_of::<T>() >= 4 && size_of::<P>() == 8;
+    const ROWS_BY_HAND: usize = 4;
 
     fn down_by_hand(simd: Simd) -> Option<HandLoop> {
         if const { !T::DTYPE.is_inexact() && size_of::<T>() < size_of::<P>() } {

@@ -26,7 +26,7 @@ use super::lanes::{LaneFold, erase};
 use crate::program::{Fold, Method, Reduce};
 use crate::tensor::{C64, C128, DType, Element};
 pub use by_hand::logsumexp::Shares;
-pub use by_hand::product::{LOW_BITS, Scaled};
+pub use by_hand::product::Scaled;
 pub use by_hand::total::Total;
 use complex::{ComplexSum, ComplexVariance};
 use exact::{Count, IntegerMean, WrappingProduct, WrappingSquares, WrappingSum};

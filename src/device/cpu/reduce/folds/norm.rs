@@ -54,7 +54,12 @@ impl<T: Element> Fold for Squares<T> {
         if Self::SCALES {
             // An exponent alone is never NaN.
             let few = (0.0, |x| wide(x).and(f64::INFINITY), Floats::max);
-            let all = ((0.0,), |few| (few,), #[inline(always)] |a: (f64,), b: (f64,)| (updated::<f64, true>(a.0, b.0),));
+            let all = (
+                (0.0,),
+                |few| (few,),
+                #[inline(always)]
+                |a: (f64,), b: (f64,)| (updated::<f64, true>(a.0, b.0),),
+            );
             let largest = group.join_in_tiers(few, all).0.to_bits();
             scale = state.2.max(((largest >> 52) as i64 - 1023).min(1022));
         }

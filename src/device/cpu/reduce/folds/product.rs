@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::ops::Mul;
 
 use super::super::super::Simd;
-use super::super::super::floats::Floats;
+use super::super::super::floats::{Floats, Wide};
 use super::super::fold::{Fold, HandLoop};
 use super::super::group::Group;
 use super::{by_hand, pick, two_to};
@@ -32,14 +32,14 @@ impl Factor for C128 {
 
 /// The complement of a number's exponent, but for its last two bits.
 #[inline(always)]
-pub fn inverse_size<W: Floats<Number = f64>>(value: W) -> W {
+pub fn inverse_size<W: Wide>(value: W) -> W {
     W::splat(f64::from_bits(0x7FC << 52)).without(value)
 }
 
 /// A power of two that brings a normal number of that inverse size between 1/2 and 8. With 01 for its
 /// exponent's last two bits it is never zero or infinite, and so needs no clamping.
 #[inline(always)]
-pub fn normaliser<W: Floats<Number = f64>>(inverse_size: W) -> W {
+pub fn normaliser<W: Wide>(inverse_size: W) -> W {
     inverse_size.or(W::splat(f64::MIN_POSITIVE))
 }
 

@@ -65,6 +65,7 @@ impl<T: Element> Fold for Sum<T> {
     /// The sum, what it lost, and the number of terms.
     type State = (f64, f64, f64);
     type Output = f64;
+    const ROWS_BY_HAND: usize = 20;
 
     fn down_past_nan_by_hand(simd: Simd) -> Option<HandLoop> {
         if const { size_of::<T>() == 4 } { Some(by_hand::down::<Self>(simd)) } else { None }

@@ -3,8 +3,8 @@
 
 use super::super::super::bundle::{Bundle, each, sum_of};
 use super::super::super::elementary::log1p;
-use super::super::super::floats::Floats;
-use super::super::folds::{EXP_UNIT, LEAST_SCALE, LOW_BITS, Scaled, Shares, Tally, Total, two_to};
+use super::super::super::floats::{Floats, LOW_BITS, Wide};
+use super::super::folds::{EXP_UNIT, LEAST_SCALE, Scaled, Shares, Tally, Total, two_to};
 use super::walk::Terms;
 use crate::program::{Fold, Method};
 
@@ -195,7 +195,7 @@ impl Formula for Variance {
 }
 
 #[inline(always)]
-fn powers_of_two<V: Floats<Number = f64>>(exponent: V) -> V {
+fn powers_of_two<V: Wide>(exponent: V) -> V {
     (exponent + Floats::splat(LOW_BITS + 1023.0)).raise_exponent()
 }
 

@@ -8,9 +8,10 @@ use super::super::super::floats::x86::F32x8;
 use super::{HALF_STEPS, Lanes, MASKED, NUMBERS, ROWS, Row, SQUARES, STEP, UNCOUNTED};
 use crate::tensor::{DType, Element};
 
-/// A sum that starts here stays between 2^15 and 2^21 for [`HALF_STEPS`] of `float16`. So what each addition
-/// rounds off is exact and at most 2^-4, and all of that fits a `float32`.
-const HALF_OFFSET: f64 = (1 << 20) as f64;
+/// A sum that starts here exceeds any `float16` before each of its steps, and stays under 2^21. So what each
+/// rounds off can be had exactly and is at most 2^-4, and the sum of those fits a `float32`.
+const HALF_OFFSET: f64 = (HALF_STEPS << 16) as f64;
+const _: () = assert!(HALF_STEPS <= 16);
 
 impl Lanes for [__m256d; 2] {
     const SPLITS_HALVES: bool = true;

@@ -59,7 +59,7 @@ unsafe fn along_rows<V: Bundle, F: Along>(states: States, at: usize, block: &Blo
     // SAFETY: each row has at least a bundle, and a state.
     unsafe {
         let mut states = planes::<F>(states, at, block.rows);
-        for strands in Strands::of(block, size_of::<F::Item>()) {
+        for strands in Strands::of(block) {
             match strands.count {
                 1 => absorb::<V, F, 1>(&mut states, block, strands),
                 _ => absorb::<V, F, STRANDS>(&mut states, block, strands),

@@ -2,7 +2,7 @@
 
 use super::super::super::super::Simd;
 use super::super::super::super::bundle::{BLOCK, Bundle, each, for_bundles};
-use super::super::super::super::floats::Floats;
+use super::super::super::super::floats::{Floats, Wide};
 use super::super::super::block::{Block, Everything, turn};
 use super::super::super::columns::Band;
 use super::super::super::fold::HandLoop;
@@ -37,7 +37,7 @@ struct Scaled<W> {
     gains: Gains<W>,
 }
 
-impl<W: Floats<Number = f64>> Scaled<W> {
+impl<W: Wide> Scaled<W> {
     #[inline(always)]
     fn new(parts: [W; 2]) -> Self {
         Self { parts, gains: Gains::new() }
@@ -49,19 +49,15 @@ impl<W: Floats<Number = f64>> Scaled<W> {
         [re * factor, im * factor]
     }
 
-    /// A group of normalised factors cannot leave the range, and nor can a block of narrow ones.
     #[inline(always)]
-    fn multiply(&mut self, factor: [W; 2], is_wide: bool, turn: usize) {
-        if !is_wide && turn == BLOCK {
-            self.parts = self.finish();
-        }
+    fn multiply(&mut self, factor: [W; 2], is_wide: bool) {
         let ([a, b], [c, d]) = (self.parts, if is_wide { self.normalised(factor) } else { factor });
         self.parts = [a * c - b * d, a * d + b * c];
     }
 
     #[inline(always)]
-    fn finish(&mut self) -> [W; 2] {
-        self.normalised(self.parts)
+    fn normalise(&mut self) {
+        self.parts = self.normalised(self.parts);
     }
 }
 
@@ -74,6 +70,8 @@ unsafe fn multiply<V: Bundle, I: Element, const N: usize>(
     band: &Band<Product<C128, I>, Everything, N>,
 ) {
     let (size, step) = (size_of::<I>(), 2 * V::LANES);
+    // A group of normalised factors cannot leave the range, and nor can a block of narrow ones.
+    let in_range = if V::IS_WIDE { GROUP } else { BLOCK };
     // SAFETY: the band's rows and the states are that wide.
     unsafe {
         let mantissas = states.plane(0).cast::<[f64; 2]>().add(at);
@@ -82,13 +80,17 @@ unsafe fn multiply<V: Bundle, I: Element, const N: usize>(
             (column..column + step).step_by(turn(size)).for_each(|own| band.prefetch(own));
             let [a, b, c, d] = load_mantissas::<V>(mantissas.add(column));
             let (mut even, mut odd) = (Scaled::new([a, b]), Scaled::new([c, d]));
-            for (turn, row) in band.items.into_iter().enumerate() {
-                let [a, b, c, d] =
-                    each!(V::load_across(row.add(column * size), 2 * size), |x| x.widen());
-                even.multiply([a, b], V::IS_WIDE, turn);
-                odd.multiply([c, d], V::IS_WIDE, turn);
+            for rows in band.items.chunks(in_range) {
+                for row in rows {
+                    let [a, b, c, d] =
+                        each!(V::load_across(row.add(column * size), 2 * size), |x| x.widen());
+                    even.multiply([a, b], V::IS_WIDE);
+                    odd.multiply([c, d], V::IS_WIDE);
+                }
+                even.normalise();
+                odd.normalise();
             }
-            let ([a, b], [c, d]) = (even.finish(), odd.finish());
+            let ([a, b], [c, d]) = (even.parts, odd.parts);
             store_mantissas::<V>([a, b, c, d], mantissas.add(column));
             let (mut even, mut odd) = (even.gains.exponent(), odd.gains.exponent());
             for lane in 0..V::LANES {
@@ -99,11 +101,14 @@ unsafe fn multiply<V: Bundle, I: Element, const N: usize>(
         }
         for column in width / step * step..width {
             let mut product = Scaled::new(*mantissas.add(column));
-            for (turn, row) in band.items.into_iter().enumerate() {
-                let C128 { re, im } = (*row.cast::<I>().add(column)).cast();
-                product.multiply([re, im], V::IS_WIDE, turn);
+            for rows in band.items.chunks(in_range) {
+                for row in rows {
+                    let C128 { re, im } = (*row.cast::<I>().add(column)).cast();
+                    product.multiply([re, im], V::IS_WIDE);
+                }
+                product.normalise();
             }
-            *mantissas.add(column) = product.finish();
+            *mantissas.add(column) = product.parts;
             *exponents.add(column) += product.gains.exponent() as i64;
         }
     }

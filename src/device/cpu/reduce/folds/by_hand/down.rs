@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 
 use super::super::super::super::Simd;
 use super::super::super::super::bundle::{Bundle, each, for_bundles};
-use super::super::super::super::floats::Floats;
+use super::super::super::super::floats::Wide;
 use super::super::super::block::{Block, Everything, turn};
 use super::super::super::columns::Band;
 use super::super::super::fold::{Fold, HandLoop};
@@ -27,10 +27,6 @@ pub trait Down: Fold {
     /// The tally is of so many rows.
     fn merge_tally<W: Wide>(state: [W; 4], tally: Self::Tally<W>, rows: f64) -> [W; 4];
 }
-
-pub trait Wide: Floats<Number = f64> {}
-
-impl<W: Floats<Number = f64>> Wide for W {}
 
 pub fn down<F: Down>(simd: Simd) -> HandLoop {
     assert!(size_of::<F::Item>() == size_of::<f32>());

@@ -10,101 +10,118 @@ use super::halve;
 use super::run::Run;
 use crate::tensor::Element;
 
+/// The extreme of each lane so far, which means nothing if it has had a NaN.
 #[derive(Clone, Copy)]
-pub struct Bests<V> {
+pub struct Peak<V, const MAX: bool> {
     best: V,
-    /// The first block that had it, and the block that comes next.
-    found: V,
-    next: V,
     has_nan: V,
 }
 
-impl<V: Floats> Bests<V> {
+impl<V: Floats, const MAX: bool> Peak<V, MAX> {
     #[inline(always)]
-    fn of_all<const MAX: bool>(mut self) -> V::Number {
-        halve(self.best.numbers(), |a, b| if (a > b) == MAX { a } else { b })
+    pub fn new(first: V) -> Self {
+        Self { best: first, has_nan: first.where_nan() }
+    }
+
+    #[inline(always)]
+    fn worst() -> V {
+        V::splat(if MAX { f64::NEG_INFINITY } else { f64::INFINITY })
+    }
+
+    #[inline(always)]
+    fn either(a: V, b: V) -> V {
+        if MAX { a.max(b) } else { a.min(b) }
+    }
+
+    /// Gives where it has moved.
+    #[inline(always)]
+    pub fn add(&mut self, [a, b, c, d]: [V; BLOCK]) -> V {
+        let (own, before) = (Self::either(Self::either(a, b), Self::either(c, d)), self.best);
+        self.best = Self::either(own, before);
+        self.has_nan = self.has_nan.or(a.either_is_nan(b).or(c.either_is_nan(d)));
+        if MAX { own.exceeds(before) } else { before.exceeds(own) }
+    }
+
+    #[inline(always)]
+    pub fn of_each_lane(self) -> V {
+        self.has_nan.pick(V::splat(f64::NAN), self.best)
+    }
+
+    #[inline(always)]
+    pub fn of_all_lanes(mut self) -> V::Number {
+        let best = halve(self.best.numbers(), |a, b| if (a > b) == MAX { a } else { b });
+        if self.has_nan.any() { f64::NAN.cast() } else { best }
     }
 }
 
-#[inline(always)]
-fn worst<V: Floats, const MAX: bool>() -> V {
-    V::splat(if MAX { f64::NEG_INFINITY } else { f64::INFINITY })
+/// Only for items that are floats.
+impl<T: Ordered, const MAX: bool> Along for Extreme<T, MAX> {
+    type Lanes<V: Bundle> = Peak<V, MAX>;
+    const MERGER: Self = Self(PhantomData);
+
+    #[inline(always)]
+    fn start<V: Bundle>(_: &Run<V>) -> Peak<V, MAX> {
+        Peak::new(Peak::<V, MAX>::worst())
+    }
+
+    #[inline(always)]
+    fn padding<V: Bundle>(_: &Peak<V, MAX>) -> V {
+        Peak::<V, MAX>::worst()
+    }
+
+    #[inline(always)]
+    fn add<V: Bundle>(peak: &mut Peak<V, MAX>, block: [V; BLOCK]) {
+        peak.add(block);
+    }
+
+    #[inline(always)]
+    fn state<V: Bundle>(peak: Peak<V, MAX>, _: &Run<V>) -> (T, u8) {
+        (peak.of_all_lanes().cast(), 1)
+    }
 }
 
-#[inline(always)]
-fn better<V: Floats, const MAX: bool>(a: V, b: V) -> V {
-    if MAX { a.max(b) } else { a.min(b) }
+#[derive(Clone, Copy)]
+pub struct Sighting<V, const MAX: bool> {
+    peak: Peak<V, MAX>,
+    /// The first block that had it, and the block that comes next.
+    found: V,
+    next: V,
 }
 
 /// Only for items that are floats.
 impl<T: Ordered, const MAX: bool, P: Position> Along for ArgExtreme<T, MAX, P> {
-    type Lanes<V: Bundle> = Bests<V>;
+    type Lanes<V: Bundle> = Sighting<V, MAX>;
     const MERGER: Self = Self(PhantomData);
 
     #[inline(always)]
-    fn start<V: Bundle>(_: &Run<V>) -> Bests<V> {
-        let zero = V::splat(0.0);
-        Bests { best: worst::<V, MAX>(), found: zero, next: zero, has_nan: zero }
+    fn start<V: Bundle>(run: &Run<V>) -> Sighting<V, MAX> {
+        Sighting { peak: Extreme::<T, MAX>::start(run), found: V::splat(0.0), next: V::splat(0.0) }
     }
 
     #[inline(always)]
-    fn padding<V: Bundle>(_: &Bests<V>) -> V {
-        worst::<V, MAX>()
+    fn padding<V: Bundle>(_: &Sighting<V, MAX>) -> V {
+        Peak::<V, MAX>::worst()
     }
 
     #[inline(always)]
-    fn add<V: Bundle>(lanes: &mut Bests<V>, [a, b, c, d]: [V; BLOCK]) {
-        let own = better::<V, MAX>(better::<V, MAX>(a, b), better::<V, MAX>(c, d));
-        let wins = if MAX { own.exceeds(lanes.best) } else { lanes.best.exceeds(own) };
-        *lanes = Bests {
-            best: better::<V, MAX>(own, lanes.best),
-            // Blocks only grow.
-            found: lanes.next.and(wins).max(lanes.found),
-            next: lanes.next + V::splat(1.0),
-            has_nan: lanes.has_nan.or(a.either_is_nan(b).or(c.either_is_nan(d))),
-        };
+    fn add<V: Bundle>(Sighting { peak, found, next }: &mut Sighting<V, MAX>, block: [V; BLOCK]) {
+        // Blocks only grow.
+        *found = next.and(peak.add(block)).max(*found);
+        *next = *next + V::splat(1.0);
     }
 
     #[inline(always)]
-    fn state<V: Bundle>(lanes: Bests<V>, run: &Run<V>) -> (T, P) {
-        let items = run.items();
-        let at = if lanes.has_nan.any() {
+    fn state<V: Bundle>(Sighting { peak, found, next }: Sighting<V, MAX>, run: &Run<V>) -> (T, P) {
+        let (items, best) = (run.items(), peak.of_all_lanes());
+        let at = if best.is_nan() {
             items.iter().position(|item| item.is_nan())
         } else {
-            let best = lanes.of_all::<MAX>();
-            let mut found = lanes.best.equals(V::splat(best.cast())).pick(lanes.found, lanes.next);
+            let mut found = peak.best.equals(V::splat(best.cast())).pick(found, next);
             let block: f64 = halve(found.numbers(), |a, b| if a < b { a } else { b }).cast();
             let first = block as usize * Run::<V>::BLOCK_ITEMS;
             items[first..].iter().position(|&item| item == best).map(|within| first + within)
         };
         let at = at.expect("the lanes have seen it");
         (items[at].cast(), (run.position + at as i64).cast())
-    }
-}
-
-/// Only for items that are floats.
-impl<T: Ordered, const MAX: bool> Along for Extreme<T, MAX> {
-    type Lanes<V: Bundle> = Bests<V>;
-    const MERGER: Self = Self(PhantomData);
-
-    #[inline(always)]
-    fn start<V: Bundle>(run: &Run<V>) -> Bests<V> {
-        ArgExtreme::<T, MAX>::start(run)
-    }
-
-    #[inline(always)]
-    fn padding<V: Bundle>(_: &Bests<V>) -> V {
-        worst::<V, MAX>()
-    }
-
-    #[inline(always)]
-    fn add<V: Bundle>(lanes: &mut Bests<V>, block: [V; BLOCK]) {
-        ArgExtreme::<T, MAX>::add(lanes, block);
-    }
-
-    #[inline(always)]
-    fn state<V: Bundle>(lanes: Bests<V>, _: &Run<V>) -> (T, u8) {
-        let best = lanes.of_all::<MAX>();
-        (if lanes.has_nan.any() { T::NONE } else { best.cast() }, 1)
     }
 }

@@ -97,6 +97,7 @@ impl<T: Ordered> Leaders<T> {
         }
         for done in (0..width).step_by(turn) {
             band.prefetch(done);
+            band.keep_pace();
             let (own, items) = from(done.min(width - turn));
             for lane in lanes_of(turn) {
                 unsafe { own.challenge_lane::<MAX>(lane, &items, &numbers) };

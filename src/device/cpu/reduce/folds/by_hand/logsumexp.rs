@@ -12,6 +12,7 @@ use super::super::super::fold::HandLoop;
 use super::super::super::lanes::States;
 use super::super::exp::{EXP_UNIT, growth, reduced};
 use super::super::logsumexp::relative_to;
+use super::extreme::Peak;
 use super::halve;
 use super::run::Run;
 use crate::tensor::Element;
@@ -79,28 +80,6 @@ impl<V: Bundle> Shares<V> {
     }
 }
 
-/// The greatest of each lane so far, and whether it has had a NaN.
-struct Peak<V>(V, V);
-
-impl<V: Bundle> Peak<V> {
-    #[inline(always)]
-    fn new(first: V) -> Self {
-        Self(first, first.where_nan())
-    }
-
-    #[inline(always)]
-    fn add(&mut self, [a, b, c, d]: [V; BLOCK]) {
-        self.0 = a.max(b).max(c.max(d)).max(self.0);
-        self.1 = self.1.or(a.either_is_nan(b).or(c.either_is_nan(d)));
-    }
-
-    #[inline(always)]
-    fn of_all_lanes(mut self) -> V::Number {
-        let greatest = halve(self.0.numbers(), |a, b| if a > b { a } else { b });
-        if self.1.any() { f64::NAN.cast() } else { greatest }
-    }
-}
-
 // SAFETY, of both blocks below: as the caller of a `HandLoop` promises.
 
 /// For `float32`, and for `float64`.
@@ -134,7 +113,7 @@ unsafe fn along_rows<V: Bundle>(states: States, at: usize, block: &Block) {
             unsafe {
                 let run = Run::<V>::new(block, row, start..block.width.min(start + most));
                 let last = run.last(V::splat(f64::NEG_INFINITY));
-                let mut highest = Peak::new(V::splat((*peak).cast()));
+                let mut highest = Peak::<V, true>::new(V::splat((*peak).cast()));
                 highest.add(last);
                 for index in 0..run.blocks() {
                     highest.add(run.block(index));
@@ -180,7 +159,7 @@ unsafe fn down_columns<V: Bundle>(states: States, at: usize, block: &Block) {
                     if start < last { load_states::<V>(states, at + column) } else { held };
                 // Rows a power of two apart would push each other out of the cache before the second pass.
                 let (mut highest, mut band) =
-                    (Peak::new(peak), [const { MaybeUninit::uninit() }; BAND / BLOCK]);
+                    (Peak::<V, true>::new(peak), [const { MaybeUninit::uninit() }; BAND / BLOCK]);
                 let (mut from, blocks) = (items.base.add(column * size), rows.div_ceil(BLOCK));
                 for (index, own) in band.iter_mut().enumerate().take(blocks) {
                     let left = rows - index * BLOCK;
@@ -191,7 +170,7 @@ unsafe fn down_columns<V: Bundle>(states: States, at: usize, block: &Block) {
                     highest.add(*own.write(terms));
                     from = from.wrapping_offset(BLOCK as isize * pitch);
                 }
-                let highest = highest.1.pick(V::splat(f64::NAN), highest.0);
+                let highest = highest.of_each_lane();
                 let mut shares = Shares::new(highest, block.rows);
                 let mut wanted = ahead.wrapping_add(column * ahead_size);
                 let mut begun = [const { MaybeUninit::uninit() }; BAND / BLOCK];

@@ -1,8 +1,8 @@
 //! Sums and counts of the `float32` that are not NaN, down columns.
 
+use super::super::super::super::floats::{LOW_BITS, Wide};
 use super::super::sum::{Sum, add_compensated};
-use super::down::{Down, Wide};
-use super::product::LOW_BITS;
+use super::down::Down;
 use crate::tensor::Element;
 
 /// Its low bits can count downwards.

@@ -1,14 +1,11 @@
 //! A real product in each lane, and its loop along rows.
 
 use super::super::super::super::bundle::{BLOCK, Bundle, each};
-use super::super::super::super::floats::Floats;
+use super::super::super::super::floats::{Floats, LOW_BITS, Wide};
 use super::super::product::{NarrowProduct, Product, WIDE, inverse_size, normaliser};
 use super::along::Along;
 use super::halve;
 use super::run::Run;
-
-/// Adding this leaves an integer that is not negative in the low bits.
-pub const LOW_BITS: f64 = (1u64 << 52) as f64;
 
 /// The powers of two by which numbers have been multiplied.
 #[derive(Clone, Copy)]
@@ -18,7 +15,7 @@ pub struct Gains<W> {
     count: i32,
 }
 
-impl<W: Floats<Number = f64>> Gains<W> {
+impl<W: Wide> Gains<W> {
     #[inline(always)]
     pub fn new() -> Self {
         Self { biased: W::splat(LOW_BITS), count: 0 }

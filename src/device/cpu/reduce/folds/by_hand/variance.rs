@@ -1,12 +1,12 @@
 //! Variances from the distances to a centre, whose squares are fused with their sum.
 
 use super::super::super::super::bundle::{BLOCK, Bundle, each, sum_of};
-use super::super::super::super::floats::Floats;
+use super::super::super::super::floats::{Floats, Wide};
 use super::super::super::fold::Fold;
 use super::super::moments::{ShortVariance, deviations, merged_moments};
 use super::super::variance::{Variance, merged};
 use super::along::Along;
-use super::down::{Down, Wide};
+use super::down::Down;
 use super::halve;
 use super::run::Run;
 use crate::tensor::{DType, Element};
