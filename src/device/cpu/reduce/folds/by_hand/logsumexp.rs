@@ -5,80 +5,25 @@ use std::mem::MaybeUninit;
 use super::super::super::super::Simd;
 use super::super::super::super::bundle::{BLOCK, Bundle, each, for_bundles, sum_of};
 use super::super::super::super::cut::chunks;
-use super::super::super::super::floats::{Floats, Several};
+use super::super::super::super::floats::Floats;
 use super::super::super::super::prefetch::{STREAM_AHEAD, prefetch_later};
 use super::super::super::block::Block;
 use super::super::super::fold::HandLoop;
 use super::super::super::lanes::States;
-use super::super::exp::{EXP_UNIT, growth, reduced};
+use super::super::exp::EXP_UNIT;
 use super::super::logsumexp::relative_to;
 use super::extreme::Peak;
 use super::halve;
 use super::run::Run;
+use super::shares::{Halfway, Shares};
 use crate::tensor::Element;
 
 /// A run is gone over twice, so it has to stay in the first-level cache.
 const RUN_BYTES: usize = 8192;
 /// The rows that share one change of peak.
 const BAND: usize = 4 * BLOCK;
-/// Those of a run that are begun before the first is ended.
+/// Those of a run that go through each loop in turn.
 const BEGUN_BLOCKS: usize = 16;
-
-/// How many terms of each lane equal its peak, and the sum of the others' scaled exponentials below it.
-pub struct Shares<V: Bundle> {
-    peak: V,
-    pub ties: V,
-    pub rest: V::Wide,
-    /// Then the errors of adding a block in its own precision cancel.
-    terms_are_many: bool,
-}
-
-/// A block whose exponentials have been [`reduced`].
-#[derive(Clone, Copy)]
-struct Halfway<V> {
-    powers: [V; BLOCK],
-    rests: [V; BLOCK],
-}
-
-impl<V: Bundle> Shares<V> {
-    #[inline(always)]
-    pub fn new(peak: V, terms: usize) -> Self {
-        Self { peak, ties: V::splat(0.0), rest: Floats::splat(0.0), terms_are_many: terms >= 80 }
-    }
-
-    #[inline(always)]
-    pub fn add(&mut self, block: [V; BLOCK]) {
-        let halfway = self.begin(block);
-        self.end(halfway);
-    }
-
-    /// With a loop for each half, the chains of steps are short enough for their turns to overlap.
-    #[inline(always)]
-    fn begin(&mut self, block: [V; BLOCK]) -> Halfway<V> {
-        let peak = self.peak;
-        self.ties = self.ties + sum_of(each!(block, |x| x.equals(peak).and(V::splat(1.0))));
-        // A tie becomes NaN, whose power is zero.
-        let (powers, rests) = reduced(Several(each!(block, |x| (x - peak).or(x.equals(peak)))));
-        Halfway { powers: powers.0, rests: rests.0 }
-    }
-
-    #[inline(always)]
-    fn end(&mut self, Halfway { powers, rests: [a, b, c, d] }: Halfway<V>) {
-        // Four registers at a time hide the latency, and leave room for what each needs.
-        let growths = if V::IS_ONE_REGISTER {
-            growth(Several([a, b, c, d])).0
-        } else {
-            let ([a, b], [c, d]) = (growth(Several([a, b])).0, growth(Several([c, d])).0);
-            [a, b, c, d]
-        };
-        let powers = Several(growths).times_plus(Several(powers), Several(powers)).0;
-        self.rest = self.rest
-            + match self.terms_are_many {
-                true => sum_of(powers).widen(),
-                false => sum_of(each!(powers, |x| x.widen())),
-            };
-    }
-}
 
 // SAFETY, of both blocks below: as the caller of a `HandLoop` promises.
 
@@ -102,10 +47,12 @@ fn fields<V: Bundle>(states: States, at: usize) -> (*mut V::Number, *mut f64, *m
     (states.plane(0).cast::<V::Number>().wrapping_add(at), wide(1), wide(2))
 }
 
+/// A row has so many terms that the errors of adding a block in its own precision cancel.
 #[inline(always)]
 unsafe fn along_rows<V: Bundle>(states: States, at: usize, block: &Block) {
     let most = RUN_BYTES / size_of::<V::Number>();
-    let mut begun = [const { MaybeUninit::uninit() }; BEGUN_BLOCKS];
+    let mut begun = [const { MaybeUninit::<Halfway<V>>::uninit() }; BEGUN_BLOCKS];
+    let mut sums = [const { MaybeUninit::<V>::uninit() }; BEGUN_BLOCKS];
     for row in 0..block.rows {
         let (peak, ties, rest) = fields::<V>(states, at + row);
         for start in (0..block.width).step_by(most) {
@@ -122,11 +69,14 @@ unsafe fn along_rows<V: Bundle>(states: States, at: usize, block: &Block) {
                 let mut shares = Shares::new(V::splat(highest.cast()), block.width);
                 for blocks in chunks(0..run.len.div_ceil(Run::<V>::BLOCK_ITEMS), begun.len()) {
                     for (own, index) in begun.iter_mut().zip(blocks.clone()) {
-                        own.write(shares.begin(run.block_or(index, last)));
+                        own.write(Halfway::of(shares.distances_of_many(run.block_or(index, last))));
                     }
-                    for (own, index) in begun.iter().zip(blocks) {
+                    for ((sum, own), index) in sums.iter_mut().zip(&begun).zip(blocks.clone()) {
                         run.prefetch(index);
-                        shares.end(own.assume_init());
+                        sum.write(sum_of(own.assume_init_ref().powers()));
+                    }
+                    for sum in &sums[..blocks.len()] {
+                        shares.rest = shares.rest + sum.assume_init().widen();
                     }
                 }
                 let before = relative_to::<f64>(highest.cast(), ((*peak).cast(), *ties, *rest));
@@ -173,16 +123,16 @@ unsafe fn down_columns<V: Bundle>(states: States, at: usize, block: &Block) {
                 let highest = highest.of_each_lane();
                 let mut shares = Shares::new(highest, block.rows);
                 let mut wanted = ahead.wrapping_add(column * ahead_size);
-                let mut begun = [const { MaybeUninit::uninit() }; BAND / BLOCK];
+                let mut begun = [const { MaybeUninit::<Halfway<V>>::uninit() }; BAND / BLOCK];
                 for (own, terms) in begun.iter_mut().zip(&band).take(blocks) {
-                    own.write(shares.begin(terms.assume_init()));
+                    own.write(Halfway::of(shares.distances(terms.assume_init())));
                 }
                 for own in begun.iter().take(blocks) {
                     for _ in 0..BLOCK {
                         prefetch_later(wanted);
                         wanted = wanted.wrapping_offset(ahead_pitch);
                     }
-                    shares.end(own.assume_init());
+                    shares.add_powers(own.assume_init_ref().powers());
                 }
                 // Peaks seldom move after the first few bands, and before the first there is nothing to rescale.
                 let moves =

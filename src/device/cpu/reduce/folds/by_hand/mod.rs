@@ -9,6 +9,7 @@ pub mod logsumexp;
 mod nansum;
 pub mod product;
 mod run;
+pub mod shares;
 mod squares;
 pub mod total;
 mod variance;
