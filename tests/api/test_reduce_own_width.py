@@ -109,3 +109,19 @@ def test_a_variance_whose_first_term_is_far_from_the_rest(backend, dtype, terms,
     is_exact = not backend.emulated and (kinds.itemsize == 1 or terms <= 16_384)
     epsilons = 0.51 if dtype == "float32" else 2 if is_exact else 4
     assert (abs(result - expected) <= epsilons * np.finfo(result.dtype).eps * expected).all()
+
+
+@by_axis
+@pytest.mark.parametrize("dtype", ["int64", "uint64"])
+def test_a_mean_of_64_bits_comes_from_the_exact_sum(client, dtype, axis):
+    """Sums pass both ends of the range, or cancel to less than a float of one term would lose."""
+    info, rng = np.iinfo(dtype), seeded("long means", dtype)
+    rows = rng.integers(info.min, info.max, (70, 1_002), dtype, endpoint=True)
+    rows[0], rows[1], rows[2] = info.min, info.max, rows[2] % 7
+    rows[3, ::2], rows[3, 1::2] = info.max, info.min
+    result = result_of(
+        client.reduce("mean", rows if axis else rows.T.copy(), axis=axis, device="cpu")
+    )
+    for row, mean in zip(rows.tolist(), result, strict=True):
+        exact = Fraction(sum(row), len(row))
+        assert abs(Fraction(mean) - exact) <= abs(exact) * Fraction(3, 2**53)

@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use super::super::fold::Fold;
 use super::super::group::Group;
 use super::tally::Tally;
+use super::two_to;
 use crate::tensor::{DType, Element, Truth};
 
 /// Defines a fold whose state is one wrapping 64-bit integer.
@@ -181,5 +182,51 @@ impl<T: Element, S: Element> Fold for IntegerMean<T, S> {
     #[inline(always)]
     fn finish(self, (sum,): (S,)) -> f64 {
         sum.cast::<f64>() / self.terms
+    }
+}
+
+/// The mean of fewer than 2^32 integers of 64 bits, which all count. Their exact sum is quicker than casting each.
+#[derive(Clone, Copy)]
+pub struct LongMean {
+    terms: u64,
+    /// Flipping a sign bit adds as much to every term.
+    flip: u64,
+}
+
+impl LongMean {
+    pub fn new(terms: usize, input: DType) -> Self {
+        Self { terms: terms as u64, flip: u64::from(input == DType::I64) << 63 }
+    }
+}
+
+impl Fold for LongMean {
+    type Item = u64;
+    /// The wrapped sum, and that of the upper halves.
+    type State = (u64, u64);
+    type Output = f64;
+    const READS_BITS: bool = true;
+    const TAKES_MASK: bool = false;
+
+    #[inline(always)]
+    fn identity(self) -> Self::State {
+        (0, 0)
+    }
+
+    #[inline(always)]
+    fn absorb(self, state: Self::State, group: &impl Group<u64>) -> Self::State {
+        self.absorb_singly(state, group, |x| (x ^ self.flip, (x ^ self.flip) >> 32))
+    }
+
+    #[inline(always)]
+    fn merge(self, a: Self::State, b: Self::State) -> Self::State {
+        (a.0.wrapping_add(b.0), a.1 + b.1)
+    }
+
+    #[inline(always)]
+    fn finish(self, (wrapped, uppers): Self::State) -> f64 {
+        let lowers = wrapped.wrapping_sub(uppers << 32);
+        let upper = (uppers + (lowers >> 32)).wrapping_sub(self.terms * (self.flip >> 32));
+        let upper = if self.flip == 0 { upper as f64 } else { upper as i64 as f64 };
+        (upper * two_to(32) + f64::from(lowers as u32)) / self.terms as f64
     }
 }

@@ -29,7 +29,7 @@ pub use by_hand::product::Scaled;
 pub use by_hand::shares::Shares;
 pub use by_hand::total::Total;
 use complex::{ComplexSum, ComplexVariance};
-use exact::{Count, IntegerMean, WrappingProduct, WrappingSquares, WrappingSum};
+use exact::{Count, IntegerMean, LongMean, WrappingProduct, WrappingSquares, WrappingSum};
 pub use exp::EXP_UNIT;
 use extreme::{ArgExtreme, Extreme, HalfExtreme, Ordered};
 use logsumexp::{ComplexLogSumExp, LogSumExp};
@@ -224,6 +224,7 @@ fn shortcut(method: &Method, terms: usize, simd: Simd) -> Option<Box<dyn LaneFol
         (Fold::Mean, DType::I8) => erase(IntegerMean::<i8>::of(terms), simd, false),
         (Fold::Mean, DType::I16) => erase(IntegerMean::<i16>::of(terms), simd, false),
         (Fold::Mean, DType::U16 | DType::I32) => erase(IntegerMean::<i32>::of(terms), simd, false),
+        (Fold::Mean, DType::I64 | DType::U64) => erase(LongMean::new(terms, input), simd, false),
         (Fold::Variance { ddof, root }, _) if input.size() == 1 => {
             erase(ByteVariance::new(Variance::new(ddof, root, skip_nan), terms, input), simd, false)
         }
