@@ -115,8 +115,13 @@ impl<'a, F: Fold, K: Filter, const N: usize> Band<'a, F, K, N> {
             && (block.picked.is_empty() || block.width * size > LEAD_BYTES / 2);
         let lead_bytes = match reading() {
             Reading::InOrder => LONG_LEAD_BYTES,
-            Reading::LoadedStreams => LEAD_BYTES / 2,
-            Reading::AnyStreams => LEAD_BYTES,
+            // The hardware follows these unbroken streams.
+            Reading::LoadedStreams
+                if block.is_spread && block.items.pitch == (block.width * size) as isize =>
+            {
+                LEAD_BYTES / 2
+            }
+            _ => LEAD_BYTES,
         };
         Self {
             block,

@@ -100,9 +100,12 @@ impl Geometry {
                 && step.method.fold != Fold::LogSumExp
                 && length >= TALL
                 && outputs * length >= TALL * MOST_LANES;
+            // Whole rows make longer streams, but leave the tasks to the parts alone.
+            let takes_whole_rows =
+                across <= MOST_LANES && length >= 4 * TALL && reading() == Reading::LoadedStreams;
             let most = match is_tall {
                 false => cached_lanes,
-                true if across <= MOST_LANES && reading() == Reading::LoadedStreams => MOST_LANES,
+                true if takes_whole_rows => MOST_LANES,
                 true => cached_lanes * (MOST_LANES / LANES),
             };
             (width, phases, strips) = (tile_width(across, most, pieces.run()), 1, 1);
