@@ -68,14 +68,23 @@ unsafe fn along_rows<V: Bundle>(states: States, at: usize, block: &Block) {
                 let highest = highest.of_all_lanes();
                 let mut shares = Shares::new(V::splat(highest.cast()), block.width);
                 for blocks in chunks(0..run.len.div_ceil(Run::<V>::BLOCK_ITEMS), begun.len()) {
-                    for (own, index) in begun.iter_mut().zip(blocks.clone()) {
-                        own.write(Halfway::of(shares.distances_of_many(run.block_or(index, last))));
+                    // Each loop asks for half of the blocks ahead, which keeps memory busy through both.
+                    let (first, count) = (blocks.start, blocks.len());
+                    for (turn, own) in begun[..count].iter_mut().enumerate() {
+                        if turn % 2 == 0 {
+                            run.prefetch(first + turn / 2);
+                        }
+                        own.write(Halfway::of(
+                            shares.distances_of_many(run.block_or(first + turn, last)),
+                        ));
                     }
-                    for ((sum, own), index) in sums.iter_mut().zip(&begun).zip(blocks.clone()) {
-                        run.prefetch(index);
+                    for (turn, (sum, own)) in (count..).zip(sums.iter_mut().zip(&begun[..count])) {
+                        if turn % 2 == 0 {
+                            run.prefetch(first + turn / 2);
+                        }
                         sum.write(sum_of(own.assume_init_ref().powers()));
                     }
-                    for sum in &sums[..blocks.len()] {
+                    for sum in &sums[..count] {
                         shares.rest = shares.rest + sum.assume_init().widen();
                     }
                 }
