@@ -52,6 +52,19 @@ def test_many_tiles_on_several_threads(backend, shape):
     backend.check(expect_reduce, cases)
 
 
+@pytest.mark.parametrize("width", [2, 3, 4])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "float16", "uint8", "int32"])
+def test_slabs_too_narrow_to_fill_a_vector(backend, dtype, width):
+    """From sixteen of them, a tile is transposed into one wide slab."""
+    rng = seeded("narrow slabs", dtype, width)
+
+    def case(op):
+        slabs = 19 if backend.emulated else pick(rng, [16, 17, 47, 1_031, 9_001])
+        return reduction(rng, op, dtype, (slabs, pick(rng, [2, 3, 5, 8, 13]), width), 1)
+
+    backend.check(expect_reduce, map(case, ["var"] if backend.emulated else OPS))
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_every_arrangement_of_special_values(backend, layout, dtype):

@@ -2,6 +2,7 @@
 //! where resetting, storing and finishing their states would take longer than reading the terms.
 
 mod formulas;
+mod joined;
 mod walk;
 
 use super::super::bundle::{self, BLOCK, Bundle, MOST_LANES, for_bundles};
@@ -35,8 +36,12 @@ pub struct Whole {
     output: Place,
     tuning: Tuning,
     leaf: Leaf,
+    /// What the leaf reads, and what it writes.
     item: DType,
+    result: DType,
     terms: usize,
+    /// Whether slabs are so narrow that a tile is first transposed, to put their columns side by side.
+    joins_slabs: bool,
     /// The input is dense, of shape `[slabs, terms, width]`. These cut the slabs and the width into tiles.
     cuts: [Cut; 2],
     tiles_per_task: Cut,
@@ -52,7 +57,8 @@ impl Whole {
         {
             return None;
         }
-        if item == DType::F32 && (2..=MOST_LANES / 2).contains(&width) {
+        let joins_slabs = slabs >= MOST_LANES && joined::pays(method.fold, item, [terms, width]);
+        if item == DType::F32 && (2..=MOST_LANES / 2).contains(&width) && !joins_slabs {
             // Further lanes would be empty, and would still have to be widened.
             tuning.simd = tuning.simd.at_most(32);
         }
@@ -62,6 +68,10 @@ impl Whole {
         }
         let cuts = match width {
             1 => [Cut::every(slabs, columns), Cut::every(1, 1)],
+            _ if joins_slabs => [
+                Cut::every(slabs, (columns / width).next_multiple_of(MOST_LANES)),
+                Cut::every(width, width),
+            ],
             _ => [Cut::every(slabs, columns / width), Cut::evenly(width, columns, MOST_LANES)],
         };
         let tile_bytes = cuts[0].step * terms * cuts[1].step * item.size();
@@ -72,7 +82,9 @@ impl Whole {
             tuning,
             leaf: leaf_for(&method, item, width == 1, tuning.simd)?,
             item,
+            result: result_for(&method),
             terms,
+            joins_slabs,
             cuts,
             tiles_per_task: Cut::every(cuts[0].count() * cuts[1].count(), TASK_BYTES / tile_bytes),
         })
@@ -102,6 +114,16 @@ fn item_for(method: &Method) -> Option<DType> {
         _ if method.is_exact() && (method.input.size() == 8 || !is_sum_or_order) => None,
         _ if method.input.is_inexact() && method.output == DType::F64 => Some(DType::F64),
         item => Some(item),
+    }
+}
+
+/// Of the three dtypes that a leaf stores, the one that leaves the result to be rounded only once.
+fn result_for(method: &Method) -> DType {
+    match method.output {
+        DType::F32 => DType::F32,
+        half if half.is_half() && matches!(method.fold, Fold::Min | Fold::Max) => DType::F32,
+        float if float.is_inexact() => DType::F64,
+        _ => DType::I64,
     }
 }
 
@@ -181,18 +203,12 @@ impl Kernel for Whole {
     }
 
     unsafe fn run(&self, task: usize, frame: &Frame, scratch: &mut Scratch) {
-        let Self { input, output, item, terms, cuts: [all_slabs, all_columns], .. } = *self;
+        let Self {
+            input, output, item, result: dtype, terms, cuts: [all_slabs, all_columns], ..
+        } = *self;
         let (whole_width, size) = (all_columns.total, input.dtype.size());
         let lanes = bundle::lanes(self.tuning.simd, item);
         let mut transfer = Transfer { simd: self.tuning.simd, spare: &mut scratch.spare };
-        let dtype = match output.dtype {
-            DType::F32 => DType::F32,
-            half if half.is_half() && matches!(self.method.fold, Fold::Min | Fold::Max) => {
-                DType::F32
-            }
-            float if float.is_inexact() => DType::F64,
-            _ => DType::I64,
-        };
         let tiles = self.tiles_per_task.piece(task);
         let [last_slabs, last_columns] = pieces_of(self.cuts, tiles.end - 1);
         let task_end = (last_slabs.end - 1) * whole_width + last_columns.end;
@@ -210,6 +226,14 @@ impl Kernel for Whole {
             let first_result = slabs.start * whole_width + columns.start;
             let target = Grid::dense(frame.address(output), output.dtype, 1, count, count)
                 .shifted(first_result as isize);
+
+            if self.joins_slabs {
+                // SAFETY: the tile is whole slabs of the input, and only this task has their results.
+                unsafe {
+                    self.run_joined(source, target, &bypass, &mut scratch.tiles, &mut transfer)
+                };
+                continue;
+            }
 
             // The leaves take whole bundles and blocks, and so run past the end of a ragged tile.
             let (extra_items, extra_results) = match whole_width {
