@@ -54,6 +54,18 @@ def test_floats_that_are_read_along_several_streams(backend, shape, dtype):
     backend.check(expect_reduce, [{"op": op, "input": x, "axis": 1} for op in ("var", "norm")])
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int32"])
+@pytest.mark.parametrize("shape", [(1, 2_051, 1_031), (67, 109, 301)], ids=str)
+def test_wide_columns_that_are_read_row_by_row(backend, shape, dtype):
+    """From 8 MiB some CPUs take whole rows singly."""
+    rng = seeded("single rows", shape, dtype)
+    shape = [min(size, 19) for size in shape] if backend.emulated else shape
+    x = rng.integers(-10_000, 10_000, shape).astype(dtype)
+    for op in ("min", "max", "argmin", "argmax"):
+        assert_identical(backend.compute(op=op, input=x, axis=1), getattr(x, op)(1))
+    backend.check(expect_reduce, [{"op": op, "input": x, "axis": 1} for op in ("sum", "norm")])
+
+
 def test_a_float64_variance_is_accurate_wherever_a_row_starts(client):
     """A run's first block gives its centre, which may be far from its mean."""
     noise = seeded("centres").standard_normal(1_301)

@@ -45,6 +45,16 @@ impl Rows {
     }
 }
 
+/// How a loop that could outrun memory keeps in step with it, on a CPU that reads one stream best.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pace {
+    Free,
+    /// Each turn is padded.
+    HeldBack,
+    /// Rows are taken singly, so that what is prefetched stays in the first-level cache until it is read.
+    RowByRow,
+}
+
 /// A matrix of items. Either each column or each row goes to one lane.
 #[derive(Clone, Copy)]
 pub struct Block<'a> {
@@ -59,8 +69,8 @@ pub struct Block<'a> {
     pub is_spread: bool,
     /// Whether those streams are the quarters of each row. Only along rows, and if positions do not matter.
     pub cuts_rows: bool,
-    /// Whether the loop is to be held back to the pace of memory. Only down columns.
-    pub is_paced: bool,
+    /// Only down columns.
+    pub pace: Pace,
     pub width: usize,
     /// An item's position among the reduced axes is `position + row * spacing + phases[column]` down
     /// columns, and `position + column` along rows.

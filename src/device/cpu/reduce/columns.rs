@@ -6,7 +6,7 @@ use std::ops::Add;
 
 use super::super::prefetch::{IN_ORDER_AHEAD, Reading, hold_back, prefetch, prefetch_far, reading};
 use super::super::simd::{CACHE_LINE, opaque, opaque_address};
-use super::block::{Ahead, Block, Filter, Rows, lanes_of, turn};
+use super::block::{Ahead, Block, Filter, Pace, Rows, lanes_of, turn};
 use super::fold::{FIELD_BYTES, Fields, Fold};
 use super::folds::pick;
 use super::group::Group;
@@ -18,6 +18,8 @@ use crate::tensor::Element;
 const LEAD_BYTES: usize = 4096;
 /// The same, for a CPU that does not follow so many streams by itself.
 const LONG_LEAD_BYTES: usize = 16 << 10;
+/// The same along single rows, which leaves room for their states in the first-level cache.
+const ROW_BY_ROW_AHEAD: isize = 10 << 10;
 
 /// The rows of a short group, as pairs and points in space have.
 const FEW: usize = 4;
@@ -44,7 +46,7 @@ pub unsafe fn absorb_columns<F: Fold, K: Filter>(
     let is_wide = block.width >= columns_at_once::<F>();
     let mut row = 0;
     while row < block.rows {
-        let left = block.rows - row;
+        let left = if block.pace == Pace::RowByRow { 1 } else { block.rows - row };
         // SAFETY: every row named is in the block.
         row += unsafe {
             if left >= GROUP {
@@ -108,7 +110,11 @@ impl<'a, F: Fold, K: Filter, const N: usize> Band<'a, F, K, N> {
             && reading() != Reading::AnyStreams
         {
             // What is asked for in order has to lie past all of these rows.
-            next[0] = next[0].wrapping_offset((N as isize * pitch - IN_ORDER_AHEAD).max(0));
+            let ahead = match block.pace {
+                Pace::RowByRow => ROW_BY_ROW_AHEAD,
+                _ => IN_ORDER_AHEAD.max(N as isize * pitch),
+            };
+            next[0] = next[0].wrapping_offset(ahead - IN_ORDER_AHEAD);
         }
         // Picked rows are too scattered for the hardware to follow, and so need a longer lead.
         let is_cold = block.items.ahead.is_some_and(|ahead| ahead.is_cold)
@@ -213,7 +219,7 @@ impl<'a, F: Fold, K: Filter, const N: usize> Band<'a, F, K, N> {
     /// For each turn of a loop that may outrun memory.
     #[inline(always)]
     pub fn keep_pace(&self) {
-        if const { N == GROUP && K::KEEPS_ALL } && self.block.is_paced {
+        if const { N == GROUP && K::KEEPS_ALL } && self.block.pace != Pace::Free {
             hold_back();
         }
     }

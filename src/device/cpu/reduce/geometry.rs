@@ -37,6 +37,8 @@ const LIGHT_STATE: usize = 16;
 const UNCACHED_BYTES: usize = 8 << 20;
 /// With shorter rows, joining across a vector takes longer than reading them. By hand, a quarter of this does.
 const SPREAD_ROW_BYTES: usize = 2048;
+/// A group of shorter rows stays in the first-level cache from when it is prefetched.
+const SINGLE_ROW_BYTES: usize = 1024;
 
 /// The lanes of a tile are `[strip][phase][column]`. A strip is `width` neighbouring outputs, and
 /// its lanes take `phases` consecutive positions of the reduced axes at a time.
@@ -49,6 +51,8 @@ pub struct Geometry {
     pub along_rows: bool,
     /// Whether several of those runs are read in turn.
     pub spreads_rows: bool,
+    /// Whether a tile's rows are whole and follow each other, and are best taken singly.
+    pub row_by_row: bool,
     pub width: usize,
     /// A power of two.
     pub phases: usize,
@@ -76,7 +80,7 @@ impl Geometry {
 
         let rows_are_finer = outputs == 1 || reduced_stride.abs() < kept_stride.abs();
         let cached_lanes = LANES.min((CACHED_STATES / fold.state_bytes()).next_multiple_of(WIDE));
-        let mut bands = 1;
+        let (mut bands, mut row_by_row) = (1, false);
         let (width, phases, strips);
         let long_row = if sums_rows { widening::STEP + 1 } else { LONG_ROW.max(2 * turn) };
         let along_rows = rows_are_finer
@@ -103,7 +107,13 @@ impl Geometry {
             // Whole rows make longer streams, but leave the tasks to the parts alone.
             let takes_whole_rows =
                 across <= MOST_LANES && length >= 4 * TALL && reading() == Reading::LoadedStreams;
+            row_by_row = is_plain
+                && reduced_stride == across as isize
+                && along >= 2 * GROUP
+                && (is_tall || bands >= FEW_TASKS)
+                && gains_from_single_rows(step, fold, across);
             let most = match is_tall {
+                _ if row_by_row => MOST_LANES,
                 false => cached_lanes,
                 true if takes_whole_rows => MOST_LANES,
                 true => cached_lanes * (MOST_LANES / LANES),
@@ -161,7 +171,18 @@ impl Geometry {
             false => GROUP * phases,
         };
         let parts = Cut::into_pieces(length, parts, unit);
-        Self { kept, reduced, along_rows, spreads_rows, width, phases, bands, tiles, parts }
+        Self {
+            kept,
+            reduced,
+            along_rows,
+            spreads_rows,
+            row_by_row,
+            width,
+            phases,
+            bands,
+            tiles,
+            parts,
+        }
     }
 
     pub fn tile_count(&self) -> usize {
@@ -184,6 +205,17 @@ impl Geometry {
 /// Whether the fold is quicker than its items can be read.
 pub fn waits_for_memory(step: &Reduce, fold: &dyn LaneFold) -> bool {
     fold.state_bytes() <= LIGHT_STATE && is_uncached(step, fold)
+}
+
+/// On a CPU that reads one stream best, for dense rows of so many columns. Products and narrower items have too much
+/// work for each state.
+fn gains_from_single_rows(step: &Reduce, fold: &dyn LaneFold, across: usize) -> bool {
+    let size = fold.item().size();
+    reading() == Reading::InOrder
+        && waits_for_memory(step, fold)
+        && !(step.method.skip_nan || step.method.fold == Fold::Product)
+        && size >= 4
+        && (SINGLE_ROW_BYTES / size..=MOST_LANES).contains(&across)
 }
 
 fn is_uncached(step: &Reduce, fold: &dyn LaneFold) -> bool {

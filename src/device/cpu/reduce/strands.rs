@@ -45,7 +45,7 @@ impl Strands {
 mod tests {
     use super::super::super::Simd;
     use super::super::super::scratch::Tile;
-    use super::super::block::Rows;
+    use super::super::block::{Pace, Rows};
     use super::super::folds::{Needs, choose};
     use super::super::lanes::{STATES_BYTES, States};
     use super::*;
@@ -72,7 +72,7 @@ mod tests {
             picked: &[],
             is_spread: true,
             cuts_rows: rows < STRANDS && !fold.gives_position(),
-            is_paced: false,
+            pace: Pace::Free,
             width,
             position: 0,
             spacing: 0,

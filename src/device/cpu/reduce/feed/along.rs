@@ -9,7 +9,7 @@ use super::super::super::grid::{Grid, Line};
 use super::super::super::prefetch::{FAR, STREAM_AHEAD};
 use super::super::super::scratch::Scratch;
 use super::super::Reduction;
-use super::super::block::Block;
+use super::super::block::{Block, Pace};
 use super::super::geometry::stage_items;
 use super::super::lanes::States;
 use super::super::strands::STRANDS;
@@ -91,7 +91,7 @@ pub unsafe fn absorb(
                     picked: &[],
                     is_spread,
                     cuts_rows,
-                    is_paced: false,
+                    pace: Pace::Free,
                     position: start as i64,
                     spacing: 0,
                     phases: &[],

@@ -10,7 +10,7 @@ use super::super::super::prefetch::{FAR, STREAM_AHEAD, takes_streams};
 use super::super::super::scratch::Scratch;
 use super::super::super::simd::Level;
 use super::super::Reduction;
-use super::super::block::{Block, Rows};
+use super::super::block::{Block, Pace, Rows};
 use super::super::geometry::{Geometry, stage_items, waits_for_memory};
 use super::super::lanes::{GROUP, States};
 use super::{SPREAD_AHEAD, STRETCH, Stages, is_stream};
@@ -18,6 +18,8 @@ use crate::tensor::{Axes, DType};
 
 /// Narrower rows are cheaper to mask than to copy one by one.
 const WORTH_PICKING: usize = 32;
+/// With more runs to an output, most are better prefetched while the one before is read.
+const FEW_RUNS: usize = 4;
 /// The fewest bytes in each stream of a spread block.
 const SPREAD_STREAM: isize = 8 << 10;
 
@@ -74,7 +76,11 @@ pub unsafe fn absorb(
         && mask_in_place
         && !picks_rows
         && !step.method.fold.gives_position();
-    let is_paced = !takes_streams && in_place && waits_for_memory(step, &*reduction.fold);
+    let pace = match !takes_streams && in_place && waits_for_memory(step, &*reduction.fold) {
+        true if reduction.geometry.row_by_row => Pace::RowByRow,
+        true => Pace::HeldBack,
+        false => Pace::Free,
+    };
     let group = GROUP * phases;
     let most = if in_place && mask_in_place {
         STRETCH / all_columns.len
@@ -130,7 +136,7 @@ pub unsafe fn absorb(
             let is_far =
                 near != 0 && in_runs && !is_spread && !picks_rows && is_stream(source, reduction);
             let ahead = if is_far { FAR } else { near };
-            let lanes = Lanes { reduction, states, at: strip * lanes, width, is_spread, is_paced };
+            let lanes = Lanes { reduction, states, at: strip * lanes, width, is_spread, pace };
             if picks_rows && in_place {
                 let base = Grid { rows: Line::strided(1, rows.stride), ..source };
                 // SAFETY: each row that was picked is contiguous, and lies in its buffer.
@@ -162,6 +168,9 @@ fn distance_ahead(source: Grid, in_runs: bool, reduced: &Axes<1>, at_once: usize
             return row_bytes;
         }
         source.bytes(rows.stride) * (STREAM_AHEAD / row_bytes).max(at_once as isize)
+    } else if (2..=FEW_RUNS).contains(&reduced.outer().count()) {
+        // With so few runs, what comes next is their next tile.
+        source.bytes(columns.at(columns.len - 1) - columns.at(0) + columns.stride)
     } else if let [.., outer, _] = reduced[..] {
         // The same columns of the next run.
         source.bytes(outer.strides[0])
@@ -180,7 +189,7 @@ struct Lanes<'a> {
     at: usize,
     width: usize,
     is_spread: bool,
-    is_paced: bool,
+    pace: Pace,
 }
 
 impl Lanes<'_> {
@@ -202,7 +211,7 @@ impl Lanes<'_> {
             picked,
             is_spread: self.is_spread,
             cuts_rows: false,
-            is_paced: self.is_paced,
+            pace: self.pace,
             width: self.width * geometry.phases,
             position: position as i64,
             spacing: geometry.phases as i64,
