@@ -123,6 +123,11 @@ pub struct Reduce {
 }
 
 impl Reduce {
+    /// Whether the input is broadcast along some axis.
+    pub fn repeats_input(&self) -> bool {
+        self.kept.of(0).iter().chain(self.reduced.of(0).iter()).any(|axis| axis.strides == [0])
+    }
+
     pub fn cost(&self) -> Cost {
         let outputs = self.kept.count() as f64;
         let elements = outputs * self.reduced.count() as f64;

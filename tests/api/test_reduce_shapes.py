@@ -225,3 +225,29 @@ def test_float64_norms_of_long_rows_at_every_scale(backend):
     x = np.concatenate([np.outer(scales, dense), np.outer(scales, sparse), [0 * dense]])
     expected = np.concatenate([64 * scales, 5 * scales, [0]])
     assert_identical(backend.compute(op="norm", input=x, axis=1), expected)
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes"),
+    [((67, 5, 3, 71), (1, 3)), ((3, 7, 1_601, 2), (0, 2)), ((131, 2, 3, 2, 67), (0, 2, 4))],
+    ids=str,
+)
+def test_separated_axes_that_are_taken_one_after_another(backend, shape, axes):
+    """Folds that are exact take the longest axis first, in a step of its own."""
+    rng = seeded("passes", shape)
+    shape = [min(size, 5) for size in shape] if backend.emulated else shape
+    x = rng.integers(-30_000, 30_000, shape)
+    rare = rng.random(shape) < 1 / np.prod([shape[axis] for axis in axes])
+    gaps = np.where(rare, np.nan, x)
+    cases = [
+        *((op, x.astype(dtype)) for op in ("min", "max") for dtype in ("int16", "float32")),
+        *(("sum", x.astype(dtype)) for dtype in ("int8", "uint16", "int32")),
+        ("sum", x << 48),
+        ("max", gaps),
+        ("nanmin", gaps),
+        ("any", rare * 0.5),
+        ("all", ~rare),
+    ]
+    for op, own in cases:
+        result = backend.compute(op=op, input=own, axis=list(axes))
+        assert_identical(result, getattr(np, op)(own, axes))

@@ -9,6 +9,7 @@ mod geometry;
 mod group;
 mod lanes;
 mod parts;
+mod passes;
 mod phases;
 mod pieces;
 pub mod piecewise;
@@ -59,6 +60,9 @@ pub fn lower(step: &Reduce, tuning: Tuning, lowering: &mut Lowering<Launch>) {
         return lowering.push(Launch::new(kernel, tuning), &[step.input, step.output], None);
     }
     let fold = folds::choose(&step.method, Needs::of(step), tuning.simd);
+    if let Some(passes) = passes::split(step, &*fold, lowering) {
+        return passes.iter().for_each(|pass| lower(pass, tuning, lowering));
+    }
     lower_fold(step, fold, row_sums, tuning, lowering);
 }
 

@@ -53,6 +53,11 @@ impl FirstPass {
         })
     }
 
+    /// If a short run is kept.
+    pub fn rows_outside_run(&self) -> Option<usize> {
+        self.pieces.iter().any(|own| own.count > 1).then(|| self.reduced.count())
+    }
+
     /// If the finest reduced axis spans little memory, and enough rows lie outside it.
     fn with_short_run_kept(step: &Reduce, fold: &dyn LaneFold, none: Pieces) -> Option<Self> {
         if step.reduced.len() < 2 || step.method.fold.gives_position() {
@@ -78,9 +83,7 @@ impl FirstPass {
         let is_short = stride == gap as isize
             && outside.inner().strides[0] == (len * gap) as isize
             && if gap == 1 { len < long_row } else { len * gap * size < SHORT_SLAB };
-        let repeats =
-            step.kept.of(0).around(&step.reduced.of(0)).iter().any(|axis| axis.strides == [0]);
-        if !is_short || repeats {
+        if !is_short || step.repeats_input() {
             return None;
         }
         let run = Axes::from_iter([Axis { len, strides: [stride, 0, mask_stride] }]);

@@ -1,0 +1,66 @@
+//! Reduced axes that kept ones separate, taken in two steps. The first has only the longest of them, and so reads
+//! memory in order.
+
+use super::super::Launch;
+use super::lanes::LaneFold;
+use super::pieces::FirstPass;
+use crate::device::schedule::Lowering;
+use crate::program::{Fold, Method, Place, Reduce};
+use crate::tensor::Axes;
+
+/// A smaller input would gain less than a second step takes to start.
+const LEAST_ELEMENTS: usize = 1 << 16;
+/// How many times smaller than the input the partial results have to be.
+const LEAST_SHRINKAGE: usize = 8;
+/// With so many rows outside a short run, one step reads them as quickly.
+const MANY_ROWS: usize = 32;
+
+pub fn split(
+    step: &Reduce,
+    fold: &dyn LaneFold,
+    lowering: &mut Lowering<Launch>,
+) -> Option<[Reduce; 2]> {
+    let mut reduced = step.reduced.in_order_of(0).to_vec();
+    let longest = (0..reduced.len()).max_by_key(|&own| reduced[own].len)?;
+    let (axis, dtype) = (reduced.remove(longest), step.output.dtype);
+    let suits = !reduced.is_empty()
+        && step.mask.is_none()
+        && !step.gives_states
+        && takes_own_results(&step.method)
+        && step.kept.count().saturating_mul(step.reduced.count()) >= LEAST_ELEMENTS
+        && axis.len >= (LEAST_SHRINKAGE * dtype.size()).div_ceil(step.input.dtype.size())
+        && !step.repeats_input();
+    if !suits || FirstPass::of(step, fold).rows_outside_run().is_some_and(|own| own >= MANY_ROWS) {
+        return None;
+    }
+    // Strides of the input, of the partial results and of the output.
+    let later = Axes::from_iter(reduced).map(|[input, _]| [input, 0, 0]);
+    let all = step.kept.map(|[input, output, _]| [input, 0, output]).around(&later);
+    let all = all.in_order_of(0).with_dense(1, 1);
+    let partial = Place { buffer: lowering.scratch(all.count() * dtype.size()), offset: 0, dtype };
+    let (later, kept): (Vec<_>, Vec<_>) = all.iter().partition(|axis| axis.strides[2] == 0);
+    let first = Reduce {
+        output: partial,
+        kept: all.map(|[input, partial, _]| [input, partial, 0]),
+        reduced: Axes::from_iter([axis]),
+        ..*step
+    };
+    let second = Reduce {
+        method: Method { input: dtype, ..step.method },
+        input: partial,
+        kept: Axes::from_iter(kept).map(|[_, partial, output]| [partial, output, 0]),
+        reduced: Axes::from_iter(later).map(|[_, partial, _]| [partial, 0]),
+        ..*step
+    };
+    Some([first, second])
+}
+
+/// Whether folding partial results gives exactly what folding the elements does.
+fn takes_own_results(method: &Method) -> bool {
+    match method.fold {
+        Fold::Min | Fold::Max => method.output == method.input,
+        Fold::Any | Fold::All => true,
+        Fold::Sum => method.is_exact() && method.output.size() == 8,
+        _ => false,
+    }
+}
