@@ -1,6 +1,8 @@
 //! Moves elements between two grids, casting on the way. All packing, staging and permuting on the
 //! CPU goes through here.
 
+use std::mem::MaybeUninit;
+
 use super::Simd;
 use super::cast::{cast, same_bits};
 use super::cut::chunks;
@@ -9,7 +11,7 @@ use super::moves::{copy, reverse, splat};
 use super::prefetch::{prefetch, prefetch_span};
 use super::scratch::Tile;
 use super::simd::CACHE_LINE;
-use super::transpose::transpose;
+use super::transpose::{has_kernel, transpose};
 
 /// Shorter contiguous stretches are not worth a call each.
 const WORTHWHILE_RUN: usize = 8;
@@ -17,6 +19,9 @@ const WORTHWHILE_RUN: usize = 8;
 const WORTHWHILE_CAST: usize = 48;
 /// Elements cast at a time when they must be gathered first.
 const CAST_TILE: usize = 2048;
+/// Of the stage for a transposition whose lines lie unevenly. The spare tiles may be in use for a cast.
+const STAGE_LINES: usize = 64;
+const STAGE_LINE_BYTES: usize = 256;
 /// How many elements ahead to prefetch, where each has a line of its own.
 const SCATTERED_AHEAD: usize = 96;
 
@@ -52,6 +57,10 @@ impl Transfer<'_> {
                 self.fill_rows(to, from);
             } else if repeats_along_rows(to.transposed(), from.transposed()) {
                 self.fill_rows(to.transposed(), from.transposed());
+            } else if has_narrow_patches(self.simd, to, from) {
+                self.transpose_through_stage(to, from, ahead);
+            } else if has_narrow_patches(self.simd, to.transposed(), from.transposed()) {
+                self.transpose_through_stage(to.transposed(), from.transposed(), ahead);
             } else if can_transpose(to, from) {
                 transpose(self.simd, to, from, ahead);
             } else if can_transpose(to.transposed(), from.transposed()) {
@@ -109,6 +118,35 @@ impl Transfer<'_> {
                     } else {
                         cast(self.simd, (target, to.dtype), (source, from.dtype), run.len(), ahead);
                     }
+                }
+            }
+        }
+    }
+
+    /// The side whose lines lie unevenly is copied line by line, to or from a stage that is transposed whole.
+    #[inline(never)]
+    unsafe fn transpose_through_stage(&mut self, to: Grid, from: Grid, ahead: isize) {
+        #[repr(align(64))]
+        struct Room([MaybeUninit<u8>; STAGE_LINES * STAGE_LINE_BYTES]);
+        let mut room = Room([MaybeUninit::uninit(); _]);
+        let (room, pitch) = (room.0.as_mut_ptr().cast(), STAGE_LINE_BYTES / to.dtype.size());
+        // So that those lines are rows.
+        let grids = match from.columns.run() < to.rows.run() {
+            true => [to.transposed(), from.transposed()],
+            false => [to, from],
+        };
+        for rows in chunks(0..grids[0].rows.len, STAGE_LINES) {
+            for columns in chunks(0..grids[0].columns.len, pitch) {
+                let [to, from] = grids.map(|own| Grid {
+                    rows: own.rows.slice(rows.clone()),
+                    columns: own.columns.slice(columns.clone()),
+                    ..own
+                });
+                let stage = Grid::dense(room, to.dtype, rows.len(), columns.len(), pitch);
+                // SAFETY: these are the same elements of both grids, and the room holds them.
+                unsafe {
+                    self.copy(stage, from, ahead);
+                    self.copy(to, stage, 0);
                 }
             }
         }
@@ -242,6 +280,13 @@ fn repeats_along_rows(to: Grid, from: Grid) -> bool {
 fn is_reversed(to: Grid, from: Grid) -> bool {
     let strides = [to, from].map(|own| own.columns.is_strided().then_some(own.columns.stride));
     to.columns.len >= WORTHWHILE_RUN && matches!(strides, [Some(1), Some(-1)] | [Some(-1), Some(1)])
+}
+
+/// Whether a transposition has long lines on both sides, but too few of them at one pitch to fill a register.
+fn has_narrow_patches(simd: Simd, to: Grid, from: Grid) -> bool {
+    let long = from.rows.contiguous_run().min(to.columns.contiguous_run());
+    let even = from.columns.run().min(to.rows.run());
+    long >= 2 * even && even * to.dtype.size() < CACHE_LINE && has_kernel(simd, to.dtype.size())
 }
 
 fn can_transpose(to: Grid, from: Grid) -> bool {

@@ -31,6 +31,11 @@ struct Patch {
     width: usize,
 }
 
+/// Whether elements of `size` bytes can go through registers.
+pub fn has_kernel(simd: Simd, size: usize) -> bool {
+    simd.bytes() >= 32 || matches!(size, 4 | 8)
+}
+
 /// # Safety
 /// As [`Transfer::copy`](super::transfer::Transfer::copy). `from.rows` and `to.columns` have
 /// stride 1, and both dtypes have one size.
@@ -56,7 +61,7 @@ pub unsafe fn transpose(simd: Simd, to: Grid, from: Grid, ahead: isize) {
     let (height, width) =
         (to.rows.run().min(from.rows.run()), to.columns.run().min(from.columns.run()));
     let is_mostly_blocks = width >= 4 * baseline::LANES || width.is_multiple_of(baseline::LANES);
-    if !matches!(size, 4 | 8) || height < BLOCK || !is_mostly_blocks {
+    if !has_kernel(simd, size) || height < BLOCK || !is_mostly_blocks {
         // SAFETY: as the caller promises.
         return unsafe { copy_elements(to, from, 0) };
     }
