@@ -389,6 +389,38 @@ def test_vectors_that_run_across_the_other_operand(shared, subscripts, lengths):
     backend.check(expect_einsum, (contraction(rng, subscripts, sizes, own) for own in dtypes))
 
 
+@pytest.mark.parametrize(
+    ("subscripts", "lengths"),
+    [
+        # A sum in short runs, with the matrix's rows between them.
+        ("dac,bdc->ba", (67, 2, 17, 29)),
+        ("dac,dbc->ab", (37, 3, 83, 19)),
+        ("bdc,dac->ab", (37, 8, 201, 5)),
+        ("aebd,aced->bce", (5, 67, 2, 19, 7)),
+        # A short sum whose result runs across the batches.
+        ("dcb,adcb->cda", (41, 2, 7, 131)),
+        ("bacd,dcb->cab", (33, 3, 523, 2)),
+        ("abdc,bdc->cba", (5, 67, 131, 3)),
+        # An operand that is copied into the result's order, though it is no smaller.
+        ("cedb,ca->dabe", (3, 3, 3, 263, 25)),
+        ("cedb,ca->dabe", (5, 2, 19, 67, 9)),
+        ("edcb,ca->adbe", (9, 23, 17, 5, 11)),
+        # Small matrices with a vector each.
+        ("bad,bd->ba", (33, 263, 1, 7)),
+        ("bad,bd->ab", (101, 67, 1, 4)),
+        ("bac,ba->bc", (33, 263, 3)),
+        ("bac,a->bc", (64, 131, 2)),
+        ("bac,ab->bc", (47, 67, 5)),
+    ],
+)
+def test_thin_products_in_awkward_orders(backend, subscripts, lengths):
+    lengths = [min(size, 5) for size in lengths] if backend.emulated else lengths
+    rng, sizes = seeded("awkward", subscripts), dict(zip("abcde", lengths, strict=False))
+    dtypes = ["float32", "float64", "float16", "complex64", "int8", "int64", "bool"]
+    dtypes = dtypes[:1] if backend.emulated else dtypes
+    backend.check(expect_einsum, (contraction(rng, subscripts, sizes, own) for own in dtypes))
+
+
 def test_the_error_of_queries_does_not_grow_with_their_length(server):
     """NumPy's `@` is 17 epsilons off here, and one chain of additions would be 323."""
     rows, queries = np.full((16, 32_767), 0.1, "float32"), np.ones((2, 32_767), "float32")
@@ -497,3 +529,18 @@ def test_transposes_with_a_short_side(backend, dtype):
     shapes = [shape for n in shorts for shape in ((n, 149), (149, n))]
     sizes = (dict(zip("ij", shape, strict=True)) for shape in shapes)
     backend.check(expect_einsum, (contraction(rng, "ij->ji", own, dtype) for own in sizes))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "float64", "complex128"])
+@pytest.mark.parametrize("subscripts", ["tab->bat", "abt->tba", "atb->bta", "tabu->ubat"])
+def test_transposes_whose_lines_lie_unevenly(backend, subscripts, dtype):
+    """A tiny axis leaves too few lines at one pitch, on either side or both."""
+    rng = seeded("uneven lines", subscripts, dtype)
+    lengths = [(3, 7, 9)] if backend.emulated else [(2, 131, 263), (3, 65, 67), (7, 19, 301)]
+    for t, a, b in lengths:
+        sizes = {"t": t, "a": a, "b": b, "u": 2}
+        x = rng.integers(0, 251, [sizes[label] for label in subscripts.split("->")[0]]).astype(
+            dtype
+        )
+        result = backend.compute(subscripts=subscripts, operands=[x])
+        assert_identical(result, np.einsum(subscripts, x))

@@ -26,21 +26,21 @@ pub fn crossing_axis(step: &Contract) -> Option<usize> {
     (is_dot && left != right && step.depth.count() >= CROSSED_DOT).then_some(last)
 }
 
-/// Of a matrix times a vector whose sum is in short runs, as in `bca,ba->c`, the summed axis that lies
+/// Of a matrix times a few vectors whose sum is in short runs, as in `bca,ba->c`, the summed axis that lies
 /// outside the matrix's rows. Summing that one last lets the matrix be read in order.
 pub fn outlying_axis(step: &Contract) -> Option<usize> {
-    let (matrix, rows) = match (&step.rows, &step.columns) {
-        (rows, none) if none.is_empty() => (LHS, rows),
-        (none, columns) if none.is_empty() => (RHS, columns),
-        _ => return None,
-    };
+    let [matrix, _] = by_size(step);
+    let [rows, vectors] =
+        if matrix == LHS { [&step.rows, &step.columns] } else { [&step.columns, &step.rows] };
     let is_run =
         |axis: &Axis<3>| axis.strides[..OUT] == [1, 1] && (LONG_DOT..AMPLE_DOT).contains(&axis.len);
     let other = 1 - step.depth.iter().position(is_run).filter(|_| step.depth.len() == 2)?;
     // The partial sums have to be small beside the matrix.
     let run_bytes = step.depth[1 - other].len * step.places[matrix].dtype.size();
-    let are_few = run_bytes >= 16 * step.accumulator().size()
-        && step.outputs().iter().all(|axis| axis.strides[matrix] != 0);
+    // Two vectors would otherwise have their runs gathered, as one has.
+    let sums = if vectors.count() == 2 { 1 } else { vectors.count() };
+    let are_few = run_bytes / 16 >= sums.saturating_mul(step.accumulator().size())
+        && step.batch.around(rows).iter().all(|axis| axis.strides[matrix] != 0);
     let lies_outside =
         step.depth[other].strides[matrix].unsigned_abs() > rows.finest_stride(matrix);
     (are_few && lies_outside).then_some(other)
@@ -85,8 +85,7 @@ pub fn interleaved(step: &Contract) -> Option<(usize, usize)> {
     let of = |own: usize| {
         let len =
             outputs.iter().find(|axis| axis.strides[own] == 1 && axis.len <= MOST_INTERLEAVED)?.len;
-        let follows =
-            |axis: &Axis<3>| axis.strides[own] == len as isize && axis.len >= 4 * LONG_DOT;
+        let follows = |axis: &Axis<3>| axis.strides[own] == len as isize && axis.len > 2 * LONG_DOT;
         let is_read_once = outputs.iter().all(|axis| axis.strides[own] != 0);
         (is_read_once && step.depth.iter().any(follows)).then_some((own, len))
     };

@@ -81,17 +81,22 @@ impl Order {
     }
 
     /// Where the result's innermost axis is not the innermost of the operand that has it, one of the two
-    /// has to be transposed. This is for when the operand is the smaller.
+    /// has to be transposed. The operand is the quicker, unless it is much the larger.
     fn as_result(step: &Contract) -> Option<Self> {
         let sides = [(LHS, &step.rows, &step.columns), (RHS, &step.columns, &step.rows)];
         let (tensor, own, others) =
             sides.into_iter().find(|side| side.1.finest_stride(OUT) == 1)?;
         let [its, results] = [tensor, OUT].map(|finest| own.in_order_of(finest).inner());
-        // Tiny axes are slow to copy, and the product's tiles permute them as quickly.
+        // A tiny axis is slow to copy, unless the next one continues it.
+        let copied = own.in_order_of(OUT).of(tensor);
+        let has_run = copied.iter().any(|axis| axis.strides == [1] && axis.len >= SHORTEST_RUN);
         let crosses = its.strides[tensor] == 1
             && results.strides[tensor] != 1
-            && its.len.min(results.len) >= SHORTEST_RUN;
-        (crosses && step.depth.count() < others.count())
+            && has_run
+            && results.len >= SHORTEST_RUN;
+        // The product's tiles are slow to store across one too.
+        let times_larger = if its.len < SHORTEST_RUN { 4 } else { 2 };
+        (crosses && step.depth.count().div_ceil(times_larger) <= others.count())
             .then_some(Self { tensor, innermost: Group::Free })
     }
 
@@ -128,13 +133,14 @@ impl Order {
         let [larger, _] = by_size(step);
         let (free, other) =
             if larger == LHS { (&step.rows, &step.columns) } else { (&step.columns, &step.rows) };
-        let Axis { strides, .. } = free.in_order_of(larger).inner();
+        let Axis { strides, .. } = step.outputs().in_order_of(larger).inner();
         let suits = other.is_empty()
             && (2..LONG_DOT).contains(&step.depth.count())
-            && strides[larger].unsigned_abs() < step.batch.finest_stride(larger)
             && strides[OUT] != 1
             && step.cost().flops >= LEAST_FLOPS;
-        let order = Self { tensor: OUT, innermost: Group::Free };
+        let runs_along_batch = step.batch.finest_stride(larger) < free.finest_stride(larger);
+        let innermost = if runs_along_batch { Group::Batch } else { Group::Free };
+        let order = Self { tensor: OUT, innermost };
         suits.then(|| order.in_slabs(step, tuning.copy_bytes.min(CACHED_COPY_BYTES)))?
     }
 
@@ -148,6 +154,7 @@ impl Order {
         let free = match self.tensor {
             LHS => rows,
             RHS => columns,
+            _ if self.innermost == Group::Batch => return [rows, columns, batch],
             _ => return [batch, rows, columns],
         };
         match self.innermost {
@@ -171,7 +178,8 @@ impl Order {
         relaid.columns = step.columns.in_order_of(if own == RHS { OUT } else { RHS });
         relaid.depth = step.depth.in_order_of(if own == LHS { RHS } else { LHS });
         if self.innermost == Group::Batch {
-            relaid.batch = step.batch.in_order_of(LHS + RHS - own);
+            let model = if own == OUT { by_size(step)[0] } else { LHS + RHS - own };
+            relaid.batch = step.batch.in_order_of(model);
         }
         let (mut axes, mut unit) = (Axes::<2>::default(), 1);
         for group in self.groups(&mut relaid).into_iter().rev() {

@@ -1,7 +1,7 @@
 //! Finds a product's long axis, and says whether it is worth taking in planes.
 
 use super::super::direct::Walk;
-use super::super::kinds::{LONG_DOT, direct_walk};
+use super::super::kinds::{LONG_DOT, by_size, direct_walk, interleaved};
 use super::super::nest::SHORTEST_RUN;
 use crate::program::{Contract, LHS, OUT, RHS};
 use crate::tensor::{Axes, Axis};
@@ -10,7 +10,9 @@ use crate::tensor::{Axes, Axis};
 const LONG_AXIS: usize = 128;
 const LONG_AXIS_BYTES: usize = 512;
 /// Bounds how many additions follow each other in the result's own precision.
-const LONGEST_SUM: usize = 32;
+const LONGEST_SUM: usize = 64;
+/// Of a sum whose every term is a stream of its own.
+const LONGEST_OUTER_SUM: usize = 32;
 /// Of one tensor, at each turn of the long axis.
 const MOST_CELLS: usize = 256;
 /// Of all three at each turn. With more, a tile would have only a few turns.
@@ -29,6 +31,9 @@ impl Split {
     /// About the longest axis that will do, if planes are then the quickest way.
     pub fn of(step: &Contract) -> Option<Self> {
         let least = LONG_AXIS.max(LONG_AXIS_BYTES / step.places[OUT].dtype.size());
+        // The other drivers take as long to start on a small matrix and a vector.
+        let has_vector = step.rows.is_empty() != step.columns.is_empty() && !step.depth.is_empty();
+        let least = if has_vector { least / 4 } else { least };
         let is_long = |axis: &&Axis<3>| axis.len >= least && axis.strides[..OUT] != [0, 0];
         let outputs = step.outputs();
         let splits = outputs.iter().filter(is_long).map(|&long| Self::about(long, step));
@@ -85,6 +90,9 @@ impl Split {
         let has_reuse = depth > 1 && step.rows.count().min(step.columns.count()) > 2;
         let is_planar_batch = long.strides.contains(&1) && !long.strides.contains(&0);
         let suits_panels = has_reuse && !is_planar_batch;
+        let [larger, _] = by_size(step);
+        let sums_cells = step.depth.finest_stride(larger) < long.strides[larger].unsigned_abs();
+        let longest_sum = if sums_cells { LONGEST_SUM } else { LONGEST_OUTER_SUM };
         let most_products = match long.strides {
             // With nothing to transpose, only packing is slower.
             [0, 1, 1] | [1, 0, 1] if has_reuse => 48,
@@ -94,7 +102,7 @@ impl Split {
             [_, _, 5..16] if depth == 1 && step.places[OUT].dtype.size() == 1 => 0,
             // The others would first cast it in slabs.
             _ if step.places[OUT].dtype != dtype => 1024,
-            _ if dtype.is_inexact() && depth > LONGEST_SUM => 0,
+            _ if dtype.is_inexact() && depth > longest_sum => 0,
             // Each plane is a stream of its own.
             [1, 1, _] if depth > 1 => 32,
             // A panel would be at least half full.
@@ -107,7 +115,7 @@ impl Split {
         let products = inner.iter().fold(1usize, |all, axis| all.saturating_mul(axis.len));
         products <= most_products
             && self.cells_at_each_turn().iter().sum::<usize>() * dtype.size() <= MOST_BYTES
-            && direct_walk(step) != Some(Walk::AlongDepth)
+            && (direct_walk(step) != Some(Walk::AlongDepth) || interleaved(step).is_some())
     }
 
     /// Whether the largest tensor can be used where it lies, once smaller ones have been copied into its order.
