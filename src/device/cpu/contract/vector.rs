@@ -1,9 +1,9 @@
 //! The few register operations from which the product kernels are made.
 
 use super::super::bypass;
-use crate::tensor::{C64, C128};
+use crate::tensor::{C64, C128, Element};
 
-pub trait Number: Copy + Default {
+pub trait Number: Element + Default {
     fn plus(self, other: Self) -> Self;
     fn times(self, other: Self) -> Self;
 }

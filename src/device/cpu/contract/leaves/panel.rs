@@ -5,6 +5,7 @@ use super::super::super::floats::Real;
 use super::super::super::prefetch::prefetch;
 use super::super::super::simd::{CACHE_LINE, Simd, multiversion, opaque};
 use super::super::vector::{Item, Vector};
+use crate::tensor::Element;
 
 /// Rows of the left operand that one panel product takes.
 pub const ROWS: usize = 6;
@@ -77,7 +78,9 @@ unsafe fn of_height<V: Vector, const VECTORS: usize, const PARTIAL: bool, const 
 /// fifth fewer instructions, which shows when another thread shares the core.
 #[inline(always)]
 pub unsafe fn packed_panel<V: Vector, const VECTORS: usize>(job: &Panel) {
-    const UNROLLED: usize = 4;
+    // The compiler reorders an unrolled sum of integers, and then spills it. A slot of the stack that
+    // straddles two pages would halve the speed.
+    let unrolled = const { if V::Number::DTYPE.is_inexact() { 4 } else { 1 } };
     let (size, pitch) = (size_of::<V::Number>() as isize, size_of::<[V; VECTORS]>());
     let (lhs, mut along, mut rhs) = (job.lhs, 0, job.rhs);
     let (end, line) = (job.depth as isize * size, CACHE_LINE as isize);
@@ -94,14 +97,14 @@ pub unsafe fn packed_panel<V: Vector, const VECTORS: usize>(job: &Panel) {
             }
             let stop = along + line;
             while along < stop {
-                for turn in 0..UNROLLED {
+                for turn in 0..unrolled {
                     if size_of::<V>() < CACHE_LINE {
                         prefetch_lines::<V, VECTORS>(rhs, 512);
                     }
                     step(&mut sums, (&lhs, along + turn as isize * size), rhs, None);
                     rhs = rhs.add(pitch);
                 }
-                along = opaque(along + UNROLLED as isize * size);
+                along = opaque(along + unrolled as isize * size);
             }
         }
         while along < end {
