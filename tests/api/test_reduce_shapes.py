@@ -31,6 +31,8 @@ KINDS = {
     "alternating axes under many rows": ((131, 7, 9, 11), (67, 3, 5, 7), [0, 2]),
     "separated axes with a longer inner one": ((5, 67, 3, 69), (2, 33, 3, 37), [1, 3]),
     "separated axes with rows of a few vectors": ((521, 3, 101), (67, 2, 101), [0, 2]),
+    "separated axes around two short rows": ((67, 5, 2, 23), (9, 3, 2, 23), [1, 3]),
+    "separated axes around two long rows": ((19, 3, 2, 1_031), (3, 3, 2, 131), [1, 3]),
     "alternating axes": ((11, 19, 23, 29), (7, 9, 11, 13), [0, 2]),
     "many tiny axes, the last reduced": ((2, 3) * 6 + (2,), (2, 3) * 4 + (2,), [0, 2, 5, 6, -1]),
     "many tiny axes, the last kept": ((2,) * 16, (2,) * 12, [0, 3, 4, 6, 8, 10]),

@@ -20,6 +20,8 @@ use crate::tensor::{Axis, DType, Element};
 const LONG_ROW: usize = 8192;
 /// A shorter row does not pay for adding its own four registers together.
 const LONE_ROW: usize = 128;
+/// A shorter row is quicker to gather than to take alone.
+const GATHERED_ROW: usize = 64;
 /// How far along each row to prefetch.
 const AHEAD: isize = 1024;
 
@@ -47,7 +49,8 @@ impl RowSums {
     /// partial states, unless of `float16`, which `float64` adds exactly.
     pub fn of(step: &Reduce, simd: Simd) -> Option<Self> {
         let method = step.method;
-        if method.input != method.output || method.magnitude {
+        let is_short = step.reduced.in_order_of(0).inner().len < GATHERED_ROW;
+        if method.input != method.output || method.magnitude || is_short && has_few_in_line(step) {
             return None;
         }
         match method.input {
@@ -96,7 +99,7 @@ impl RowSums {
         let len = step.reduced.in_order_of(0).inner().len;
         let way = match len {
             LONE_ROW.. if !takes_streams() => Way::Turns,
-            ..LONG_ROW if step.kept.count() >= 4 * ROWS => Way::Rows,
+            ..LONG_ROW if step.kept.count() >= 4 * ROWS && !has_few_in_line(step) => Way::Rows,
             _ => Way::Quarters,
         };
         Self { leaf, way }
@@ -111,6 +114,12 @@ impl RowSums {
         // SAFETY: as the caller promises.
         unsafe { (self.leaf)(states, at, block, self.way) }
     }
+}
+
+/// Whether there are several runs of rows at one pitch, each too short to fill the four registers.
+fn has_few_in_line(step: &Reduce) -> bool {
+    let kept = step.kept.in_order_of(0);
+    kept.len() > 1 && kept.inner().len < ROWS
 }
 
 #[inline(always)]
