@@ -282,7 +282,8 @@ fn is_reversed(to: Grid, from: Grid) -> bool {
     to.columns.len >= WORTHWHILE_RUN && matches!(strides, [Some(1), Some(-1)] | [Some(-1), Some(1)])
 }
 
-/// Whether a transposition has long lines on both sides, but too few of them at one pitch to fill a register.
+/// Whether a transposition has too few lines at one pitch to fill a register. Only lines that are at least twice as
+/// long as their number pay for a stage.
 fn has_narrow_patches(simd: Simd, to: Grid, from: Grid) -> bool {
     let long = from.rows.contiguous_run().min(to.columns.contiguous_run());
     let even = from.columns.run().min(to.rows.run());

@@ -28,7 +28,7 @@ pub fn crossing_axis(step: &Contract) -> Option<usize> {
 
 /// Of a matrix times a few vectors whose sum is in short runs, as in `bca,ba->c`, the summed axis that lies
 /// outside the matrix's rows. Summing that one last lets the matrix be read in order.
-pub fn outlying_axis(step: &Contract) -> Option<usize> {
+pub fn outlying_axis(step: &Contract, copy_bytes: usize) -> Option<usize> {
     let [matrix, _] = by_size(step);
     let [rows, vectors] =
         if matrix == LHS { [&step.rows, &step.columns] } else { [&step.columns, &step.rows] };
@@ -41,9 +41,11 @@ pub fn outlying_axis(step: &Contract) -> Option<usize> {
     let sums = if vectors.count() == 2 { 1 } else { vectors.count() };
     let are_few = run_bytes / 16 >= sums.saturating_mul(step.accumulator().size())
         && step.batch.around(rows).iter().all(|axis| axis.strides[matrix] != 0);
+    let partial_sums = step.outputs().count().saturating_mul(step.depth[other].len);
+    let fit = vectors.is_empty() || partial_sums <= copy_bytes / step.accumulator().size();
     let lies_outside =
         step.depth[other].strides[matrix].unsigned_abs() > rows.finest_stride(matrix);
-    (are_few && lies_outside).then_some(other)
+    (are_few && fit && lies_outside).then_some(other)
 }
 
 /// How to walk a product in which blocking would find too little to reuse.

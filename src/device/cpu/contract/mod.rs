@@ -102,7 +102,9 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     if let Some(kernel) = Gate::new(step, tuning) {
         return lowering.push(Launch::new(kernel, tuning), &step.places, None);
     }
-    if let Some(axis) = crossing_axis(step).or_else(|| outlying_axis(step)).filter(|_| may_rewrite)
+    if let Some(axis) = crossing_axis(step)
+        .or_else(|| outlying_axis(step, tuning.copy_bytes))
+        .filter(|_| may_rewrite)
     {
         let len = step.depth[axis].len;
         let (partial, total) = step.in_slices(axis, room_for(len, step, lowering));

@@ -208,12 +208,13 @@ pub fn waits_for_memory(step: &Reduce, fold: &dyn LaneFold) -> bool {
 }
 
 /// On a CPU that reads one stream best, for dense rows of so many columns. Products and narrower items have too much
-/// work for each state.
+/// work for each state, and the positions of integers have a loop that takes whole groups.
 fn gains_from_single_rows(step: &Reduce, fold: &dyn LaneFold, across: usize) -> bool {
     let size = fold.item().size();
     reading() == Reading::InOrder
         && waits_for_memory(step, fold)
         && !(step.method.skip_nan || step.method.fold == Fold::Product)
+        && (fold.item().is_inexact() || !step.method.fold.gives_position())
         && size >= 4
         && (SINGLE_ROW_BYTES / size..=MOST_LANES).contains(&across)
 }

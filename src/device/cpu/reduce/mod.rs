@@ -60,7 +60,7 @@ pub fn lower(step: &Reduce, tuning: Tuning, lowering: &mut Lowering<Launch>) {
         return lowering.push(Launch::new(kernel, tuning), &[step.input, step.output], None);
     }
     let fold = folds::choose(&step.method, Needs::of(step), tuning.simd);
-    if let Some(passes) = passes::split(step, &*fold, lowering) {
+    if let Some(passes) = passes::split(step, &*fold, tuning, lowering) {
         return passes.iter().for_each(|pass| lower(pass, tuning, lowering));
     }
     lower_fold(step, fold, row_sums, tuning, lowering);

@@ -1,7 +1,6 @@
-//! Reduced axes that kept ones separate, taken in two steps. The first has only the longest of them, and so reads
-//! memory in order.
+//! Several reduced axes, taken in two steps. The first has only the longest of them, and so reads memory in order.
 
-use super::super::Launch;
+use super::super::{Launch, Tuning};
 use super::lanes::LaneFold;
 use super::pieces::FirstPass;
 use crate::device::schedule::Lowering;
@@ -18,16 +17,20 @@ const MANY_ROWS: usize = 32;
 pub fn split(
     step: &Reduce,
     fold: &dyn LaneFold,
+    tuning: Tuning,
     lowering: &mut Lowering<Launch>,
 ) -> Option<[Reduce; 2]> {
     let mut reduced = step.reduced.in_order_of(0).to_vec();
     let longest = (0..reduced.len()).max_by_key(|&own| reduced[own].len)?;
     let (axis, dtype) = (reduced.remove(longest), step.output.dtype);
+    let elements = step.kept.count().saturating_mul(step.reduced.count());
     let suits = !reduced.is_empty()
+        && dtype == step.method.output
         && step.mask.is_none()
         && !step.gives_states
         && takes_own_results(&step.method)
-        && step.kept.count().saturating_mul(step.reduced.count()) >= LEAST_ELEMENTS
+        && elements >= LEAST_ELEMENTS
+        && elements / axis.len <= tuning.copy_bytes / dtype.size()
         && axis.len >= (LEAST_SHRINKAGE * dtype.size()).div_ceil(step.input.dtype.size())
         && !step.repeats_input();
     if !suits || FirstPass::of(step, fold).rows_outside_run().is_some_and(|own| own >= MANY_ROWS) {
