@@ -134,11 +134,14 @@ impl Order {
         let (free, other) =
             if larger == LHS { (&step.rows, &step.columns) } else { (&step.columns, &step.rows) };
         let Axis { strides, .. } = step.outputs().in_order_of(larger).inner();
+        let runs_along_batch = step.batch.finest_stride(larger) < free.finest_stride(larger);
+        // Each batch's own product was measured to be quicker for a longer sum of wide numbers.
+        let longest =
+            if runs_along_batch && step.accumulator().size() > 4 { 4 } else { LONG_DOT - 1 };
         let suits = other.is_empty()
-            && (2..LONG_DOT).contains(&step.depth.count())
+            && (2..=longest).contains(&step.depth.count())
             && strides[OUT] != 1
             && step.cost().flops >= LEAST_FLOPS;
-        let runs_along_batch = step.batch.finest_stride(larger) < free.finest_stride(larger);
         let innermost = if runs_along_batch { Group::Batch } else { Group::Free };
         let order = Self { tensor: OUT, innermost };
         suits.then(|| order.in_slabs(step, tuning.copy_bytes.min(CACHED_COPY_BYTES)))?
