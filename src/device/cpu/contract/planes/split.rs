@@ -1,7 +1,7 @@
 //! Finds a product's long axis, and says whether it is worth taking in planes.
 
 use super::super::direct::Walk;
-use super::super::kinds::{LONG_DOT, by_size, direct_walk, interleaved};
+use super::super::kinds::{LONG_DOT, direct_walk, interleaved};
 use super::super::nest::SHORTEST_RUN;
 use crate::program::{Contract, LHS, OUT, RHS};
 use crate::tensor::{Axes, Axis};
@@ -10,9 +10,7 @@ use crate::tensor::{Axes, Axis};
 const LONG_AXIS: usize = 128;
 const LONG_AXIS_BYTES: usize = 512;
 /// Bounds how many additions follow each other in the result's own precision.
-const LONGEST_SUM: usize = 64;
-/// Of a sum whose every term is a stream of its own.
-const LONGEST_OUTER_SUM: usize = 32;
+const LONGEST_SUM: usize = 32;
 /// Of one tensor, at each turn of the long axis.
 const MOST_CELLS: usize = 256;
 /// Of all three at each turn. With more, a tile would have only a few turns.
@@ -90,9 +88,6 @@ impl Split {
         let has_reuse = depth > 1 && step.rows.count().min(step.columns.count()) > 2;
         let is_planar_batch = long.strides.contains(&1) && !long.strides.contains(&0);
         let suits_panels = has_reuse && !is_planar_batch;
-        let [larger, _] = by_size(step);
-        let sums_cells = step.depth.finest_stride(larger) < long.strides[larger].unsigned_abs();
-        let longest_sum = if sums_cells { LONGEST_SUM } else { LONGEST_OUTER_SUM };
         let most_products = match long.strides {
             // With nothing to transpose, only packing is slower.
             [0, 1, 1] | [1, 0, 1] if has_reuse => 48,
@@ -102,7 +97,7 @@ impl Split {
             [_, _, 5..16] if depth == 1 && step.places[OUT].dtype.size() == 1 => 0,
             // The others would first cast it in slabs.
             _ if step.places[OUT].dtype != dtype => 1024,
-            _ if dtype.is_inexact() && depth > longest_sum => 0,
+            _ if dtype.is_inexact() && depth > LONGEST_SUM => 0,
             // Each plane is a stream of its own.
             [1, 1, _] if depth > 1 => 32,
             // A panel would be at least half full.
