@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::super::bypass::Bypass;
+use super::super::bypass::{Bypass, LEAST_RUN_BYTES};
 use super::super::cast::same_bits;
 use super::super::cut::{Cut, chunks, pieces_of};
 use super::super::grid::{Grid, Line};
@@ -23,6 +23,8 @@ pub const FEW_ROWS: usize = 4 * ROWS;
 const DEEP_BYTES: usize = 512;
 /// Of the right operand in one tile of a shallower product.
 const SHALLOW_BLOCK_BYTES: usize = 128 << 10;
+/// Between rows of the result.
+const FAR_BYTES: usize = 1024;
 const TASK_PRODUCTS: usize = 1 << 20;
 
 /// One block of a product: `out = lhs * rhs`, or `out += lhs * rhs`, for each of several batches.
@@ -186,6 +188,12 @@ impl Blocked {
         let products = row_cut.step.max(ROWS) * column_cut.step.max(leaves.lanes) * k.max(16);
         let batch_cut = Cut::every(batch.count(), TASK_PRODUCTS / products);
 
+        // A narrow panel stores a line to each of its rows in turn. If those are far apart, and long
+        // enough to be prefetched, that is quicker through the caches.
+        let scatters_lines = leaves.panel_width() * size < LEAST_RUN_BYTES
+            && out_run.len * size >= LEAST_RUN_BYTES
+            && rows.finest_stride(OUT) >= FAR_BYTES / size;
+
         let views = |axes: Axes<3>| [LHS, RHS, OUT].map(|operand| axes.of(operand));
         Self {
             places: step.places,
@@ -207,6 +215,7 @@ impl Blocked {
             in_place,
             bypasses: in_place
                 && k <= block_depth
+                && !scatters_lines
                 && tuning.bypasses(step.outputs().count(), leaves.dtype),
             comparison: None,
         }
