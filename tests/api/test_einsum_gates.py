@@ -47,6 +47,15 @@ def test_a_matrix_of_another_dtype(backend, large, small):
 
 
 @ON_EACH_WIDTH
+@pytest.mark.parametrize("dtype", ["float32", "complex128", "int32"])
+def test_a_depth_whose_turns_are_whole_pages_apart(backend, dtype):
+    """On both sides of the sizes from which the tensor is packed after all."""
+    rng = seeded("pages", dtype)
+    sizes = [{"a": 1024, "j": j, "k": k} for j, k in [(8, 32), (9, 32), (32, 5), (33, 5)]]
+    backend.check(expect_einsum, (contraction(rng, "ja,kj->ak", own, dtype) for own in sizes))
+
+
+@ON_EACH_WIDTH
 def test_an_infinity_reaches_only_its_own_row(backend):
     """The lanes past the last column multiply it by zero."""
     x, matrix = np.ones((300, 3), "float32"), np.ones((3, 5), "float32")

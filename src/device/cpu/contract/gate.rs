@@ -15,6 +15,8 @@ use crate::tensor::{Axes, Axis};
 
 const MOST_COLUMNS: usize = 128;
 const MOST_DEPTH: usize = 64;
+/// Lines that are a multiple of this far apart share a set of the first-level cache.
+const SET_PERIOD_BYTES: usize = 4096;
 const TILE_ROWS: usize = 256;
 const TASK_BYTES: usize = 512 << 10;
 
@@ -61,7 +63,7 @@ impl Gate {
         let suits = [LHS, OUT].iter().all(|&own| step.places[own].dtype == dtype)
             && tuning.simd.bytes() > 16
             && (2..=most_depth).contains(&depth.count())
-            && !(crosses || interleaves)
+            && !(crosses || interleaves || repays_packing(step, &rows))
             && width <= MOST_COLUMNS
             && rows.count() >= TILE_ROWS;
         if !suits {
@@ -174,6 +176,18 @@ impl Kernel for Gate {
             }
         }
     }
+}
+
+/// Whether the depth's lines would evict each other between their uses, while the `rows` lie in runs that
+/// are quick to pack.
+fn repays_packing(step: &Contract, rows: &Axes<3>) -> bool {
+    let period = SET_PERIOD_BYTES / step.places[LHS].dtype.size();
+    let shares_a_set = |axis: &&Axis<3>| axis.strides[LHS].unsigned_abs().is_multiple_of(period);
+    let rivals: usize = step.depth.iter().filter(shares_a_set).map(|axis| axis.len).product();
+    // Many columns use each line again and again.
+    let most_rivals = if step.columns.count() < 32 { 32 } else { 8 };
+    let run = rows.of(LHS).inner();
+    rivals > most_rivals && run.strides == [1] && run.len >= TILE_ROWS
 }
 
 fn whole<'a>(axes: &Axes<1>, table: &'a mut Vec<isize>) -> Line<'a> {
