@@ -96,6 +96,17 @@ pub(super) fn prefetch_far<const LINES: usize>(address: *const u8) {
     }
 }
 
+/// Asks for lines that will be read much later, into the level that [`prefetch_far`] would.
+#[inline(always)]
+pub(super) fn prefetch_listed(base: *const u8, offsets: &[isize]) {
+    match reading() {
+        Reading::AnyStreams => {
+            offsets.iter().for_each(|&at| prefetch_later(base.wrapping_offset(at)))
+        }
+        _ => offsets.iter().for_each(|&at| prefetch(base, at)),
+    }
+}
+
 /// [`prefetch`] for `bytes` bytes. An `ahead` of zero asks for nothing.
 #[inline(always)]
 pub(super) fn prefetch_span<T>(address: *const T, bytes: usize, ahead: isize) {

@@ -2,6 +2,7 @@
 //!
 //! | Kind of shape | Driver |
 //! |---|---|
+//! | Large ones whose axes are mingled, if an estimate says that those below would be slower | [`bricks`] |
 //! | Matrix products, skinny and small ones included | [`blocked`], with [`panels`], [`pairs`] or [`library`] |
 //! | A large tensor times a small matrix, into rows of the result | [`gate`] |
 //! | A matrix times its own transpose | [`blocked`], for the half that [`symmetry`] leaves |
@@ -18,6 +19,7 @@
 //! | Those that cannot be arranged | [`direct`], an output to a lane |
 
 mod blocked;
+mod bricks;
 mod direct;
 mod elementwise;
 mod gate;
@@ -51,6 +53,7 @@ use super::{Launch, Tuning};
 use crate::device::schedule::Lowering;
 use crate::program::{Contract, OUT};
 use blocked::Blocked;
+use bricks::Bricks;
 use direct::{Direct, Walk};
 use elementwise::Elementwise;
 use gate::Gate;
@@ -95,6 +98,9 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
         small_products(step, tuning).filter(|_| !(has_long_runs && step.depth.is_empty()))
     {
         return lowering.push(launch, &step.places, None);
+    }
+    if let Some(bricks) = Bricks::new(step, tuning) {
+        return bricks.lower(tuning, lowering);
     }
     if let Some(kernel) = Queries::new(step, tuning) {
         return lowering.push(Launch::new(kernel, tuning), &step.places, None);

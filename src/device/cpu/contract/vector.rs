@@ -47,6 +47,12 @@ pub trait Vector: Copy {
     unsafe fn total(self) -> Self::Number;
 }
 
+/// A vector of which a square can be transposed.
+pub trait Exchange: Vector {
+    /// Of groups of `APART` lanes, swaps each odd one of `self` with the one before it in `other`.
+    unsafe fn exchange<const APART: usize>(self, other: Self) -> [Self; 2];
+}
+
 // SAFETY, of every block in this file: as `Vector` requires of its callers.
 
 /// How the numbers of a vector lie in memory. Each method is as that of [`Vector`].
@@ -166,14 +172,24 @@ impl<T: Number, const N: usize> Vector for [T; N] {
     }
 }
 
+impl<T: Number, const N: usize> Exchange for [T; N] {
+    #[inline(always)]
+    unsafe fn exchange<const APART: usize>(mut self, mut other: Self) -> [Self; 2] {
+        for lane in (0..N).filter(|lane| lane & APART != 0) {
+            std::mem::swap(&mut self[lane], &mut other[lane - APART]);
+        }
+        [self, other]
+    }
+}
+
 #[cfg(target_arch = "x86_64")]
 pub mod x86 {
     use std::arch::x86_64::*;
 
-    use bytemuck::Pod;
+    use bytemuck::{Pod, cast};
 
     use super::super::super::simd::store_bytes;
-    use super::{C64, C128, Vector};
+    use super::{C64, C128, Exchange, Vector};
 
     macro_rules! vector {
         ($name:ident($register:ty): [$number:ty; $lanes:literal], $splat:ident, $add:ident,
@@ -229,7 +245,52 @@ pub mod x86 {
                     unsafe { std::mem::transmute::<$register, [$number; $lanes]>(self.0).total() }
                 }
             }
+
+            impl Exchange for $name {
+                #[inline(always)]
+                unsafe fn exchange<const APART: usize>(self, other: Self) -> [Self; 2] {
+                    let [a, b] =
+                        unsafe { exchange([self.0, other.0], APART * size_of::<$number>()) };
+                    [Self(a), Self(b)]
+                }
+            }
         };
+    }
+
+    /// As [`Exchange::exchange`], for groups of so many `bytes`.
+    #[inline(always)]
+    unsafe fn exchange<R: Pod>(pair: [R; 2], bytes: usize) -> [R; 2] {
+        unsafe {
+            if size_of::<R>() == 32 {
+                let [a, b] = cast::<_, [__m256; 2]>(pair);
+                let [c, d] = cast::<_, [__m256d; 2]>(pair);
+                return match bytes {
+                    4 => cast([
+                        _mm256_blend_ps::<0xAA>(a, _mm256_moveldup_ps(b)),
+                        _mm256_blend_ps::<0xAA>(_mm256_movehdup_ps(a), b),
+                    ]),
+                    8 => cast([_mm256_unpacklo_pd(c, d), _mm256_unpackhi_pd(c, d)]),
+                    _ => cast([
+                        _mm256_permute2f128_ps::<0x20>(a, b),
+                        _mm256_permute2f128_ps::<0x31>(a, b),
+                    ]),
+                };
+            }
+            let [a, b] = cast::<_, [__m512; 2]>(pair);
+            let [c, d] = cast::<_, [__m512d; 2]>(pair);
+            match bytes {
+                4 => cast([
+                    _mm512_mask_moveldup_ps(a, 0xAAAA, b),
+                    _mm512_mask_movehdup_ps(b, 0x5555, a),
+                ]),
+                8 => cast([_mm512_unpacklo_pd(c, d), _mm512_unpackhi_pd(c, d)]),
+                16 => cast([
+                    _mm512_mask_permutex_pd::<0x4E>(c, 0xCC, d),
+                    _mm512_mask_permutex_pd::<0x4E>(d, 0x33, c),
+                ]),
+                _ => cast([_mm512_shuffle_f64x2::<0x44>(c, d), _mm512_shuffle_f64x2::<0xEE>(c, d)]),
+            }
+        }
     }
 
     /// A bit for each of the first `count` lanes.

@@ -10,6 +10,7 @@ mod dots;
 mod narrow;
 mod panel;
 mod row;
+mod staged;
 
 use super::super::Simd;
 use super::super::simd::Level;
@@ -24,6 +25,8 @@ pub use panel::{LOW_ROWS, Listed, Panel, ROWS, packed_panel, panel};
 use panel::{TurnRows, listed, turn_rows};
 pub use row::{DEEPEST_ROWS, FEW_VECTORS, MOST_VECTORS, Row};
 use row::{row, rows};
+pub use staged::{MOST_LANES, PACED_TURNS, STAGED_ROWS, Squares, Staged, Wanted, staged_columns};
+use staged::{stage, staged, unstage, unstage_totals};
 
 #[derive(Clone, Copy)]
 pub struct Leaves {
@@ -48,6 +51,11 @@ pub struct Leaves {
     pub item_stretches: [unsafe fn(&Stretches); 2],
     /// For one vector, and for several.
     pub row: [unsafe fn(&Row); 2],
+    pub stage: unsafe fn(&Squares, &mut Wanted),
+    /// If each lane has a left operand of its own, and if they share one.
+    pub staged: [unsafe fn(&Staged, &mut Wanted); 2],
+    /// If each lane has results of its own, and if they are to be added up.
+    pub unstage: [unsafe fn(&Squares, &mut Wanted); 2],
 }
 
 macro_rules! leaves {
@@ -82,6 +90,18 @@ macro_rules! leaves {
             unsafe fn lanewise_of(job: &Lanewise) {
                 unsafe { lanewise::<$vector>(job) }
             }
+            unsafe fn stage_of(job: &Squares, wanted: &mut Wanted) {
+                unsafe { stage::<$vector>(job, wanted) }
+            }
+            unsafe fn staged_of<const SHARED: bool>(job: &Staged, wanted: &mut Wanted) {
+                unsafe { staged::<$vector, SHARED>(job, wanted) }
+            }
+            unsafe fn unstage_of(job: &Squares, wanted: &mut Wanted) {
+                unsafe { unstage::<$vector>(job, wanted) }
+            }
+            unsafe fn unstage_totals_of(job: &Squares, wanted: &mut Wanted) {
+                unsafe { unstage_totals::<$vector>(job, wanted) }
+            }
         }
         Leaves {
             dtype: $dtype,
@@ -96,6 +116,9 @@ macro_rules! leaves {
             stretches: [stretches_of::<true>, stretches_of::<false>],
             item_stretches: [stretches_of::<true>, stretches_of::<false>],
             row: [row_of, rows_of],
+            stage: stage_of,
+            staged: [staged_of::<false>, staged_of::<true>],
+            unstage: [unstage_of, unstage_totals_of],
         }
     }};
 }

@@ -1,0 +1,147 @@
+//! Lists where the elements of a brick are, in memory and in the stages. All offsets are in bytes.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use super::super::super::simd::CACHE_LINE;
+use super::shape::{Lens, Shape};
+use crate::program::{LHS, OUT, RHS};
+use crate::tensor::{Axes, Axis};
+
+pub struct Layout {
+    pub tensors: [Share; 3],
+    /// Batches, rows, columns and the depth, as the arithmetic finds them.
+    pub lists: [Vec<[isize; 3]>; 4],
+    /// In each operand's stage, the vectors in which two lanes may have the same term of a sum.
+    pub repeats: [Vec<isize>; 2],
+}
+
+/// What a brick has of one tensor.
+#[derive(Default)]
+pub struct Share {
+    /// Of the squares, in a lane and in the stage.
+    pub starts: Vec<[isize; 2]>,
+    /// The elements of each lane in one square.
+    pub len: usize,
+    pub stage_bytes: usize,
+    /// Of all the lanes, in the order of memory.
+    pub lines: Vec<isize>,
+}
+
+impl Layout {
+    /// For a brick with so many `turns` of each axis, in all of its lanes. A thread keeps those of its latest
+    /// shape, since prepared programs are cached, and have to be small.
+    pub fn of(shape: &Shape, turns: Lens) -> Rc<Self> {
+        type Known = Option<(Shape, Vec<(Lens, Rc<Layout>)>)>;
+        thread_local!(static KNOWN: RefCell<Known> = const { RefCell::new(None) });
+        KNOWN.with_borrow_mut(|known| {
+            known.take_if(|(latest, _)| latest != shape);
+            let (_, layouts) = known.get_or_insert_with(|| (shape.clone(), Vec::new()));
+            if let Some((_, layout)) = layouts.iter().find(|own| own.0 == turns) {
+                return layout.clone();
+            }
+            let layout = Rc::new(Self::new(shape, &turns));
+            layouts.push((turns, layout.clone()));
+            layout
+        })
+    }
+
+    fn new(shape: &Shape, turns: &Lens) -> Self {
+        let size = shape.dtype.size();
+        let in_bytes = |(axis, &len): (&Axis<3>, _)| Axis {
+            len,
+            strides: axis.strides.map(|own| own * size as isize),
+        };
+        let mut axes: Vec<_> = shape.axes.iter().zip(turns).map(in_bytes).collect();
+        let mut tensors =
+            [LHS, RHS, OUT].map(|own| Share { lines: lines(&axes, own, size), ..Share::default() });
+        axes[shape.shared_out].len = turns[shape.shared_out].div_ceil(shape.lanes);
+        for own in (0..3).filter(|&own| shape.is_staged(own)) {
+            tensors[own].stage(&mut axes, own, shape);
+        }
+
+        let group = |test: &dyn Fn([bool; 3]) -> bool, order: usize| {
+            let own = axes.iter().filter(|axis| test(axis.strides.map(|stride| stride != 0)));
+            listed(&own.copied().collect::<Axes<3>>().in_order_of(order))
+        };
+        let columns = group(&|has| !has[LHS], RHS);
+        let is_row = |has: [bool; 3]| !has[RHS] && columns.len() > 1;
+        let batches = group(&|has| has[LHS] && has[OUT] && !is_row(has), RHS);
+        let lists = [batches, group(&is_row, LHS), columns, group(&|has| !has[OUT], RHS)];
+
+        let is_ragged = shape.adds_lanes() && !turns[shape.shared_out].is_multiple_of(shape.lanes);
+        let Axis { len, strides } = axes.remove(shape.shared_out);
+        let repeats = [LHS, RHS].map(|own| {
+            let vectors = if is_ragged { listed(&axes_of(&axes, own)) } else { Vec::new() };
+            vectors.into_iter().map(|[at]| at + (len - 1) as isize * strides[own]).collect()
+        });
+        Self { tensors, lists, repeats }
+    }
+}
+
+impl Share {
+    /// Lays a stage out in the order of memory, and gives `axes` its strides.
+    fn stage(&mut self, axes: &mut [Axis<3>], own: usize, &Shape { lanes, dtype, .. }: &Shape) {
+        let ((run, outer), vector) = (runs(axes, own, dtype.size()), lanes * dtype.size());
+        // An odd pitch keeps the runs out of each other's cache sets.
+        let pitch = if run >= lanes { run | 1 } else { run };
+        self.len = run.min(lanes);
+        self.stage_bytes = (outer.count() * pitch + lanes) * vector;
+        for (index, [start]) in listed(&outer).into_iter().enumerate() {
+            // The last square overlaps the one before.
+            for turn in (0..run).step_by(lanes).map(|turn| turn.min(run - self.len)) {
+                let within = [turn * dtype.size(), (index * pitch + turn) * vector];
+                self.starts.push([start + within[0] as isize, within[1] as isize]);
+            }
+        }
+        let mut inside = 1;
+        for axis in innermost_first(axes, own) {
+            let vectors = if inside < run { inside } else { inside / run * pitch };
+            axes[axis].strides[own] = (vectors * vector) as isize;
+            inside *= axes[axis].len;
+        }
+    }
+}
+
+/// An offset in each line of a tensor, however it is aligned.
+fn lines(axes: &[Axis<3>], own: usize, size: usize) -> Vec<isize> {
+    let (run, outer) = runs(axes, own, size);
+    let within = (0..run * size).step_by(CACHE_LINE).chain([(run - 1) * size]);
+    listed(&outer)
+        .into_iter()
+        .flat_map(|[start]| within.clone().map(move |at| start + at as isize))
+        .collect()
+}
+
+/// The indices of a tensor's axes.
+fn innermost_first(axes: &[Axis<3>], own: usize) -> Vec<usize> {
+    let mut order: Vec<_> = (0..axes.len()).filter(|&axis| axes[axis].strides[own] != 0).collect();
+    order.sort_by_key(|&axis| axes[axis].strides[own]);
+    order
+}
+
+fn axes_of(axes: &[Axis<3>], own: usize) -> Axes<1> {
+    let alone = |axis: usize| Axis { len: axes[axis].len, strides: [axes[axis].strides[own]] };
+    innermost_first(axes, own).into_iter().rev().map(alone).collect()
+}
+
+/// How many elements of a tensor are contiguous, and the axes around those.
+fn runs(axes: &[Axis<3>], own: usize, size: usize) -> (usize, Axes<1>) {
+    let axes = axes_of(axes, own);
+    match axes.inner() {
+        Axis { len, strides } if strides == [size as isize] => (len, axes.outer()),
+        _ => (1, axes),
+    }
+}
+
+/// The offsets of every turn.
+fn listed<const N: usize>(axes: &Axes<N>) -> Vec<[isize; N]> {
+    let mut list = Vec::with_capacity(axes.count());
+    list.push([0; N]);
+    for axis in axes.iter().rev() {
+        for earlier in 0..list.len() * (axis.len - 1) {
+            list.push(std::array::from_fn(|own| list[earlier][own] + axis.strides[own]));
+        }
+    }
+    list
+}

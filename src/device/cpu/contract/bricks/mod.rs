@@ -1,0 +1,91 @@
+//! Products in any order of axes, a brick at a time. A brick is a piece of every axis, such that each tensor's
+//! share of it lies in long runs and all three fit in cache.
+//!
+//! Each lane takes a part of one axis, and does just what the others do. So a tensor is staged by transposing
+//! plain runs, one from each lane, whatever axes those cross. The arithmetic then finds its vectors by tables.
+
+mod kernel;
+mod layout;
+mod rival;
+mod shape;
+#[cfg(test)]
+mod tests;
+
+use super::super::{Launch, Tuning};
+use super::leaves::Leaves;
+use super::stages::{add_up, room_for};
+use crate::device::schedule::Lowering;
+use crate::program::{Contract, OUT};
+use crate::tensor::Axis;
+use kernel::Bricklayer;
+use shape::{MOST_AXES, Shape};
+
+/// Of choosing a shape and making its tables.
+const START_CYCLES: f64 = 1e5;
+
+pub struct Bricks {
+    step: Contract,
+    shape: Shape,
+    leaves: Leaves,
+}
+
+impl Bricks {
+    /// If they should be quicker than the other drivers.
+    pub fn new(step: &Contract, tuning: Tuning) -> Option<Self> {
+        let leaves = Leaves::new(step.accumulator(), tuning.simd);
+        let suits = tuning.simd.bytes() > 16
+            && step.places.iter().all(|own| own.dtype == leaves.dtype)
+            && !is_plain(step);
+        if !suits {
+            return None;
+        }
+        let [least, lost] = rival::cycles(step, &axes_of(step)?, &leaves);
+        if lost < START_CYCLES + least / 8.0 {
+            return None;
+        }
+        let plan = |step: Contract| {
+            let (shape, cycles) = Shape::best(&axes_of(&step)?, &leaves, tuning.copy_bytes)?;
+            Some((Self { step, shape, leaves }, cycles))
+        };
+        let plans = [step.clone(), step.transposed()].into_iter().filter_map(plan);
+        let (bricks, cycles) = plans.min_by(|a, b| a.1.total_cmp(&b.1))?;
+        (cycles + START_CYCLES < least + lost).then_some(bricks)
+    }
+
+    pub fn lower(self, tuning: Tuning, lowering: &mut Lowering<Launch>) {
+        let Self { step, mut shape, leaves } = self;
+        let parts = shape.tasks().0.count();
+        let in_parts = (parts > 1).then(|| step.in_parts(parts, room_for(parts, &step, lowering)));
+        let places = in_parts.as_ref().map_or(step.places, |(partial, _)| partial.places);
+        if in_parts.is_some() {
+            let mut stride = 1;
+            for axis in shape.axes.iter_mut().rev().filter(|axis| axis.strides[OUT] != 0) {
+                (axis.strides[OUT], stride) = (stride, stride * axis.len as isize);
+            }
+        }
+        lowering.push(Launch::new(Bricklayer::new(places, shape, leaves), tuning), &places, None);
+        if let Some((_, total)) = in_parts {
+            add_up(&total, tuning, lowering);
+        }
+    }
+}
+
+/// Whether each tensor is whole matrices, one after another. The other drivers are made for those.
+fn is_plain(step: &Contract) -> bool {
+    let groups = [&step.rows, &step.columns, &step.depth];
+    let is_inside_batches = |axis: &Axis<3>| {
+        (0..3).all(|own| axis.strides[own].unsigned_abs() < step.batch.finest_stride(own))
+    };
+    step.batch.len() <= 1
+        && groups.iter().all(|own| own.len() <= 1 && own.iter().all(is_inside_batches))
+}
+
+/// In the order of partial results, and then the depth. None unless two tensors or all move forward along each.
+fn axes_of(step: &Contract) -> Option<Vec<Axis<3>>> {
+    let depth = step.depth.map(|[lhs, rhs, _]| [lhs, rhs, 0]);
+    let axes = [&step.batch[..], &step.rows, &step.columns, &depth].concat();
+    let suits = |Axis { strides, .. }: &Axis<3>| {
+        strides.iter().all(|&own| own >= 0) && strides.iter().filter(|&&own| own > 0).count() >= 2
+    };
+    (axes.len() <= MOST_AXES && axes.iter().all(suits)).then_some(axes)
+}
