@@ -1,4 +1,4 @@
-"""Large products whose axes are mingled, which the CPU takes a piece of every axis at a time."""
+"""Large products in awkward orders, which the CPU takes a piece of every axis at a time."""
 
 import numpy as np
 import pytest
@@ -10,7 +10,7 @@ from oracle.einsum import expect_einsum
 from sampling.contractions import contraction
 from sampling.values import seeded
 
-# By the axis that the lanes share out.
+# By the axis that the lanes share out. The estimates that send them there have a unit test.
 KINDS = {
     "batches": ("acd,bcd->dab", {"a": 13, "b": 2, "c": 3, "d": 2_311}),
     "columns": ("dca,cbde->dbae", {"a": 3, "b": 131, "c": 9, "d": 37, "e": 2}),

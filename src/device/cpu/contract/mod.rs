@@ -2,7 +2,7 @@
 //!
 //! | Kind of shape | Driver |
 //! |---|---|
-//! | Large ones whose axes are mingled, if an estimate says that those below would be slower | [`bricks`] |
+//! | Large ones with short runs, crossed axes or interleaved batches, if an estimate says that those below would be slower | [`bricks`] |
 //! | Matrix products, skinny and small ones included | [`blocked`], with [`panels`], [`pairs`] or [`library`] |
 //! | A large tensor times a small matrix, into rows of the result | [`gate`] |
 //! | A matrix times its own transpose | [`blocked`], for the half that [`symmetry`] leaves |

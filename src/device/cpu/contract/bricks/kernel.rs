@@ -24,7 +24,7 @@ pub struct Bricklayer {
 struct Brick {
     bases: [*mut u8; 3],
     layout: Rc<Layout>,
-    /// Those that the lanes share out.
+    /// Of the lane axis, in all lanes.
     turns: usize,
 }
 
@@ -58,7 +58,7 @@ impl Bricklayer {
             }
         }
         let bases = places.map(|own| frame.address(own));
-        Brick { bases, turns: turns[shape.shared_out], layout: Layout::of(shape, turns) }
+        Brick { bases, turns: turns[shape.lane_axis], layout: Layout::of(shape, turns) }
     }
 
     /// A lane with fewer turns than the others ends with the next one's first.
@@ -73,8 +73,8 @@ impl Bricklayer {
         stage: *mut u8,
         pace: usize,
     ) -> Squares<'a> {
-        let Shape { axes, shared_out, dtype, .. } = &self.shape;
-        let pitch = axes[*shared_out].strides[own] as usize * dtype.size();
+        let Shape { axes, lane_axis, dtype, .. } = &self.shape;
+        let pitch = axes[*lane_axis].strides[own] as usize * dtype.size();
         let lanes = std::array::from_fn(|lane| {
             brick.bases[own].wrapping_add(self.first_turn(brick, lane) * pitch)
         });
@@ -134,7 +134,7 @@ impl Kernel for Bricklayer {
     unsafe fn run(&self, task: usize, frame: &Frame, scratch: &mut Scratch) {
         let ([depth, outputs], Self { leaves, shape, .. }) = (pieces_of(self.cuts, task), self);
         let mut brick = self.brick([depth.start, outputs.start], frame);
-        // Where each operand's stage was filled from.
+        // Where each operand's stage was filled from. No view overlaps itself, so that tells its shares apart.
         let mut held = [std::ptr::null_mut(); 2];
         let indices = outputs.flat_map(|output| depth.clone().map(move |turn| [turn, output]));
         for [turn, output] in indices.take_while(|_| !frame.cancel.is_set()) {

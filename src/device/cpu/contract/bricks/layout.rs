@@ -1,12 +1,16 @@
 //! Lists where the elements of a brick are, in memory and in the stages. All offsets are in bytes.
 
 use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::rc::Rc;
 
 use super::super::super::simd::CACHE_LINE;
 use super::shape::{Lens, Shape};
 use crate::program::{LHS, OUT, RHS};
 use crate::tensor::{Axes, Axis};
+
+/// They are outside the memory budget, and most take under 100 KiB.
+const MOST_KEPT: usize = 16;
 
 pub struct Layout {
     pub tensors: [Share; 3],
@@ -29,19 +33,19 @@ pub struct Share {
 }
 
 impl Layout {
-    /// For a brick with so many `turns` of each axis, in all of its lanes. A thread keeps those of its latest
-    /// shape, since prepared programs are cached, and have to be small.
+    /// For a brick with so many `turns` of each axis, in all of its lanes. Each thread keeps its latest, since
+    /// prepared programs are cached, and have to be small.
     pub fn of(shape: &Shape, turns: Lens) -> Rc<Self> {
-        type Known = Option<(Shape, Vec<(Lens, Rc<Layout>)>)>;
-        thread_local!(static KNOWN: RefCell<Known> = const { RefCell::new(None) });
-        KNOWN.with_borrow_mut(|known| {
-            known.take_if(|(latest, _)| latest != shape);
-            let (_, layouts) = known.get_or_insert_with(|| (shape.clone(), Vec::new()));
-            if let Some((_, layout)) = layouts.iter().find(|own| own.0 == turns) {
+        type Recent = VecDeque<(Lens, Shape, Rc<Layout>)>;
+        thread_local!(static RECENT: RefCell<Recent> = RefCell::default());
+        RECENT.with_borrow_mut(|recent| {
+            if let Some((.., layout)) = recent.iter().find(|own| own.0 == turns && own.1 == *shape)
+            {
                 return layout.clone();
             }
             let layout = Rc::new(Self::new(shape, &turns));
-            layouts.push((turns, layout.clone()));
+            recent.truncate(MOST_KEPT - 1);
+            recent.push_front((turns, shape.clone(), layout.clone()));
             layout
         })
     }
@@ -55,7 +59,7 @@ impl Layout {
         let mut axes: Vec<_> = shape.axes.iter().zip(turns).map(in_bytes).collect();
         let mut tensors =
             [LHS, RHS, OUT].map(|own| Share { lines: lines(&axes, own, size), ..Share::default() });
-        axes[shape.shared_out].len = turns[shape.shared_out].div_ceil(shape.lanes);
+        axes[shape.lane_axis].len = turns[shape.lane_axis].div_ceil(shape.lanes);
         for own in (0..3).filter(|&own| shape.is_staged(own)) {
             tensors[own].stage(&mut axes, own, shape);
         }
@@ -69,10 +73,10 @@ impl Layout {
         let batches = group(&|has| has[LHS] && has[OUT] && !is_row(has), RHS);
         let lists = [batches, group(&is_row, LHS), columns, group(&|has| !has[OUT], RHS)];
 
-        let is_ragged = shape.adds_lanes() && !turns[shape.shared_out].is_multiple_of(shape.lanes);
-        let Axis { len, strides } = axes.remove(shape.shared_out);
+        let is_ragged = shape.adds_lanes() && !turns[shape.lane_axis].is_multiple_of(shape.lanes);
+        let Axis { len, strides } = axes.remove(shape.lane_axis);
         let repeats = [LHS, RHS].map(|own| {
-            let vectors = if is_ragged { listed(&axes_of(&axes, own)) } else { Vec::new() };
+            let vectors = if is_ragged { listed(&in_memory_order(&axes, own)) } else { Vec::new() };
             vectors.into_iter().map(|[at]| at + (len - 1) as isize * strides[own]).collect()
         });
         Self { tensors, lists, repeats }
@@ -106,7 +110,7 @@ impl Share {
 /// An offset in each line of a tensor, however it is aligned.
 fn lines(axes: &[Axis<3>], own: usize, size: usize) -> Vec<isize> {
     let (run, outer) = runs(axes, own, size);
-    let within = (0..run * size).step_by(CACHE_LINE).chain([(run - 1) * size]);
+    let within = (0..run * size).step_by(CACHE_LINE).chain((run > 1).then(|| (run - 1) * size));
     listed(&outer)
         .into_iter()
         .flat_map(|[start]| within.clone().map(move |at| start + at as isize))
@@ -120,14 +124,14 @@ fn innermost_first(axes: &[Axis<3>], own: usize) -> Vec<usize> {
     order
 }
 
-fn axes_of(axes: &[Axis<3>], own: usize) -> Axes<1> {
+fn in_memory_order(axes: &[Axis<3>], own: usize) -> Axes<1> {
     let alone = |axis: usize| Axis { len: axes[axis].len, strides: [axes[axis].strides[own]] };
     innermost_first(axes, own).into_iter().rev().map(alone).collect()
 }
 
 /// How many elements of a tensor are contiguous, and the axes around those.
 fn runs(axes: &[Axis<3>], own: usize, size: usize) -> (usize, Axes<1>) {
-    let axes = axes_of(axes, own);
+    let axes = in_memory_order(axes, own);
     match axes.inner() {
         Axis { len, strides } if strides == [size as isize] => (len, axes.outer()),
         _ => (1, axes),

@@ -1,8 +1,9 @@
 //! Products in any order of axes, a brick at a time. A brick is a piece of every axis, such that each tensor's
 //! share of it lies in long runs and all three fit in cache.
 //!
-//! Each lane takes a part of one axis, and does just what the others do. So a tensor is staged by transposing
-//! plain runs, one from each lane, whatever axes those cross. The arithmetic then finds its vectors by tables.
+//! Each lane of a vector takes a part of one axis, and does just what the others do. A tensor's stage is a copy of its share
+//! with a whole vector for each element of a lane. It is filled by transposing squares, whose rows are plain runs from each lane,
+//! whatever axes those cross. The arithmetic then finds its vectors by tables.
 
 mod kernel;
 mod layout;
@@ -39,8 +40,9 @@ impl Bricks {
         if !suits {
             return None;
         }
-        let [least, lost] = rival::cycles(step, &axes_of(step)?, &leaves);
-        if lost < START_CYCLES + least / 8.0 {
+        let [usual, lost] = rival::cycles(step, &axes_of(step)?, &leaves);
+        // The estimates are too rough to tell a smaller gain, and the other drivers are tuned for such orders.
+        if lost < START_CYCLES + usual / 9.0 {
             return None;
         }
         let plan = |step: Contract| {
@@ -49,7 +51,7 @@ impl Bricks {
         };
         let plans = [step.clone(), step.transposed()].into_iter().filter_map(plan);
         let (bricks, cycles) = plans.min_by(|a, b| a.1.total_cmp(&b.1))?;
-        (cycles + START_CYCLES < least + lost).then_some(bricks)
+        (cycles + START_CYCLES < usual + lost).then_some(bricks)
     }
 
     pub fn lower(self, tuning: Tuning, lowering: &mut Lowering<Launch>) {

@@ -12,10 +12,12 @@ use crate::tensor::{Axis, DType};
 pub const MOST_AXES: usize = 8;
 /// Of the three stages. The second-level cache also holds the lines of this brick and the next.
 const BRICK_BYTES: usize = 224 << 10;
+/// How much slower a brick of twice that size runs. Only cores with AVX-512 are taken to have the cache for one.
+const CROWDING: f64 = 0.1;
 /// A tensor that is smaller stays in that cache.
 const CACHED_BYTES: usize = 128 << 10;
 const ENOUGH_TASKS: usize = 32;
-/// Of the bricks in a part, which bounds how many additions follow each other.
+/// Of the bricks in a part, if there is room for so many parts. It bounds how many additions follow each other.
 const DEEPEST_PART: usize = 512;
 
 // These were fitted to the times of 3,000 random products, and miss by a sixth.
@@ -35,7 +37,7 @@ pub struct Shape {
     /// A tensor stays put along those that it lacks.
     pub axes: SmallVec<[Axis<3>; MOST_AXES]>,
     /// The axis of which each lane has a piece. The right operand has it.
-    pub shared_out: usize,
+    pub lane_axis: usize,
     /// The turns of each axis in one lane of a brick.
     pub lens: Lens,
     pub lanes: usize,
@@ -58,17 +60,17 @@ impl Shape {
     /// With its cycles. Partial results may take `room` bytes.
     pub fn best(axes: &[Axis<3>], leaves: &Leaves, room: usize) -> Option<(Self, f64)> {
         let (lens, lanes, dtype) = (axes.iter().map(|_| 1).collect(), leaves.lanes, leaves.dtype);
-        let mut least =
-            Self { axes: axes.into(), shared_out: 0, lens, lanes, dtype, most_parts: 1 };
+        let mut least = Self { axes: axes.into(), lane_axis: 0, lens, lanes, dtype, most_parts: 1 };
         let [lhs, rhs, out] = [LHS, RHS, OUT].map(|own| least.whole_bytes(own));
         least.most_parts = room.min(lhs.max(rhs) / 32) / out;
         let fills_lanes = |&own: &usize| 2 * axes[own].len > lanes && axes[own].strides[RHS] != 0;
-        let grown = |shared_out| Self { shared_out, ..least.clone() }.grown();
+        let grown = |lane_axis| Self { lane_axis, ..least.clone() }.grown();
         (0..axes.len()).filter(fills_lanes).map(grown).min_by(|a, b| a.1.total_cmp(&b.1))
     }
 
     /// Doubles whichever side gains the most for its room, until none fits or gains.
     fn grown(mut self) -> (Self, f64) {
+        let room = BRICK_BYTES * (self.lanes * self.dtype.size() / 32);
         let mut cycles = self.cycles();
         loop {
             let (mut best, mut most, bytes) = (None, 0.0, self.bytes() as f64);
@@ -77,7 +79,7 @@ impl Shape {
                 let (len, longer) =
                     (self.lens[axis], Cut::evenly(whole, 2 * self.lens[axis], 1).step);
                 self.lens[axis] = longer;
-                if longer > len && self.bytes() <= BRICK_BYTES {
+                if longer > len && self.bytes() <= room {
                     let less = self.cycles();
                     let gain = (cycles / less - 1.0) / (1.0 - bytes / self.bytes() as f64);
                     if gain > most {
@@ -92,7 +94,7 @@ impl Shape {
     }
 
     pub fn lanes_along(&self, axis: usize) -> usize {
-        if axis == self.shared_out { self.lanes } else { 1 }
+        if axis == self.lane_axis { self.lanes } else { 1 }
     }
 
     /// An axis in bricks.
@@ -110,12 +112,12 @@ impl Shape {
 
     /// Only a left operand that is the same for all lanes is read where it lies.
     pub fn is_staged(&self, own: usize) -> bool {
-        own != LHS || self.axes[self.shared_out].strides[LHS] != 0
+        own != LHS || self.axes[self.lane_axis].strides[LHS] != 0
     }
 
     /// Whether the lanes have terms of the same sums.
     pub fn adds_lanes(&self) -> bool {
-        self.axes[self.shared_out].strides[OUT] == 0
+        self.axes[self.lane_axis].strides[OUT] == 0
     }
 
     pub fn whole_bytes(&self, own: usize) -> usize {
@@ -184,7 +186,9 @@ impl Shape {
         let [lhs, rhs, out] = [LHS, RHS, OUT].map(|own| work.moving[own] + self.fetching(own));
         let brick = BRICK_CYCLES + work.multiplying + lhs + rhs;
         let tasks = (parts.count() * wide) as f64;
+        let excess = self.bytes().saturating_sub(BRICK_BYTES) as f64 / BRICK_BYTES as f64;
         // The last task leaves the other threads waiting.
-        (brick * parts.total as f64 * wide as f64 + out * tasks) * (1.0 + 1.0 / tasks)
+        let slowing = 1.0 + 1.0 / tasks + CROWDING * excess;
+        (brick * parts.total as f64 * wide as f64 + out * tasks) * slowing
     }
 }

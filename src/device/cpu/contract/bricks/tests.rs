@@ -1,4 +1,4 @@
-//! Requests reach only the shapes that the estimates choose. These are any that the kernel should take.
+//! Requests reach only the bricks that the estimates choose, and cannot tell whether they did.
 
 use std::sync::atomic::AtomicUsize;
 
@@ -8,11 +8,11 @@ use super::super::super::{Frame, Kernel, Simd, scratch};
 use super::super::vector::Number;
 use super::*;
 use crate::cancel::Cancel;
-use crate::program::{LHS, Place, RHS};
-use crate::tensor::{C64, C128, Scalar};
+use crate::program::{LHS, Place, Precision, RHS};
+use crate::tensor::{C64, C128, DType, Scalar};
 
-/// Each tensor has its axes in an order of its own, and sometimes gaps between them.
-fn random_axes(rng: &mut Rng) -> (Vec<Axis<3>>, [usize; 3]) {
+/// Each tensor has its axes in an order of its own, and perhaps gaps between them.
+fn random_axes(rng: &mut Rng, has_gaps: bool) -> (Vec<Axis<3>>, [usize; 3]) {
     let mut axes: Vec<_> = (0..rng.usize(1..=4))
         .map(|index| {
             let lacking =
@@ -25,7 +25,7 @@ fn random_axes(rng: &mut Rng) -> (Vec<Axis<3>>, [usize; 3]) {
         let mut order: Vec<_> = axes.iter_mut().filter(|axis| axis.strides[own] != 0).collect();
         rng.shuffle(&mut order);
         order.into_iter().fold(1, |inside, axis| {
-            let stride = inside + usize::from(rng.usize(..6) == 0);
+            let stride = inside + usize::from(has_gaps && rng.usize(..6) == 0);
             axis.strides[own] = stride as isize;
             stride * axis.len
         })
@@ -34,7 +34,9 @@ fn random_axes(rng: &mut Rng) -> (Vec<Axis<3>>, [usize; 3]) {
 }
 
 fn check<T: Number>(simd: Simd, rng: &mut Rng) {
-    let (axes, spans) = random_axes(rng);
+    // Partial results are dense.
+    let most_parts = rng.usize(1..=3);
+    let (axes, spans) = random_axes(rng, most_parts == 1);
     let [lhs, rhs, mut out] = spans.map(|span| {
         let mut small = || f64::from(rng.i8(-3..=3));
         (0..span).map(|_| T::from_scalar(Scalar::Complex(small(), small()))).collect::<Vec<_>>()
@@ -58,12 +60,13 @@ fn check<T: Number>(simd: Simd, rng: &mut Rng) {
     lens[0] = rng.usize(1..=axes[0].len.div_ceil(leaves.lanes));
     let shape = Shape {
         axes: axes[..].into(),
-        shared_out: 0,
+        lane_axis: 0,
         lens: lens.clone(),
         lanes: leaves.lanes,
         dtype,
-        most_parts: 1,
+        most_parts,
     };
+    out = out.repeat(shape.tasks().0.count());
     let kernel = Bricklayer::new(
         [LHS, RHS, OUT].map(|buffer| Place { buffer, offset: 0, dtype }),
         shape,
@@ -79,6 +82,9 @@ fn check<T: Number>(simd: Simd, rng: &mut Rng) {
         // SAFETY: each tensor spans its axes.
         scratch::with(|scratch| unsafe { kernel.run(task, &frame, scratch) });
     }
+    let total =
+        |at| out.chunks(spans[OUT]).fold(T::default(), |sum, part: &[T]| sum.plus(part[at]));
+    let out: Vec<_> = (0..spans[OUT]).map(total).collect();
     assert!(out == expected, "{dtype} with {}: {axes:?} in {lens:?}", simd.name());
 }
 
@@ -90,6 +96,62 @@ fn any_brick_gives_the_product() {
             [check::<f32>, check::<f64>, check::<i32>, check::<i64>, check::<C64>, check::<C128>]
         {
             (0..60).for_each(|_| check(simd, &mut rng));
+        }
+    }
+}
+
+/// Of row-major tensors, whose labels have these `lens` from `a` on.
+fn product(terms: [&str; 3], lens: &[usize]) -> Contract {
+    let len = |label: u8| lens[usize::from(label - b'a')];
+    let axis = |label: u8| Axis {
+        len: len(label),
+        strides: terms.map(|term| match term.split_once(char::from(label)) {
+            Some((_, inside)) => inside.bytes().map(len).product::<usize>() as isize,
+            None => 0,
+        }),
+    };
+    let lacking = |own: Option<usize>| {
+        let axes = (b'a'..).take(lens.len()).map(axis);
+        axes.filter(|axis| axis.strides.iter().position(|&stride| stride == 0) == own).collect()
+    };
+    Contract {
+        places: [LHS, RHS, OUT].map(|buffer| Place { buffer, offset: 0, dtype: DType::F32 }),
+        batch: lacking(None),
+        rows: lacking(Some(RHS)),
+        columns: lacking(Some(LHS)),
+        depth: lacking(Some(OUT)),
+        precision: Precision::Highest,
+    }
+}
+
+#[test]
+fn only_awkward_orders_go_in_bricks() {
+    let cases: [([&str; 3], &[usize], bool); 7] = [
+        (["acd", "bcd", "dab"], &[13, 2, 3, 2311], true),
+        (["dca", "cbde", "dbae"], &[3, 131, 9, 37, 2], true),
+        (["cdaef", "bce", "afbd"], &[3, 11, 3, 2, 2, 2203], true),
+        (["dca", "cbd", "dab"], &[2, 5, 9001, 3], true),
+        (["ca", "cb", "ab"], &[5, 7, 131_072], false),
+        (["abc", "acd", "abd"], &[8192, 16, 16, 16], false),
+        (["abcd", "adbe", "acbe"], &[4, 8, 197, 197, 48], false),
+    ];
+    for simd in Simd::available() {
+        let tuning = Tuning {
+            simd,
+            threads: 2,
+            prefetch: true,
+            copy_bytes: 16 << 20,
+            bypass_bytes: usize::MAX,
+            rewrites: 0,
+        };
+        for (terms, lens, is_awkward) in cases {
+            let is_chosen = Bricks::new(&product(terms, lens), tuning).is_some();
+            assert_eq!(
+                is_chosen,
+                is_awkward && simd.bytes() > 16,
+                "{terms:?} with {}",
+                simd.name()
+            );
         }
     }
 }

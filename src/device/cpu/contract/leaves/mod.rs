@@ -93,8 +93,8 @@ macro_rules! leaves {
             unsafe fn stage_of(job: &Squares, wanted: &mut Wanted) {
                 unsafe { stage::<$vector>(job, wanted) }
             }
-            unsafe fn staged_of<const SHARED: bool>(job: &Staged, wanted: &mut Wanted) {
-                unsafe { staged::<$vector, SHARED>(job, wanted) }
+            unsafe fn staged_of<const BROADCAST: bool>(job: &Staged, wanted: &mut Wanted) {
+                unsafe { staged::<$vector, BROADCAST>(job, wanted) }
             }
             unsafe fn unstage_of(job: &Squares, wanted: &mut Wanted) {
                 unsafe { unstage::<$vector>(job, wanted) }

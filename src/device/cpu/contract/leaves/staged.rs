@@ -128,29 +128,29 @@ unsafe fn transpose<V: Exchange>(square: &mut [V; MOST_LANES]) {
     }
 }
 
-/// A left operand that is `SHARED` by the lanes has numbers where the others have vectors.
+/// A left operand that is `BROADCAST` to the lanes has numbers where the others have vectors.
 #[inline(always)]
-pub unsafe fn staged<V: Vector, const SHARED: bool>(job: &Staged, wanted: &mut Wanted) {
+pub unsafe fn staged<V: Vector, const BROADCAST: bool>(job: &Staged, wanted: &mut Wanted) {
     unsafe {
         match job.lists[2].len() {
-            1 => apart::<V, SHARED>(job, wanted),
+            1 => apart::<V, BROADCAST>(job, wanted),
             _ if const { staged_columns(size_of::<V>()) == 4 } => {
-                in_blocks::<V, SHARED, 4>(job, wanted)
+                in_blocks::<V, BROADCAST, 4>(job, wanted)
             }
-            _ => in_blocks::<V, SHARED, 2>(job, wanted),
+            _ => in_blocks::<V, BROADCAST, 2>(job, wanted),
         }
     }
 }
 
 #[inline(always)]
-unsafe fn factor<V: Vector, const SHARED: bool>(from: *const u8) -> V {
-    unsafe { if SHARED { V::splat(*from.cast()) } else { V::load(from.cast()) } }
+unsafe fn factor<V: Vector, const BROADCAST: bool>(from: *const u8) -> V {
+    unsafe { if BROADCAST { V::splat(*from.cast()) } else { V::load(from.cast()) } }
 }
 
 /// For one column, whose rows are listed among the batches. A few go side by side, and those that are lacking repeat
 /// the last.
 #[inline(always)]
-unsafe fn apart<V: Vector, const SHARED: bool>(job: &Staged, wanted: &mut Wanted) {
+unsafe fn apart<V: Vector, const BROADCAST: bool>(job: &Staged, wanted: &mut Wanted) {
     let [batches, .., depth] = job.lists;
     for batches in batches.chunks(STAGED_ROWS) {
         unsafe {
@@ -165,7 +165,7 @@ unsafe fn apart<V: Vector, const SHARED: bool>(job: &Staged, wanted: &mut Wanted
                     for at in 0..STAGED_ROWS {
                         let term = V::load(bases[at][1].offset(right).cast());
                         sums[at] = sums[at]
-                            .add_product(factor::<V, SHARED>(bases[at][0].offset(left)), term);
+                            .add_product(factor::<V, BROADCAST>(bases[at][0].offset(left)), term);
                     }
                 }
             }
@@ -184,7 +184,7 @@ fn moved([lhs, rhs, out]: [*mut u8; 3], by: &[isize; 3]) -> [*mut u8; 3] {
 }
 
 #[inline(always)]
-unsafe fn in_blocks<V: Vector, const SHARED: bool, const WIDTH: usize>(
+unsafe fn in_blocks<V: Vector, const BROADCAST: bool, const WIDTH: usize>(
     job: &Staged,
     wanted: &mut Wanted,
 ) {
@@ -195,10 +195,10 @@ unsafe fn in_blocks<V: Vector, const SHARED: bool, const WIDTH: usize>(
             for rows in rows.chunks(STAGED_ROWS) {
                 unsafe {
                     match rows.len() {
-                        1 => block::<V, SHARED, WIDTH, 1>(job, bases, rows, columns, wanted),
-                        2 => block::<V, SHARED, WIDTH, 2>(job, bases, rows, columns, wanted),
-                        3 => block::<V, SHARED, WIDTH, 3>(job, bases, rows, columns, wanted),
-                        _ => block::<V, SHARED, WIDTH, STAGED_ROWS>(
+                        1 => block::<V, BROADCAST, WIDTH, 1>(job, bases, rows, columns, wanted),
+                        2 => block::<V, BROADCAST, WIDTH, 2>(job, bases, rows, columns, wanted),
+                        3 => block::<V, BROADCAST, WIDTH, 3>(job, bases, rows, columns, wanted),
+                        _ => block::<V, BROADCAST, WIDTH, STAGED_ROWS>(
                             job, bases, rows, columns, wanted,
                         ),
                     }
@@ -210,7 +210,7 @@ unsafe fn in_blocks<V: Vector, const SHARED: bool, const WIDTH: usize>(
 
 /// Columns that are lacking repeat the last, and are not stored.
 #[inline(always)]
-unsafe fn block<V: Vector, const SHARED: bool, const WIDTH: usize, const HEIGHT: usize>(
+unsafe fn block<V: Vector, const BROADCAST: bool, const WIDTH: usize, const HEIGHT: usize>(
     job: &Staged,
     [lhs, rhs, out]: [*mut u8; 3],
     rows: &[[isize; 3]],
@@ -234,7 +234,7 @@ unsafe fn block<V: Vector, const SHARED: bool, const WIDTH: usize, const HEIGHT:
                     terms[column] = V::load(rhs[column].offset(right).cast());
                 }
                 for row in 0..HEIGHT {
-                    let factor = factor::<V, SHARED>(lhs[row].offset(left));
+                    let factor = factor::<V, BROADCAST>(lhs[row].offset(left));
                     for column in 0..WIDTH {
                         sums[row][column] = sums[row][column].add_product(factor, terms[column]);
                     }
