@@ -15,8 +15,8 @@ const PRODUCT_CYCLES: f64 = 0.85;
 const RUN_CYCLES: f64 = 6.0;
 /// For each line that has elements of several batches' matrices.
 const MINGLED_CYCLES: f64 = 24.0;
-/// For each line that has to be transposed to meet another tensor.
-const CROSSED_CYCLES: f64 = 11.0;
+/// For each line that has to be transposed to meet another tensor: in any other product, and in one of matrices.
+const CROSSED_CYCLES: [f64; 2] = [6.0, 15.0];
 
 /// The cycles of a product that lies well, and those that this one's order adds.
 pub fn cycles(step: &Contract, axes: &[Axis<3>], leaves: &Leaves) -> [f64; 2] {
@@ -45,8 +45,8 @@ pub fn cycles(step: &Contract, axes: &[Axis<3>], leaves: &Leaves) -> [f64; 2] {
             OUT if is_matrix && crossed > 0.0 => first.len as f64,
             _ => inside(&|other| other != group(first)),
         };
-        let by_lines = MINGLED_CYCLES * mingled + CROSSED_CYCLES * crossed.min(lines);
-        Some(by_lines + RUN_CYCLES * elements[own] / run)
+        let crossing = CROSSED_CYCLES[usize::from(is_matrix)] * crossed.min(lines);
+        Some(crossing + MINGLED_CYCLES * mingled + RUN_CYCLES * elements[own] / run)
     };
     let steps = if leaves.dtype.is_complex() { 2.0 } else { 1.0 };
     let products =
