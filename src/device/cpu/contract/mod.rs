@@ -99,13 +99,17 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     {
         return lowering.push(launch, &step.places, None);
     }
-    if let Some(bricks) = Bricks::new(step, tuning) {
+    let gate = Gate::new(step, tuning);
+    // Only batches can put a gate's tensor in an order that it reads badly.
+    if (gate.is_none() || !step.batch.is_empty())
+        && let Some(bricks) = Bricks::new(step, tuning)
+    {
         return bricks.lower(tuning, lowering);
     }
     if let Some(kernel) = Queries::new(step, tuning) {
         return lowering.push(Launch::new(kernel, tuning), &step.places, None);
     }
-    if let Some(kernel) = Gate::new(step, tuning) {
+    if let Some(kernel) = gate {
         return lowering.push(Launch::new(kernel, tuning), &step.places, None);
     }
     if let Some(axis) = crossing_axis(step)
