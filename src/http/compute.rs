@@ -28,6 +28,7 @@ use crate::error::Result;
 use crate::format::json::Encoding;
 use crate::format::{Format, Source};
 use crate::offload::offload;
+use crate::plan::reduce::UPLOAD_BLOCK_BYTES;
 use crate::plan::{Context, Planning};
 use crate::pool::{Batchable, DeviceChoice, Input, Job, Runnable, Signature, Stopwatch, Streams};
 use crate::program::Plan;
@@ -141,7 +142,7 @@ async fn answer_upload<R: Route>(
     let Some(header) = streams::npy_header(&head.headers, &mut frames).await? else {
         return Ok(ControlFlow::Continue(frames));
     };
-    let announced = Content::Announced(Source::streamed(header.ty.clone(), Upload::BLOCK_BYTES));
+    let announced = Content::Announced(Source::streamed(header.ty.clone(), UPLOAD_BLOCK_BYTES));
     let (fields, timeout) = read_fields(R::vocabulary(), head, announced, request).await?;
     let (decoded, memory) = (decode::<R>(fields)?, request.app.budget.limit());
     if header.ty.bytes() <= STREAMED_BYTES || !decoded.route.may_stream(0, Some(&header.ty), memory)

@@ -43,9 +43,6 @@ pub struct Upload {
 }
 
 impl Upload {
-    /// A block that stays in the core's cache is reduced there, between two reads of the socket.
-    pub const BLOCK_BYTES: usize = 1 << 20;
-
     pub fn new(mut frames: Frames, header: npy::Header, account: &Account) -> Result<Self> {
         frames.declared.map(|length| check_length(&header, length)).transpose()?;
         frames::check_length(header.length + header.ty.bytes(), frames.max_body)?;

@@ -5,9 +5,15 @@ use super::Reduction;
 use crate::error::{Result, error};
 use crate::tensor::{Order, Shape, TensorType};
 
-const MOST_BYTES: usize = 128 << 20;
+/// An upload's block of this size stays in the core's cache, and is reduced there between two reads of the socket.
+pub const UPLOAD_BLOCK_BYTES: usize = 1 << 20;
 /// With this many of a block's bytes for each state, merging the states costs little beside the fold.
 const BYTES_PER_STATE: usize = 128;
+
+/// Of a block.
+fn most_bytes(memory: usize) -> usize {
+    (memory / 8).min(128 << 20)
+}
 
 pub struct Cut<'a> {
     ty: &'a TensorType,
@@ -27,20 +33,11 @@ impl<'a> Cut<'a> {
         in_all: usize,
         memory: usize,
     ) -> Self {
-        let mut axes: Vec<_> = (0..ty.shape().len()).collect();
-        if ty.order == Order::ColumnMajor {
-            axes.reverse();
-        }
-        let most = (memory / 8).min(MOST_BYTES);
+        let most = most_bytes(memory);
         // Blocks grow so that their plans stay few and small beside the budget.
         let mut bytes = least.max(in_all / (memory >> 15).clamp(1, 1 << 13)).min(most);
         loop {
-            let (mut shape, mut room) = (Shape::from(ty.shape()), bytes / ty.dtype.size());
-            for &axis in axes.iter().rev() {
-                shape[axis] = shape[axis].min(room).max(1);
-                room /= ty.shape()[axis];
-            }
-            let cut = Self { ty, axes: axes.clone(), shape };
+            let cut = Self::at_most(ty, bytes);
             if bytes == most
                 || cut.finishes_cells(reduced)
                 || cut.bytes_per_state(reduced) >= BYTES_PER_STATE
@@ -49,6 +46,20 @@ impl<'a> Cut<'a> {
             }
             bytes = most.min(2 * bytes);
         }
+    }
+
+    /// Into blocks of up to so many `bytes`.
+    fn at_most(ty: &'a TensorType, bytes: usize) -> Self {
+        let mut axes: Vec<_> = (0..ty.shape().len()).collect();
+        if ty.order == Order::ColumnMajor {
+            axes.reverse();
+        }
+        let (mut shape, mut room) = (Shape::from(ty.shape()), bytes / ty.dtype.size());
+        for &axis in axes.iter().rev() {
+            shape[axis] = shape[axis].min(room).max(1);
+            room /= ty.shape()[axis];
+        }
+        Self { ty, axes, shape }
     }
 
     /// Whether each block has all the elements of its cells of the result, and so needs no states.
@@ -92,15 +103,47 @@ impl<'a> Cut<'a> {
 }
 
 impl Reduction {
-    /// Whether reducing a tensor block by block takes less memory than holding it.
+    /// Whether reducing a tensor block by block takes less memory than holding it or, for one that is easily held,
+    /// less time.
     pub fn gains_by_streaming(&self, ty: &TensorType, memory: usize) -> bool {
-        self.check(ty.shape(), ty.dtype, false).is_ok_and(|checked| {
-            let per_state = checked.lengths(true).iter().product::<usize>() * ty.dtype.size();
-            ty.elements() > 0
-                && !checked.is_lossy_variance()
-                && (per_state >= BYTES_PER_STATE
-                    || Cut::new(ty, &checked.reduced, MOST_BYTES, ty.bytes(), memory)
-                        .finishes_cells(&checked.reduced))
-        })
+        let Ok(checked) = self.check(ty.shape(), ty.dtype, false) else { return false };
+        if ty.elements() == 0 || checked.is_lossy_variance() {
+            return false;
+        }
+        let reduced = &checked.reduced;
+        // Even as JSON, so many results leave room for the whole input.
+        let has_few_cells = checked.lengths(false).iter().product::<usize>() <= memory / 128;
+        if has_few_cells && ty.bytes() <= most_bytes(memory) {
+            return Cut::at_most(ty, UPLOAD_BLOCK_BYTES).bytes_per_state(reduced)
+                >= 2 * BYTES_PER_STATE;
+        }
+        let per_state = checked.lengths(true).iter().product::<usize>() * ty.dtype.size();
+        per_state >= BYTES_PER_STATE || Cut::at_most(ty, most_bytes(memory)).finishes_cells(reduced)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{AxisChoice, Op};
+    use super::*;
+    use crate::tensor::DType;
+
+    #[test]
+    fn a_tensor_that_is_easily_held_streams_only_if_its_blocks_leave_little() {
+        const GIB: usize = 1 << 30;
+        for (shape, axis, memory, streams) in [
+            ([4096, 4096], 0, 8 * GIB, true),
+            ([4096, 4096], 1, 8 * GIB, true),
+            ([512, 32768], 0, 8 * GIB, false),
+            ([512, 32768], 0, GIB / 4, true),
+            ([4096, 32768], 0, 8 * GIB, true),
+            ([1 << 22, 4], 1, 8 * GIB, false),
+            ([1 << 23, 2], 1, GIB / 2, true),
+            ([2, 1 << 26], 0, GIB, false),
+        ] {
+            let sum = Reduction::new(Op::parse("sum").unwrap(), AxisChoice::One(axis));
+            let ty = TensorType::new(DType::F32, &shape).unwrap();
+            assert_eq!(sum.gains_by_streaming(&ty, memory), streams, "{ty} {axis} in {memory}");
+        }
     }
 }

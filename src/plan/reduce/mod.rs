@@ -13,6 +13,7 @@ mod sparse;
 
 use std::hash::{Hash, Hasher};
 
+pub use blocks::UPLOAD_BLOCK_BYTES;
 pub use chunked::{Chunk, Chunked, Overlap};
 use op::Base;
 pub use op::Op;
