@@ -129,6 +129,31 @@ def test_sums_and_means_of_whole_numbers(client, dtype, axis):
             np.testing.assert_array_equal(result, exact.astype(result.dtype))
 
 
+@pytest.mark.parametrize(
+    ("dtype", "flavour", "ops"),
+    [
+        ("bool", "spread", "any all count_nonzero max var"),
+        ("int8", "offset", "var min"),
+        ("uint8", "offset", "std max"),
+        ("uint64", "spread", "min max all"),
+        ("float16", "negative", "mean norm max"),
+        ("float32", "spread", "sum mean norm sum_square argmin"),
+        ("float32", "nan", "nansum nanmean max count_nonzero"),
+        ("float32", "unit", "prod"),
+        ("complex64", "spread", "mean norm"),
+    ],
+)
+@pytest.mark.parametrize(("columns", "axis"), [((2_051,), [0]), ((97, 11), [0, 2])])
+def test_states_from_the_quicker_folds(client, dtype, flavour, ops, columns, axis):
+    """A block's states are made from a finished result or from moments, and merge with others'."""
+    rows = (9 << 20) // np.dtype(dtype).itemsize // np.prod(columns)
+    x = tensor(seeded("quicker folds", dtype, flavour), (rows, *columns), dtype, flavour)
+    for op in ops.split():
+        fields = {"op": op, "axis": axis, "encoding": "base64"}
+        reply = client.post("/reduce", params={"request": json.dumps(fields)}, data=npy(x))
+        expect_outputs(fields | {"input": x}).check(outputs_of(reply))
+
+
 @pytest.mark.parametrize("gap", [2_000, 100_000, 2_000_000])
 def test_a_streamed_sum_is_compensated_within_blocks_and_between_them(client, gap):
     x = np.zeros(BUDGET // 4 + 1, "float32")

@@ -16,6 +16,7 @@ pub mod piecewise;
 pub mod prefix;
 mod runs;
 pub mod scatter;
+mod shortcuts;
 mod states;
 mod strands;
 mod totals;
@@ -43,10 +44,8 @@ pub use totals::Totals;
 use widening::RowSums;
 
 pub fn lower(step: &Reduce, tuning: Tuning, lowering: &mut Lowering<Launch>) {
-    if let Some((sum, constants)) = states::from_exact_sum(step) {
-        lower(&sum, tuning, lowering);
-        let tuning = Tuning { threads: 1, prefetch: false, ..tuning };
-        return constants.iter().for_each(|fill| super::map::lower(fill, tuning, lowering));
+    if shortcuts::lower_states(step, tuning, lowering) {
+        return;
     }
     let row_sums = RowSums::of(step, tuning.simd);
     if let Some(real) = parts::sum(step).filter(|_| row_sums.is_none()) {

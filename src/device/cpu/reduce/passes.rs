@@ -22,10 +22,9 @@ pub fn split(
 ) -> Option<[Reduce; 2]> {
     let mut reduced = step.reduced.in_order_of(0).to_vec();
     let longest = (0..reduced.len()).max_by_key(|&own| reduced[own].len)?;
-    let (axis, dtype) = (reduced.remove(longest), step.output.dtype);
+    let (axis, dtype) = (reduced.remove(longest), step.method.output);
     let elements = step.kept.count().saturating_mul(step.reduced.count());
     let suits = !reduced.is_empty()
-        && dtype == step.method.output
         && step.mask.is_none()
         && !step.gives_states
         && takes_own_results(&step.method)

@@ -5,33 +5,6 @@
 use super::super::grid::{Grid, Line};
 use super::super::transfer::Transfer;
 use super::lanes::{LaneFold, States};
-use crate::program::{Fold, Map, Method, Place, Reduce};
-use crate::tensor::{DType, Scalar};
-
-/// The states of a sum or a mean of integers, as an exact sum and any constants. A finished sum has quicker folds.
-pub fn from_exact_sum(step: &Reduce) -> Option<(Reduce, Vec<Map>)> {
-    let Method { fold, input, magnitude, .. } = step.method;
-    let (cells, terms) = (step.kept.count(), step.reduced.count());
-    let is_sum = matches!(fold, Fold::Sum | Fold::Mean) && !input.is_inexact() && !magnitude;
-    if !step.gives_states || step.mask.is_some() || !is_sum {
-        return None;
-    }
-    let plane = |field: usize, dtype| Place {
-        offset: step.output.offset + (field * cells) as isize,
-        dtype,
-        ..step.output
-    };
-    let method = Method::new(Fold::Sum, input, DType::I64);
-    let sum =
-        |dtype| Reduce { method, output: plane(0, dtype), gives_states: false, ..step.clone() };
-    if step.method.is_exact() {
-        return Some((sum(DType::I64), Vec::new()));
-    }
-    let bits = 8 * input.size() as u32 + terms.next_power_of_two().ilog2();
-    let fill = |field, value| Map::fill(plane(field, DType::F64), cells, Scalar::Float(value));
-    (bits <= f64::MANTISSA_DIGITS)
-        .then(|| (sum(DType::F64), vec![fill(1, 0.0), fill(2, terms as f64)]))
-}
 
 /// Portable states, of which there are `count`. Cells are counted from `first`.
 #[derive(Clone, Copy)]

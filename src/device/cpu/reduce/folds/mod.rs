@@ -34,7 +34,8 @@ pub use exp::EXP_UNIT;
 use extreme::{ArgExtreme, Extreme, HalfExtreme, Ordered};
 use logsumexp::{ComplexLogSumExp, LogSumExp};
 use magnitudes::Magnitudes;
-use moments::{ByteVariance, ShortVariance};
+pub use moments::ByteVariance;
+use moments::ShortVariance;
 pub use norm::LEAST_SCALE;
 use norm::{PlainSquares, Squares};
 use power_norm::PowerNorm;
@@ -52,7 +53,7 @@ pub struct Needs {
     mask: bool,
     /// Rules out the shortcuts that have states of their own.
     portable_states: bool,
-    /// The elements of each output, if there is neither.
+    /// The elements of each output, if there is no mask.
     terms: Option<usize>,
 }
 
@@ -61,7 +62,7 @@ impl Needs {
 
     pub fn of(step: &Reduce) -> Self {
         let (mask, portable_states) = (step.mask.is_some(), step.gives_states);
-        let terms = (!mask && !portable_states).then(|| step.reduced.count());
+        let terms = (!mask).then(|| step.reduced.count());
         Self { mask, portable_states, terms }
     }
 }
@@ -88,7 +89,8 @@ pub fn choose(method: &Method, needs: Needs, simd: Simd) -> Box<dyn LaneFold> {
     let has_short_positions = item == DType::F32
         && !skip_nan
         && needs.terms.is_some_and(|terms| terms <= i32::MAX as usize);
-    if let Some(fold) = needs.terms.and_then(|terms| shortcut(method, terms, simd)) {
+    let own_terms = needs.terms.filter(|_| !needs.portable_states);
+    if let Some(fold) = own_terms.and_then(|terms| shortcut(method, terms, simd)) {
         return fold;
     }
     match method.fold {
@@ -152,9 +154,9 @@ pub fn choose(method: &Method, needs: Needs, simd: Simd) -> Box<dyn LaneFold> {
         Fold::LogSumExp if complex => erase(ComplexLogSumExp, simd, false),
 
         Fold::Sum | Fold::Mean
-            if needs.terms.is_some() && !skip_nan && (item == DType::F64 || has_room) =>
+            if own_terms.is_some() && !skip_nan && (item == DType::F64 || has_room) =>
         {
-            let divisor = needs.terms.filter(|_| mean).map(|terms| terms as f64);
+            let divisor = own_terms.filter(|_| mean).map(|terms| terms as f64);
             let in_place = has_room && !method.magnitude;
             match method.input {
                 DType::F16 if in_place => erase(PlainSum::<f16>::new(divisor), simd, false),
@@ -176,13 +178,13 @@ pub fn choose(method: &Method, needs: Needs, simd: Simd) -> Box<dyn LaneFold> {
         Fold::Variance { ddof, root }
             if item == DType::F32
                 && !skip_nan
-                && needs.terms.is_some_and(|terms| terms <= ShortVariance::MOST_TERMS) =>
+                && own_terms.is_some_and(|terms| terms <= ShortVariance::MOST_TERMS) =>
         {
             erase(ShortVariance(Variance::new(ddof, root, false)), simd, false)
         }
         Fold::Variance { ddof, root } => float!(T => Variance::<T>::new(ddof, root, skip_nan)),
         Fold::Squares { root }
-            if needs.terms.is_some() && item == DType::F32 && method.output.size() <= 4 =>
+            if own_terms.is_some() && item == DType::F32 && method.output.size() <= 4 =>
         {
             erase(PlainSquares { root }, simd, false)
         }
@@ -225,9 +227,7 @@ fn shortcut(method: &Method, terms: usize, simd: Simd) -> Option<Box<dyn LaneFol
         (Fold::Mean, DType::I16) => erase(IntegerMean::<i16>::of(terms), simd, false),
         (Fold::Mean, DType::U16 | DType::I32) => erase(IntegerMean::<i32>::of(terms), simd, false),
         (Fold::Mean, DType::I64 | DType::U64) => erase(LongMean::new(terms, input), simd, false),
-        (Fold::Variance { ddof, root }, _) if input.size() == 1 => {
-            erase(ByteVariance::new(Variance::new(ddof, root, skip_nan), terms, input), simd, false)
-        }
+        (Fold::Variance { .. }, _) => erase(ByteVariance::of(method, terms)?, simd, false),
         _ => match (Tally::for_fold(fold)?, input.size()) {
             (tally, 1) => erase(NonZero::<u8>::new(tally, terms, input), simd, false),
             (tally, 2) => erase(NonZero::<u16>::new(tally, terms, input), simd, false),

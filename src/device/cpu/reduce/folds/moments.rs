@@ -9,6 +9,7 @@ use super::super::group::Group;
 use super::exact::byte_sum;
 use super::variance::Variance;
 use super::{by_hand, pick, wide};
+use crate::program::{Fold as Reduction, Method};
 use crate::tensor::DType;
 
 /// The sum of the squared deviations from the mean. Moving the origin to the integer nearest that first
@@ -90,8 +91,23 @@ pub struct ByteVariance {
 }
 
 impl ByteVariance {
-    pub fn new(variance: Variance<f32>, terms: usize, input: DType) -> Self {
-        Self { variance, terms: terms as f64, flip: if input == DType::I8 { 0 } else { 0x80 } }
+    /// If it can stand in for `method`.
+    pub fn of(method: &Method, terms: usize) -> Option<Self> {
+        let Reduction::Variance { ddof, root } = method.fold else { return None };
+        (method.input.size() == 1 && !method.magnitude && terms <= u32::MAX as usize).then(|| {
+            Self {
+                variance: Variance::new(ddof, root, method.skip_nan),
+                terms: terms as f64,
+                flip: if method.input == DType::I8 { 0 } else { 0x80 },
+            }
+        })
+    }
+
+    /// As the state of a [`Variance`].
+    pub fn portable(self, (sum, squares): (f64, f64)) -> (f64, f64, f64, f64) {
+        let (count, centre) = (self.terms, (sum / self.terms).round());
+        let squares = deviations(count, sum, squares, |own| own / count);
+        (count, centre + f64::from(self.flip), (sum - count * centre) / count, squares)
     }
 }
 

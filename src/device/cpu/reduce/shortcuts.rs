@@ -1,0 +1,118 @@
+//! Portable states by way of the quicker folds, whose own states are not portable.
+
+use std::slice;
+
+use super::super::cut::Cut;
+use super::super::scratch::Scratch;
+use super::super::{Frame, Kernel, Launch, Tuning, map};
+use super::folds::ByteVariance;
+use super::runs::RUN_BYTES;
+use super::{lower, piecewise};
+use crate::device::schedule::Lowering;
+use crate::program::{Fold, Map, Method, Place, Reduce};
+use crate::tensor::{DType, Scalar};
+
+/// Whether `step` gives states and has been lowered.
+pub fn lower_states(step: &Reduce, tuning: Tuning, lowering: &mut Lowering<Launch>) -> bool {
+    if !step.gives_states || step.mask.is_some() {
+        return false;
+    }
+    assert_eq!(step.output.offset, 0, "states have a buffer of their own");
+    let (cells, terms) = (step.kept.count(), step.reduced.count());
+    let serial = Tuning { threads: 1, prefetch: false, ..tuning };
+    if let Some(variance) = ByteVariance::of(&step.method, terms) {
+        let whole = Reduce { gives_states: false, ..step.clone() };
+        piecewise::lower_part(step, &whole, tuning, lowering);
+        let kernel =
+            FromMoments { variance, states: step.output, cells: Cut::every(cells, 1 << 16) };
+        lowering.push(Launch::new(kernel, tuning), &[step.output], None);
+        return true;
+    }
+    let Some(Fields { method, first, constants }) = Fields::of(&step.method, terms) else {
+        return false;
+    };
+    let plane = |field: usize, dtype: DType| Place {
+        offset: (field * cells) as isize,
+        dtype,
+        ..step.output
+    };
+    let finished = Reduce { method, output: plane(0, first), gives_states: false, ..step.clone() };
+    lower(&finished, tuning, lowering);
+    for (index, (dtype, value)) in constants.into_iter().enumerate() {
+        map::lower(&Map::fill(plane(1 + index, dtype), cells, value), serial, lowering);
+    }
+    true
+}
+
+/// A state whose first field is the unrounded result of `method`, and whose others are the same for every cell.
+struct Fields {
+    method: Method,
+    first: DType,
+    constants: Vec<(DType, Scalar)>,
+}
+
+impl Fields {
+    /// For so many `terms` that are not masked.
+    fn of(&own: &Method, terms: usize) -> Option<Self> {
+        let Method { fold, input, output, magnitude, skip_nan } = own;
+        let fields = |method, first, constants: &[_]| {
+            Some(Self { method, first, constants: constants.into() })
+        };
+        let float = |value: usize| (DType::F64, Scalar::Float(value as f64));
+        let pair = |value: usize| (DType::C128, Scalar::Complex(value as f64, value as f64));
+        let integer = |value: usize| (DType::I64, Scalar::Signed(value as i64));
+
+        let is_narrow = input.is_inexact() && input.real().size().max(output.real().size()) <= 4;
+        // `float64` adds `float16` exactly, and a row's group has so many terms between compensations anyway.
+        let adds_plainly = is_narrow && (input == DType::F16 || terms <= RUN_BYTES / input.size());
+        let bits = 8 * input.size() as u32 + terms.next_power_of_two().ilog2();
+        let exact_sum = Method::new(Fold::Sum, input, DType::I64);
+        let sum = Method { fold: Fold::Sum, ..own };
+        match fold {
+            _ if magnitude || (skip_nan && fold != Fold::Sum) => None,
+            Fold::Sum if own.is_exact() => fields(exact_sum, DType::I64, &[]),
+            Fold::Sum | Fold::Mean if !input.is_inexact() && bits <= f64::MANTISSA_DIGITS => {
+                fields(exact_sum, DType::F64, &[float(0), float(terms)])
+            }
+            Fold::Sum | Fold::Mean if adds_plainly && !input.is_complex() => {
+                fields(sum, DType::F64, &[float(0), float(terms)])
+            }
+            Fold::Sum | Fold::Mean if adds_plainly && output.is_complex() => {
+                fields(sum, DType::C128, &[pair(0), pair(terms)])
+            }
+            Fold::Squares { .. } if is_narrow => {
+                let squares = Method { fold: Fold::Squares { root: false }, ..own };
+                fields(squares, DType::F64, &[float(0), integer(0)])
+            }
+            Fold::Min | Fold::Max => fields(own, input.widest(), &[integer(1)]),
+            Fold::Count | Fold::Any | Fold::All => {
+                fields(Method::new(Fold::Count, input, DType::I64), DType::I64, &[integer(terms)])
+            }
+            _ => None,
+        }
+    }
+}
+
+/// Rewrites the two planes of a [`ByteVariance`] as the four of any other variance.
+struct FromMoments {
+    variance: ByteVariance,
+    states: Place,
+    cells: Cut,
+}
+
+impl Kernel for FromMoments {
+    fn tasks(&self) -> usize {
+        self.cells.count()
+    }
+
+    unsafe fn run(&self, task: usize, frame: &Frame, _: &mut Scratch) {
+        let (base, own) = (frame.address(self.states).cast::<f64>(), self.cells.piece(task));
+        // SAFETY: there are four planes, and only this task has these cells.
+        let [a, b, c, d] = [0, 1, 2, 3].map(|plane| unsafe {
+            slice::from_raw_parts_mut(base.add(plane * self.cells.total + own.start), own.len())
+        });
+        for cell in 0..own.len() {
+            (a[cell], b[cell], c[cell], d[cell]) = self.variance.portable((a[cell], b[cell]));
+        }
+    }
+}
