@@ -48,7 +48,9 @@ pub unsafe fn absorb(
     let mut start = positions.start;
     while start < positions.end && !frame.cancel.is_set() {
         let left = positions.end.min((start / along + 1) * along) - start;
-        let (width, offsets) = (Cut::evenly(left, most, 64).step, geometry.reduced.offsets(start));
+        let (stretch, offsets) =
+            (Cut::evenly(left, STRETCH, 64).step, geometry.reduced.offsets(start));
+        let pieces = Cut::evenly(stretch, most, 64);
         let counts = |slab: &Range<usize>| {
             let flag =
                 |place| frame.address(place).wrapping_offset(masks.at(slab.start) + offsets[1]);
@@ -58,14 +60,20 @@ pub unsafe fn absorb(
         // In all tiles or in none, so that equal rows have equal results.
         let cuts_rows = geometry.spreads_rows
             && geometry.tiles.step < STRANDS
-            && width * fold.item().size() >= LONG_ROW_BYTES
+            && pieces.step * fold.item().size() >= LONG_ROW_BYTES
             && !step.method.fold.gives_position();
-        let at_once = if picks_rows.is_some() { 1 } else { most / width };
-        for slab in items.common_runs(masks).flat_map(|run| chunks(run, at_once)).filter(counts) {
+        let at_once = if picks_rows.is_some() { 1 } else { most / pieces.step };
+        let slabs = items.common_runs(masks).flat_map(|run| chunks(run, at_once)).filter(counts);
+        // A row that is longer than a stage is finished before the next, so that prefetching finds what is wanted.
+        for (slab, piece) in slabs.flat_map(|slab| {
+            chunks(0..stretch, pieces.step).map(move |piece| (slab.clone(), piece))
+        }) {
+            let width = piece.len();
             let grid = |base, dtype, rows: Line<'_>, operand: usize| {
                 let (first, rows) = (rows.at(slab.start), Line::strided(slab.len(), rows.stride));
                 let columns = Line::strided(width, strides[operand]);
-                Grid { base, dtype, rows, columns }.shifted(first + offsets[operand])
+                Grid { base, dtype, rows, columns }
+                    .shifted(first + offsets[operand] + piece.start as isize * strides[operand])
             };
             let source = grid(frame.address(step.input), step.input.dtype, items, 0);
             let mask = mask.map(|place| grid(frame.address(place), DType::Bool, masks, 1));
@@ -92,7 +100,7 @@ pub unsafe fn absorb(
                     is_spread,
                     cuts_rows,
                     pace: Pace::Free,
-                    position: start as i64,
+                    position: (start + piece.start) as i64,
                     spacing: 0,
                     phases: &[],
                 };
@@ -102,7 +110,7 @@ pub unsafe fn absorb(
                 }
             }
         }
-        start += width;
+        start += stretch;
     }
 }
 
