@@ -65,6 +65,36 @@ def test_slabs_too_narrow_to_fill_a_vector(backend, dtype, width):
     backend.check(expect_reduce, map(case, ["var"] if backend.emulated else OPS))
 
 
+SMALL_INTEGERS = ["bool", "int8", "uint8", "int16", "uint16"]
+INTEGER_OPS = [
+    *("sum", "mean", "min", "max", "argmin", "argmax", "var", "std", "any", "all", "count_nonzero")
+]
+
+
+@pytest.mark.parametrize("width", [1, 2, 3, 4, 5, 8, 9, 16, 17, 63, 257])
+@pytest.mark.parametrize("dtype", SMALL_INTEGERS)
+def test_several_rows_of_small_integers_to_a_register(backend, dtype, width):
+    rng = seeded("small integers", dtype, width)
+    lengths = [20, 40, 47, 64, 129, 256, 301, 512, 1_024] if width == 1 else [4, 5, 7, 16, 23]
+    lengths += [255, 399] if width < 20 else []
+
+    def case(op):
+        slabs = 1 if backend.emulated else pick(rng, [33, 300]) // min(width, 11) + 1
+        return reduction(rng, op, dtype, (slabs, pick(rng, lengths), width), 1)
+
+    backend.check(expect_reduce, map(case, ["max"] if backend.emulated else INTEGER_OPS))
+
+
+@pytest.mark.parametrize("dtype", SMALL_INTEGERS[1:])
+@pytest.mark.parametrize(("terms", "width"), [(255, 1), (1_023, 3)])
+def test_slabs_of_one_end_of_an_integer_range(backend, dtype, terms, width):
+    """Those are the values that lanes left out of a ragged end could be taken for."""
+    ends = np.array([np.iinfo(dtype).min, np.iinfo(dtype).max] * 17, dtype)
+    fields = {"input": np.tile(ends[:, None, None], (1, terms, width)), "axis": 1}
+    ops = ["min"] if backend.emulated else INTEGER_OPS
+    backend.check(expect_reduce, [fields | {"op": op} for op in ops])
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_every_arrangement_of_special_values(backend, layout, dtype):

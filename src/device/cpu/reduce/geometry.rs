@@ -88,9 +88,13 @@ impl Geometry {
             && along >= long_row
             && (along >= LONG_ROW || outputs >= WIDE);
         let phases_for = |width| phases_for(width, turn);
-        // As many as leave a short slab two groups of rows.
-        let slab_phases =
-            phases_for(across.min(WIDE)).min(1 << (along / (2 * GROUP)).max(1).ilog2());
+        // As many as leave a short slab two groups of rows. A longer one would be gathered if it had too few.
+        let most_phases = if along >= WRAPPED_ROW {
+            (along / (2 * GROUP)).max(WIDE / 2)
+        } else {
+            along / (2 * GROUP)
+        };
+        let slab_phases = phases_for(across.min(WIDE)).min(1 << most_phases.max(1).ilog2());
         if along_rows {
             (width, phases, strips) = (1, 1, LANES);
         } else if rows_are_finer && along >= WRAPPED_ROW {

@@ -2,8 +2,12 @@
 //! where resetting, storing and finishing their states would take longer than reading the terms.
 
 mod formulas;
+#[cfg(target_arch = "x86_64")]
+mod integers;
 mod joined;
 mod walk;
+#[cfg(target_arch = "x86_64")]
+mod words;
 
 use super::super::bundle::{self, BLOCK, Bundle, MOST_LANES, for_bundles};
 use super::super::bypass::Bypass;
@@ -52,16 +56,24 @@ impl Whole {
         let (method, [slabs, terms, width]) = (step.method, dense_shape(step)?);
         // A formula rounds as the dtype that it stores does, which for the sum in a state is not the method's.
         let is_final = !step.gives_states && step.output.dtype == method.output;
-        let item = item_for(&method).filter(|_| step.mask.is_none() && is_final)?;
-        if slabs * width < 2 * MOST_LANES || !is_quicker(&method, item, [terms, width], tuning.simd)
-        {
+        if step.mask.is_some() || !is_final || slabs * width < 2 * MOST_LANES {
             return None;
         }
-        let joins_slabs = slabs >= MOST_LANES && joined::pays(method.fold, item, [terms, width]);
-        if item == DType::F32 && (2..=MOST_LANES / 2).contains(&width) && !joins_slabs {
-            // Further lanes would be empty, and would still have to be widened.
-            tuning.simd = tuning.simd.at_most(32);
-        }
+        #[cfg(target_arch = "x86_64")]
+        let of_integers = integers::leaf_for(&method, [terms, width], tuning.simd);
+        #[cfg(not(target_arch = "x86_64"))]
+        let of_integers = None;
+        let (mut item, mut joins_slabs) = (method.input, false);
+        let (leaf, result) = of_integers.or_else(|| {
+            item = item_for(&method)
+                .filter(|&own| is_quicker(&method, own, [terms, width], tuning.simd))?;
+            joins_slabs = slabs >= MOST_LANES && joined::pays(method.fold, item, [terms, width]);
+            if item == DType::F32 && (2..=MOST_LANES / 2).contains(&width) && !joins_slabs {
+                // Further lanes would be empty, and would still have to be widened.
+                tuning.simd = tuning.simd.at_most(32);
+            }
+            Some((leaf_for(&method, item, width == 1, tuning.simd)?, result_for(&method)))
+        })?;
         let mut columns = (TILE_BYTES / (terms * item.size())).max(1).next_multiple_of(MOST_LANES);
         if terms * width * item.size() <= SMALL_SLAB {
             columns = columns.max(width);
@@ -80,9 +92,9 @@ impl Whole {
             input: step.input,
             output: step.output,
             tuning,
-            leaf: leaf_for(&method, item, width == 1, tuning.simd)?,
+            leaf,
             item,
-            result: result_for(&method),
+            result,
             terms,
             joins_slabs,
             cuts,
@@ -237,6 +249,7 @@ impl Kernel for Whole {
 
             // The leaves take whole bundles and blocks, and so run past the end of a ragged tile.
             let (extra_items, extra_results) = match whole_width {
+                _ if !item.is_inexact() => (MOST_LANES, 0),
                 1 => {
                     let extra = count.next_multiple_of(lanes) - count;
                     (extra * terms + terms.next_multiple_of(BLOCK) - terms, extra)
