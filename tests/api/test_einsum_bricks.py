@@ -8,7 +8,7 @@ from harness.devices import ON_EACH_WIDTH
 from harness.tensors import assert_identical
 from oracle.einsum import expect_einsum
 from sampling.contractions import contraction
-from sampling.values import seeded
+from sampling.values import seeded, tensor
 
 # By the axis that the lanes share out. The estimates that send them there have a unit test.
 KINDS = {
@@ -27,6 +27,29 @@ KINDS = {
 def test_each_kind(backend, dtype):
     rng = seeded("bricks", dtype)
     backend.check(expect_einsum, (contraction(rng, *own, dtype) for own in KINDS.values()))
+
+
+@ON_EACH_WIDTH
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "int8", "uint16", "bool"])
+def test_each_kind_that_is_cast(backend, dtype):
+    rng = seeded("cast bricks", dtype)
+    plain = [
+        ("bij,bjk->bik", {"b": 601, "i": 13, "j": 27, "k": 9}),
+        ("ni,nj->ij", {"n": 30_011, "i": 13, "j": 19}),
+    ]
+    kinds = [*KINDS.values(), *plain]
+    backend.check(expect_einsum, (contraction(rng, *own, dtype) for own in kinds))
+
+
+@ON_EACH_WIDTH
+@pytest.mark.parametrize("side", [0, 1])
+@pytest.mark.parametrize("narrower", ["float32", "int8"])
+def test_one_operand_is_cast(backend, side, narrower):
+    rng = seeded("mixed bricks", side, narrower)
+    for kind in KINDS.values():
+        case = contraction(rng, *kind, "float64")
+        case["operands"][side] = tensor(rng, case["operands"][side].shape, narrower)
+        backend.check(expect_einsum, [case])
 
 
 @ON_EACH_WIDTH

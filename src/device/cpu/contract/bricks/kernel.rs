@@ -3,8 +3,10 @@
 use std::rc::Rc;
 
 use super::super::super::cut::{Cut, pieces_of};
-use super::super::super::scratch::Scratch;
-use super::super::super::{Frame, Kernel};
+use super::super::super::grid::{Grid, Line};
+use super::super::super::scratch::{Scratch, Tile};
+use super::super::super::transfer::Transfer;
+use super::super::super::{Frame, Kernel, Simd};
 use super::super::leaves::{Leaves, MOST_LANES, Squares, Staged, Wanted};
 use super::layout::Layout;
 use super::shape::{Lens, Shape, Work};
@@ -13,6 +15,7 @@ use crate::program::{LHS, OUT, Place, RHS};
 pub struct Bricklayer {
     places: [Place; 3],
     leaves: Leaves,
+    simd: Simd,
     shape: Shape,
     work: Work,
     /// The axes of the depth and of the result, each from the largest tensor's innermost on.
@@ -30,7 +33,7 @@ struct Brick {
 
 impl Bricklayer {
     /// If the depth is in parts, their results follow each other.
-    pub fn new(places: [Place; 3], shape: Shape, leaves: Leaves) -> Self {
+    pub fn new(places: [Place; 3], shape: Shape, leaves: Leaves, simd: Simd) -> Self {
         let largest = (0..3).max_by_key(|&own| shape.whole_bytes(own)).unwrap_or(OUT);
         let mut order: Vec<_> = (0..shape.axes.len()).collect();
         order.sort_by_key(|&axis| shape.axes[axis].strides[largest]);
@@ -38,7 +41,7 @@ impl Bricklayer {
         let (parts, wide) = shape.tasks();
         // An operand that two bricks of a task share is staged once.
         let cuts = [parts, Cut::every(wide, (2 / parts.step).min(wide / 32))];
-        Self { places, leaves, work: shape.work(), shape, order, cuts }
+        Self { places, leaves, simd, work: shape.work(), shape, order, cuts }
     }
 
     /// By its index along the depth and across the result.
@@ -70,16 +73,26 @@ impl Bricklayer {
         &self,
         brick: &'a Brick,
         own: usize,
-        stage: *mut u8,
+        [base, stage]: [*mut u8; 2],
         pace: usize,
     ) -> Squares<'a> {
-        let Shape { axes, lane_axis, dtype, .. } = &self.shape;
-        let pitch = axes[*lane_axis].strides[own] as usize * dtype.size();
-        let lanes = std::array::from_fn(|lane| {
-            brick.bases[own].wrapping_add(self.first_turn(brick, lane) * pitch)
-        });
         let share = &brick.layout.tensors[own];
+        let lanes = std::array::from_fn(|lane| {
+            base.wrapping_add(self.first_turn(brick, lane) * share.pitch)
+        });
         Squares { lanes, stage, starts: &share.starts, len: share.len, pace }
+    }
+
+    /// If a tensor is cast, its share where it lies and as a copy in `room`.
+    fn cast<'a>(&self, brick: &'a Brick, own: usize, room: &mut Tile) -> Option<[Grid<'a>; 2]> {
+        let (&(run, ref starts), dtype) =
+            (brick.layout.tensors[own].cast_runs.as_ref()?, self.shape.dtype);
+        let pitch = starts.get(1).copied().unwrap_or(run as isize);
+        let (rows, columns) = (Line::listed(starts, pitch), Line::strided(run, 1));
+        Some([
+            Grid { base: brick.bases[own], dtype: self.shape.stored[own], rows, columns },
+            Grid::dense(room.get(rows.len * run * dtype.size()), dtype, rows.len, run, run),
+        ])
     }
 
     /// Clears each term that two lanes have, in the earlier one.
@@ -133,6 +146,8 @@ impl Kernel for Bricklayer {
 
     unsafe fn run(&self, task: usize, frame: &Frame, scratch: &mut Scratch) {
         let ([depth, outputs], Self { leaves, shape, .. }) = (pieces_of(self.cuts, task), self);
+        let (stages, rooms) = scratch.tiles.split_at_mut(3);
+        let mut transfer = Transfer { simd: self.simd, spare: &mut scratch.spare };
         let mut brick = self.brick([depth.start, outputs.start], frame);
         // Where each operand's stage was filled from. No view overlaps itself, so that tells its shares apart.
         let mut held = [std::ptr::null_mut(); 2];
@@ -147,15 +162,26 @@ impl Kernel for Bricklayer {
             };
             let next = self.brick(next, frame);
             let (mut wanted, [moving, pace]) = self.wanted(&brick, &next, stores);
-            let mut bases = brick.bases;
+            let casts = [LHS, RHS, OUT].map(|own| self.cast(&brick, own, &mut rooms[own]));
+            let sources = [LHS, RHS, OUT]
+                .map(|own| casts[own].map_or(brick.bases[own], |[_, copy]| copy.base));
+            let bases = [LHS, RHS, OUT].map(|own| match shape.is_staged(own) {
+                true => stages[own].get(brick.layout.tensors[own].stage_bytes),
+                false => sources[own],
+            });
+            let squares =
+                |own: usize| self.squares(&brick, own, [sources[own], bases[own]], moving);
             // SAFETY: the views lie in their buffers, each stage holds its share, and only this task has these outputs.
             unsafe {
-                for own in (0..3).filter(|&own| shape.is_staged(own)) {
-                    bases[own] = scratch.tiles[own].get(brick.layout.tensors[own].stage_bytes);
-                    if own != OUT
-                        && std::mem::replace(&mut held[own], brick.bases[own]) != brick.bases[own]
-                    {
-                        (leaves.stage)(&self.squares(&brick, own, bases[own], moving), &mut wanted);
+                for own in [LHS, RHS] {
+                    if std::mem::replace(&mut held[own], brick.bases[own]) == brick.bases[own] {
+                        continue;
+                    }
+                    if let Some([stored, copy]) = casts[own] {
+                        transfer.copy(copy, stored, 0);
+                    }
+                    if shape.is_staged(own) {
+                        (leaves.stage)(&squares(own), &mut wanted);
                         self.drop_repeats(&brick, own, bases[own]);
                     }
                 }
@@ -167,8 +193,10 @@ impl Kernel for Bricklayer {
                 };
                 leaves.staged[usize::from(!shape.is_staged(LHS))](&job, &mut wanted);
                 if stores {
-                    let job = self.squares(&brick, OUT, bases[OUT], moving);
-                    leaves.unstage[usize::from(shape.adds_lanes())](&job, &mut wanted);
+                    leaves.unstage[usize::from(shape.adds_lanes())](&squares(OUT), &mut wanted);
+                    if let Some([stored, copy]) = casts[OUT] {
+                        transfer.copy(stored, copy, 0);
+                    }
                 }
             }
             brick = next;

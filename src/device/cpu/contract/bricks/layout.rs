@@ -30,6 +30,11 @@ pub struct Share {
     pub stage_bytes: usize,
     /// Of all the lanes, in the order of memory.
     pub lines: Vec<isize>,
+    /// From one turn of the lane axis to the next.
+    pub pitch: usize,
+    /// If it is cast, the length of its runs and where each starts, in elements. The other offsets are then in
+    /// a dense copy, but for those of the lines.
+    pub cast_runs: Option<(usize, Vec<isize>)>,
 }
 
 impl Layout {
@@ -51,14 +56,14 @@ impl Layout {
     }
 
     fn new(shape: &Shape, turns: &Lens) -> Self {
-        let size = shape.dtype.size();
         let in_bytes = |(axis, &len): (&Axis<3>, _)| Axis {
             len,
-            strides: axis.strides.map(|own| own * size as isize),
+            strides: std::array::from_fn(|own| {
+                axis.strides[own] * shape.stored[own].size() as isize
+            }),
         };
         let mut axes: Vec<_> = shape.axes.iter().zip(turns).map(in_bytes).collect();
-        let mut tensors =
-            [LHS, RHS, OUT].map(|own| Share { lines: lines(&axes, own, size), ..Share::default() });
+        let mut tensors = [LHS, RHS, OUT].map(|own| Share::new(&mut axes, own, shape));
         axes[shape.lane_axis].len = turns[shape.lane_axis].div_ceil(shape.lanes);
         for own in (0..3).filter(|&own| shape.is_staged(own)) {
             tensors[own].stage(&mut axes, own, shape);
@@ -84,6 +89,22 @@ impl Layout {
 }
 
 impl Share {
+    /// Gives `axes` the strides of the copy, if it is cast.
+    fn new(axes: &mut [Axis<3>], own: usize, shape: &Shape) -> Self {
+        let size = shape.stored[own].size();
+        let mut share = Self { lines: lines(axes, own, size), ..Self::default() };
+        if shape.stored[own] != shape.dtype {
+            let (run, outer) = runs(axes, own, size);
+            let starts = listed(&outer).into_iter().map(|[start]| start / size as isize);
+            share.cast_runs = Some((run, starts.collect()));
+            let mut inside = shape.dtype.size();
+            for axis in innermost_first(axes, own) {
+                (axes[axis].strides[own], inside) = (inside as isize, inside * axes[axis].len);
+            }
+        }
+        Self { pitch: axes[shape.lane_axis].strides[own] as usize, ..share }
+    }
+
     /// Lays a stage out in the order of memory, and gives `axes` its strides.
     fn stage(&mut self, axes: &mut [Axis<3>], own: usize, &Shape { lanes, dtype, .. }: &Shape) {
         let ((run, outer), vector) = (runs(axes, own, dtype.size()), lanes * dtype.size());

@@ -16,13 +16,15 @@ use super::super::{Launch, Tuning};
 use super::leaves::Leaves;
 use super::stages::{add_up, room_for};
 use crate::device::schedule::Lowering;
-use crate::program::{Contract, OUT};
+use crate::program::{Contract, LHS, OUT, RHS};
 use crate::tensor::Axis;
 use kernel::Bricklayer;
 use shape::{MOST_AXES, Shape};
 
 /// Of choosing a shape and making its tables.
 const START_CYCLES: f64 = 1e5;
+/// A matrix meets up to so many without being packed.
+const FEW_VECTORS: usize = 8;
 
 pub struct Bricks {
     step: Contract,
@@ -34,10 +36,7 @@ impl Bricks {
     /// If they should be quicker than the other drivers.
     pub fn new(step: &Contract, tuning: Tuning) -> Option<Self> {
         let leaves = Leaves::new(step.accumulator(), tuning.simd);
-        let suits = tuning.simd.bytes() > 16
-            && step.places.iter().all(|own| own.dtype == leaves.dtype)
-            && !is_plain(step);
-        if !suits {
+        if tuning.simd.bytes() <= 16 || has_own_driver(step) {
             return None;
         }
         let [usual, lost] = rival::cycles(step, &axes_of(step)?, &leaves);
@@ -46,7 +45,9 @@ impl Bricks {
             return None;
         }
         let plan = |step: Contract| {
-            let (shape, cycles) = Shape::best(&axes_of(&step)?, &leaves, tuning.copy_bytes)?;
+            let stored = step.places.map(|own| own.dtype);
+            let (shape, cycles) =
+                Shape::best(&axes_of(&step)?, stored, &leaves, tuning.copy_bytes)?;
             Some((Self { step, shape, leaves }, cycles))
         };
         let plans = [step.clone(), step.transposed()].into_iter().filter_map(plan);
@@ -60,19 +61,32 @@ impl Bricks {
         let in_parts = (parts > 1).then(|| step.in_parts(parts, room_for(parts, &step, lowering)));
         let places = in_parts.as_ref().map_or(step.places, |(partial, _)| partial.places);
         if in_parts.is_some() {
+            shape.stored[OUT] = places[OUT].dtype;
             let mut stride = 1;
             for axis in shape.axes.iter_mut().rev().filter(|axis| axis.strides[OUT] != 0) {
                 (axis.strides[OUT], stride) = (stride, stride * axis.len as isize);
             }
         }
-        lowering.push(Launch::new(Bricklayer::new(places, shape, leaves), tuning), &places, None);
+        let kernel = Bricklayer::new(places, shape, leaves, tuning.simd);
+        lowering.push(Launch::new(kernel, tuning), &places, None);
         if let Some((_, total)) = in_parts {
             add_up(&total, tuning, lowering);
         }
     }
 }
 
-/// Whether each tensor is whole matrices, one after another. The other drivers are made for those.
+/// Whether the other drivers are made for such a product, which the estimates do not know.
+fn has_own_driver(step: &Contract) -> bool {
+    let side = step.rows.count().min(step.columns.count());
+    // Those for vectors and for elementwise and outer products cast in registers.
+    let is_matrix = side > 1 && !step.depth.is_empty();
+    let casts = step.places.iter().any(|own| own.dtype != step.accumulator());
+    let packs_slowly =
+        side > FEW_VECTORS && [LHS, RHS].into_iter().all(|own| rival::packs_slowly(step, own));
+    (casts && !is_matrix) || (is_plain(step) && !packs_slowly)
+}
+
+/// Whether each tensor is whole matrices, one after another.
 fn is_plain(step: &Contract) -> bool {
     let groups = [&step.rows, &step.columns, &step.depth];
     let is_inside_batches = |axis: &Axis<3>| {

@@ -7,7 +7,7 @@ use super::super::super::simd::CACHE_LINE;
 use super::super::leaves::Leaves;
 use super::shape::LINE_CYCLES;
 use crate::program::{Contract, LHS, OUT, RHS};
-use crate::tensor::Axis;
+use crate::tensor::{Axis, DType};
 
 /// For each product of two vectors, with packing and edges.
 const PRODUCT_CYCLES: f64 = 0.85;
@@ -17,6 +17,14 @@ const RUN_CYCLES: f64 = 6.0;
 const MINGLED_CYCLES: f64 = 24.0;
 /// For each line that has to be transposed to meet another tensor: in any other product, and in one of matrices.
 const CROSSED_CYCLES: [f64; 2] = [6.0, 15.0];
+/// For each line's worth of a tensor that [`packs_slowly`].
+const NARROW_CYCLES: f64 = 6.0;
+
+/// Whether it is cast a short row at a time. `bfloat16` may be multiplied as it is.
+pub fn packs_slowly(step: &Contract, own: usize) -> bool {
+    let dtype = step.places[own].dtype;
+    dtype.size() < 4 && dtype != DType::BF16
+}
 
 /// The cycles of a product that lies well, and those that this one's order adds.
 pub fn cycles(step: &Contract, axes: &[Axis<3>], leaves: &Leaves) -> [f64; 2] {
@@ -46,7 +54,8 @@ pub fn cycles(step: &Contract, axes: &[Axis<3>], leaves: &Leaves) -> [f64; 2] {
             _ => inside(&|other| other != group(first)),
         };
         let crossing = CROSSED_CYCLES[usize::from(is_matrix)] * crossed.min(lines);
-        Some(crossing + MINGLED_CYCLES * mingled + RUN_CYCLES * elements[own] / run)
+        let casting = if packs_slowly(step, own) { NARROW_CYCLES * lines } else { 0.0 };
+        Some(casting + crossing + MINGLED_CYCLES * mingled + RUN_CYCLES * elements[own] / run)
     };
     let steps = if leaves.dtype.is_complex() { 2.0 } else { 1.0 };
     let products =

@@ -28,6 +28,8 @@ const RUN_START_BYTES: usize = 96;
 const BLOCK_CYCLES: f64 = 6.0;
 const TOTAL_CYCLES: f64 = 12.0;
 const BRICK_CYCLES: f64 = 400.0;
+/// To cast a run, and each vector of it.
+const CAST_CYCLES: [f64; 2] = [20.0, 2.0];
 
 /// One for each axis.
 pub type Lens = SmallVec<[usize; MOST_AXES]>;
@@ -42,6 +44,8 @@ pub struct Shape {
     pub lens: Lens,
     pub lanes: usize,
     pub dtype: DType,
+    /// Of each tensor in memory. If that differs, its share of a brick is cast to or from a dense copy.
+    pub stored: [DType; 3],
     /// Of the depth, whose partial results take room.
     pub most_parts: usize,
 }
@@ -58,9 +62,15 @@ pub struct Work {
 
 impl Shape {
     /// With its cycles. Partial results may take `room` bytes.
-    pub fn best(axes: &[Axis<3>], leaves: &Leaves, room: usize) -> Option<(Self, f64)> {
+    pub fn best(
+        axes: &[Axis<3>],
+        stored: [DType; 3],
+        leaves: &Leaves,
+        room: usize,
+    ) -> Option<(Self, f64)> {
         let (lens, lanes, dtype) = (axes.iter().map(|_| 1).collect(), leaves.lanes, leaves.dtype);
-        let mut least = Self { axes: axes.into(), lane_axis: 0, lens, lanes, dtype, most_parts: 1 };
+        let mut least =
+            Self { axes: axes.into(), lane_axis: 0, lens, lanes, dtype, stored, most_parts: 1 };
         let [lhs, rhs, out] = [LHS, RHS, OUT].map(|own| least.whole_bytes(own));
         least.most_parts = room.min(lhs.max(rhs) / 32) / out;
         let fills_lanes = |&own: &usize| 2 * axes[own].len > lanes && axes[own].strides[RHS] != 0;
@@ -172,13 +182,17 @@ impl Shape {
         Work { moving, multiplying: blocks as f64 * block, intervals }
     }
 
-    /// To bring a tensor's share of a brick into cache.
+    /// To bring a tensor's share of a brick into cache, and into the product's dtype.
     fn fetching(&self, own: usize) -> f64 {
-        let (size, turns) = (self.dtype.size(), |axis| self.cut(axis).step);
+        let (size, turns) = (self.stored[own].size(), |axis| self.cut(axis).step);
         let run = self.run(own, turns);
         let (runs, bytes) = (self.product(|strides| strides[own] != 0, turns) / run, run * size);
         let line = if self.whole_bytes(own) < CACHED_BYTES { 1.0 } else { LINE_CYCLES };
-        line * (runs * (bytes + RUN_START_BYTES)) as f64 / CACHE_LINE as f64
+        let casting = match self.stored[own] == self.dtype {
+            true => 0.0,
+            false => CAST_CYCLES[0] + CAST_CYCLES[1] * run.div_ceil(self.lanes) as f64,
+        };
+        runs as f64 * (line * (bytes + RUN_START_BYTES) as f64 / CACHE_LINE as f64 + casting)
     }
 
     fn cycles(&self) -> f64 {

@@ -3,13 +3,14 @@
 use std::sync::atomic::AtomicUsize;
 
 use fastrand::Rng;
+use half::f16;
 
 use super::super::super::{Frame, Kernel, Simd, scratch};
 use super::super::vector::Number;
 use super::*;
 use crate::cancel::Cancel;
 use crate::program::{LHS, Place, Precision, RHS};
-use crate::tensor::{C64, C128, DType, Scalar};
+use crate::tensor::{C64, C128, DType, Element, Scalar};
 
 /// Each tensor has its axes in an order of its own, and perhaps gaps between them.
 fn random_axes(rng: &mut Rng, has_gaps: bool) -> (Vec<Axis<3>>, [usize; 3]) {
@@ -33,11 +34,12 @@ fn random_axes(rng: &mut Rng, has_gaps: bool) -> (Vec<Axis<3>>, [usize; 3]) {
     (axes, spans)
 }
 
-fn check<T: Number>(simd: Simd, rng: &mut Rng) {
-    // Partial results are dense.
-    let most_parts = rng.usize(1..=3);
+/// The tensors are stored as `S`, and multiplied as `T`.
+fn check<T: Number, S: Element>(simd: Simd, rng: &mut Rng) {
+    // Partial results are dense, and are not cast.
+    let most_parts = if S::DTYPE == T::DTYPE { rng.usize(1..=3) } else { 1 };
     let (axes, spans) = random_axes(rng, most_parts == 1);
-    let [lhs, rhs, mut out] = spans.map(|span| {
+    let [lhs, rhs, out] = spans.map(|span| {
         let mut small = || f64::from(rng.i8(-3..=3));
         (0..span).map(|_| T::from_scalar(Scalar::Complex(small(), small()))).collect::<Vec<_>>()
     });
@@ -64,14 +66,13 @@ fn check<T: Number>(simd: Simd, rng: &mut Rng) {
         lens: lens.clone(),
         lanes: leaves.lanes,
         dtype,
+        stored: [S::DTYPE; 3],
         most_parts,
     };
-    out = out.repeat(shape.tasks().0.count());
-    let kernel = Bricklayer::new(
-        [LHS, RHS, OUT].map(|buffer| Place { buffer, offset: 0, dtype }),
-        shape,
-        leaves,
-    );
+    let [lhs, rhs, mut out, expected] = [lhs, rhs, out.repeat(shape.tasks().0.count()), expected]
+        .map(|own| own.into_iter().map(T::cast).collect::<Vec<S>>());
+    let places = [LHS, RHS, OUT].map(|buffer| Place { buffer, offset: 0, dtype: S::DTYPE });
+    let kernel = Bricklayer::new(places, shape, leaves, simd);
     let addresses = vec![
         lhs.as_ptr().cast_mut().cast(),
         rhs.as_ptr().cast_mut().cast(),
@@ -83,25 +84,33 @@ fn check<T: Number>(simd: Simd, rng: &mut Rng) {
         scratch::with(|scratch| unsafe { kernel.run(task, &frame, scratch) });
     }
     let total =
-        |at| out.chunks(spans[OUT]).fold(T::default(), |sum, part: &[T]| sum.plus(part[at]));
-    let out: Vec<_> = (0..spans[OUT]).map(total).collect();
-    assert!(out == expected, "{dtype} with {}: {axes:?} in {lens:?}", simd.name());
+        |at| out.chunks(spans[OUT]).fold(T::default(), |sum, part: &[S]| sum.plus(part[at].cast()));
+    let is_right = (0..spans[OUT]).all(|at| total(at) == expected[at].cast());
+    assert!(is_right, "{} with {}: {axes:?} in {lens:?}", S::DTYPE, simd.name());
 }
 
 #[test]
 fn any_brick_gives_the_product() {
     let mut rng = Rng::with_seed(1);
     for simd in Simd::available() {
-        for check in
-            [check::<f32>, check::<f64>, check::<i32>, check::<i64>, check::<C64>, check::<C128>]
-        {
+        for check in [
+            check::<f32, f32>,
+            check::<f64, f64>,
+            check::<i32, i32>,
+            check::<i64, i64>,
+            check::<C64, C64>,
+            check::<C128, C128>,
+            check::<f32, f16>,
+            check::<i32, i8>,
+            check::<f64, f32>,
+        ] {
             (0..60).for_each(|_| check(simd, &mut rng));
         }
     }
 }
 
 /// Of row-major tensors, whose labels have these `lens` from `a` on.
-fn product(terms: [&str; 3], lens: &[usize]) -> Contract {
+fn product(terms: [&str; 3], dtype: DType, lens: &[usize]) -> Contract {
     let len = |label: u8| lens[usize::from(label - b'a')];
     let axis = |label: u8| Axis {
         len: len(label),
@@ -115,7 +124,7 @@ fn product(terms: [&str; 3], lens: &[usize]) -> Contract {
         axes.filter(|axis| axis.strides.iter().position(|&stride| stride == 0) == own).collect()
     };
     Contract {
-        places: [LHS, RHS, OUT].map(|buffer| Place { buffer, offset: 0, dtype: DType::F32 }),
+        places: [LHS, RHS, OUT].map(|buffer| Place { buffer, offset: 0, dtype }),
         batch: lacking(None),
         rows: lacking(Some(RHS)),
         columns: lacking(Some(LHS)),
@@ -126,14 +135,20 @@ fn product(terms: [&str; 3], lens: &[usize]) -> Contract {
 
 #[test]
 fn only_awkward_orders_go_in_bricks() {
-    let cases: [([&str; 3], &[usize], bool); 7] = [
-        (["acd", "bcd", "dab"], &[13, 2, 3, 2311], true),
-        (["dca", "cbde", "dbae"], &[3, 131, 9, 37, 2], true),
-        (["cdaef", "bce", "afbd"], &[3, 11, 3, 2, 2, 2203], true),
-        (["dca", "cbd", "dab"], &[2, 5, 9001, 3], true),
-        (["ca", "cb", "ab"], &[5, 7, 131_072], false),
-        (["abc", "acd", "abd"], &[8192, 16, 16, 16], false),
-        (["abcd", "adbe", "acbe"], &[4, 8, 197, 197, 48], false),
+    use DType::{F16, F32, I8};
+    let cases: [([&str; 3], DType, &[usize], bool); _] = [
+        (["acd", "bcd", "dab"], F32, &[13, 2, 3, 2311], true),
+        (["dca", "cbde", "dbae"], F32, &[3, 131, 9, 37, 2], true),
+        (["cdaef", "bce", "afbd"], F32, &[3, 11, 3, 2, 2, 2203], true),
+        (["dca", "cbd", "dab"], F32, &[2, 5, 9001, 3], true),
+        (["ca", "cb", "ab"], F32, &[5, 7, 131_072], false),
+        (["abc", "acd", "abd"], F32, &[8192, 16, 16, 16], false),
+        (["abcd", "adbe", "acbe"], F32, &[4, 8, 197, 197, 48], false),
+        (["acd", "bcd", "dab"], F16, &[13, 2, 3, 2311], true),
+        (["abc", "acd", "abd"], I8, &[1000, 13, 27, 9], true),
+        (["ac", "cb", "ab"], F16, &[1024, 1024, 1024], false),
+        (["ac", "cb", "ab"], I8, &[2, 7115, 1024], false),
+        (["ab", "ab", "ba"], F16, &[32_768, 67], false),
     ];
     for simd in Simd::available() {
         let tuning = Tuning {
@@ -144,8 +159,8 @@ fn only_awkward_orders_go_in_bricks() {
             bypass_bytes: usize::MAX,
             rewrites: 0,
         };
-        for (terms, lens, is_awkward) in cases {
-            let is_chosen = Bricks::new(&product(terms, lens), tuning).is_some();
+        for (terms, dtype, lens, is_awkward) in cases {
+            let is_chosen = Bricks::new(&product(terms, dtype, lens), tuning).is_some();
             assert_eq!(
                 is_chosen,
                 is_awkward && simd.bytes() > 16,
