@@ -249,6 +249,7 @@ def test_separated_axes_that_are_taken_one_after_another(backend, shape, axes):
         ("nanmin", gaps),
         ("any", rare * 0.5),
         ("all", ~rare),
+        *(("count_nonzero", own) for own in (x > 0, (x % 3).astype("uint16"), gaps)),
     ]
     for op, own in cases:
         result = backend.compute(op=op, input=own, axis=list(axes))

@@ -88,13 +88,10 @@ impl Geometry {
             && along >= long_row
             && (along >= LONG_ROW || outputs >= WIDE);
         let phases_for = |width| phases_for(width, turn);
-        // As many as leave a short slab two groups of rows. A longer one would be gathered if it had too few.
-        let most_phases = if along >= WRAPPED_ROW {
-            (along / (2 * GROUP)).max(WIDE / 2)
-        } else {
-            along / (2 * GROUP)
-        };
-        let slab_phases = phases_for(across.min(WIDE)).min(1 << most_phases.max(1).ilog2());
+        // As many as leave a short slab two groups of rows. One too long for a formula gets enough not to be gathered.
+        let most_phases =
+            (along / (2 * GROUP)).max(if along >= WRAPPED_ROW { WIDE / 2 } else { 1 });
+        let slab_phases = phases_for(across.min(WIDE)).min(1 << most_phases.ilog2());
         if along_rows {
             (width, phases, strips) = (1, 1, LANES);
         } else if rows_are_finer && along >= WRAPPED_ROW {

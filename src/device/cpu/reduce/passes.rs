@@ -5,7 +5,7 @@ use super::lanes::LaneFold;
 use super::pieces::FirstPass;
 use crate::device::schedule::Lowering;
 use crate::program::{Fold, Method, Place, Reduce};
-use crate::tensor::Axes;
+use crate::tensor::{Axes, DType};
 
 /// A smaller input would gain less than a second step takes to start.
 const LEAST_ELEMENTS: usize = 1 << 16;
@@ -23,11 +23,11 @@ pub fn split(
     let mut reduced = step.reduced.in_order_of(0).to_vec();
     let longest = (0..reduced.len()).max_by_key(|&own| reduced[own].len)?;
     let (axis, dtype) = (reduced.remove(longest), step.method.output);
+    let joining = joining_fold(&step.method)?;
     let elements = step.kept.count().saturating_mul(step.reduced.count());
     let suits = !reduced.is_empty()
         && step.mask.is_none()
         && !step.gives_states
-        && takes_own_results(&step.method)
         && elements >= LEAST_ELEMENTS
         && elements / axis.len <= tuning.copy_bytes / dtype.size()
         && axis.len >= (LEAST_SHRINKAGE * dtype.size()).div_ceil(step.input.dtype.size())
@@ -48,7 +48,7 @@ pub fn split(
         ..*step
     };
     let second = Reduce {
-        method: Method { input: dtype, ..step.method },
+        method: Method { fold: joining, input: dtype, ..step.method },
         input: partial,
         kept: Axes::from_iter(kept).map(|[_, partial, output]| [partial, output, 0]),
         reduced: Axes::from_iter(later).map(|[_, partial, _]| [partial, 0]),
@@ -57,12 +57,13 @@ pub fn split(
     Some([first, second])
 }
 
-/// Whether folding partial results gives exactly what folding the elements does.
-fn takes_own_results(method: &Method) -> bool {
+/// The fold of partial results that gives exactly what `method` does of the elements.
+fn joining_fold(method: &Method) -> Option<Fold> {
     match method.fold {
-        Fold::Min | Fold::Max => method.output == method.input,
-        Fold::Any | Fold::All => true,
-        Fold::Sum => method.is_exact() && method.output.size() == 8,
-        _ => false,
+        Fold::Min | Fold::Max if method.output == method.input => Some(method.fold),
+        Fold::Any | Fold::All => Some(method.fold),
+        Fold::Sum if method.is_exact() && method.output.size() == 8 => Some(Fold::Sum),
+        Fold::Count if method.output == DType::I64 => Some(Fold::Sum),
+        _ => None,
     }
 }

@@ -63,17 +63,20 @@ impl Whole {
         let of_integers = integers::leaf_for(&method, [terms, width], tuning.simd);
         #[cfg(not(target_arch = "x86_64"))]
         let of_integers = None;
-        let (mut item, mut joins_slabs) = (method.input, false);
-        let (leaf, result) = of_integers.or_else(|| {
-            item = item_for(&method)
+        let (item, joins_slabs, (leaf, result)) = if let Some(chosen) = of_integers {
+            (method.input, false, chosen)
+        } else {
+            let item = item_for(&method)
                 .filter(|&own| is_quicker(&method, own, [terms, width], tuning.simd))?;
-            joins_slabs = slabs >= MOST_LANES && joined::pays(method.fold, item, [terms, width]);
+            let joins_slabs =
+                slabs >= MOST_LANES && joined::pays(method.fold, item, [terms, width]);
             if item == DType::F32 && (2..=MOST_LANES / 2).contains(&width) && !joins_slabs {
                 // Further lanes would be empty, and would still have to be widened.
                 tuning.simd = tuning.simd.at_most(32);
             }
-            Some((leaf_for(&method, item, width == 1, tuning.simd)?, result_for(&method)))
-        })?;
+            let leaf = leaf_for(&method, item, width == 1, tuning.simd)?;
+            (item, joins_slabs, (leaf, result_for(&method)))
+        };
         let mut columns = (TILE_BYTES / (terms * item.size())).max(1).next_multiple_of(MOST_LANES);
         if terms * width * item.size() <= SMALL_SLAB {
             columns = columns.max(width);
@@ -249,6 +252,7 @@ impl Kernel for Whole {
 
             // The leaves take whole bundles and blocks, and so run past the end of a ragged tile.
             let (extra_items, extra_results) = match whole_width {
+                // Those for integers read a register from any item, but store only what is wanted.
                 _ if !item.is_inexact() => (MOST_LANES, 0),
                 1 => {
                     let extra = count.next_multiple_of(lanes) - count;

@@ -22,7 +22,7 @@ pub struct Slabs {
     pub step: usize,
     /// What to prefetch, unless all is in cache.
     pub ahead: Option<Ahead>,
-    /// Dense `float32`, `float64` or `int64`, with room for a whole last bundle.
+    /// Dense. Those of a formula are `float32`, `float64` or `int64`, with room for a whole last bundle.
     pub results: *mut u8,
     pub dtype: DType,
 }
