@@ -9,6 +9,8 @@ use crate::tensor::{Order, Shape, TensorType};
 pub const UPLOAD_BLOCK_BYTES: usize = 1 << 20;
 /// With this many of a block's bytes for each state, merging the states costs little beside the fold.
 const BYTES_PER_STATE: usize = 128;
+/// An upload is held whole for speed only if the budget has room for so many.
+const HELD_AT_ONCE: usize = 64;
 
 /// Of a block.
 fn most_bytes(memory: usize) -> usize {
@@ -111,9 +113,7 @@ impl Reduction {
             return false;
         }
         let reduced = &checked.reduced;
-        // Even as JSON, so many results leave room for the whole input.
-        let has_few_cells = checked.lengths(false).iter().product::<usize>() <= memory / 128;
-        if has_few_cells && ty.bytes() <= most_bytes(memory) {
+        if ty.bytes() <= most_bytes(memory).min(memory / HELD_AT_ONCE) {
             return Cut::at_most(ty, UPLOAD_BLOCK_BYTES).bytes_per_state(reduced)
                 >= 2 * BYTES_PER_STATE;
         }
@@ -135,10 +135,10 @@ mod tests {
             ([4096, 4096], 0, 8 * GIB, true),
             ([4096, 4096], 1, 8 * GIB, true),
             ([512, 32768], 0, 8 * GIB, false),
-            ([512, 32768], 0, GIB / 4, true),
+            ([512, 32768], 0, 2 * GIB, true),
             ([4096, 32768], 0, 8 * GIB, true),
             ([1 << 22, 4], 1, 8 * GIB, false),
-            ([1 << 23, 2], 1, GIB / 2, true),
+            ([120_000, 32], 1, GIB / 8, true),
             ([2, 1 << 26], 0, GIB, false),
         ] {
             let sum = Reduction::new(Op::parse("sum").unwrap(), AxisChoice::One(axis));

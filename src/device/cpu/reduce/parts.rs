@@ -14,7 +14,7 @@ const MOST_HALFWAY_BYTES: usize = 1 << 20;
 pub fn sum(step: &Reduce) -> Option<Reduce> {
     let is_sum = matches!(step.method.fold, Fold::Sum | Fold::Mean);
     (is_plain(step) && is_sum && step.method.output.is_complex())
-        .then(|| of_parts(step, step.method.output.real(), parts(step.output)))
+        .then(|| of_parts(step, parts(step.output)))
 }
 
 /// For a variance or a deviation: those of the parts, and then their sum or their norm.
@@ -38,7 +38,7 @@ pub fn variance(step: &Reduce, lowering: &mut Lowering<Launch>) -> Option<[Reduc
         reduced: Axes::from_iter([Axis { len: 2, strides: [1, 0] }]),
         ..*step
     };
-    Some([of_parts(&real, halfway.dtype, halfway), joined])
+    Some([of_parts(&real, halfway), joined])
 }
 
 /// For a running sum.
@@ -71,10 +71,10 @@ fn pair<const N: usize>() -> Axes<N> {
     Axes::from_iter([Axis { len: 2, strides: [1; N] }])
 }
 
-/// With each result as a pair of real numbers at `output`, which are as accurate as `dtype` needs.
-fn of_parts(step: &Reduce, dtype: DType, output: Place) -> Reduce {
+/// With each result as a pair of real numbers at `output`.
+fn of_parts(step: &Reduce, output: Place) -> Reduce {
     Reduce {
-        method: Method::new(step.method.fold, step.method.input.real(), dtype),
+        method: Method::new(step.method.fold, step.method.input.real(), output.dtype),
         input: parts(step.input),
         output,
         kept: step.kept.map(doubled).around(&pair()),

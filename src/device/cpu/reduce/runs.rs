@@ -14,7 +14,7 @@ use super::strands::{STRANDS, Strands};
 
 /// A fold may go over a run several times, so it has to stay in the first-level cache. Strands share these
 /// bytes, since the hardware stops following one that is left for longer.
-pub const RUN_BYTES: usize = 4096;
+const RUN_BYTES: usize = 4096;
 /// A window on this leaves out a turn's first few lanes. Their numbers would be compared in 64 bits.
 static NEW_LANES: [[bool; CACHE_LINE]; 2] = [[false; CACHE_LINE], [true; CACHE_LINE]];
 
