@@ -34,10 +34,14 @@ fn random_axes(rng: &mut Rng, has_gaps: bool) -> (Vec<Axis<3>>, [usize; 3]) {
     (axes, spans)
 }
 
-/// The tensors are stored as `S`, and multiplied as `T`.
-fn check<T: Number, S: Element>(simd: Simd, rng: &mut Rng) {
+fn stored<T: Element, S: Element>(values: Vec<T>) -> Vec<S> {
+    values.into_iter().map(T::cast).collect()
+}
+
+/// Multiplies as `T`. The others are how each tensor is stored.
+fn check<T: Number, L: Element, R: Element, O: Element>(simd: Simd, rng: &mut Rng) {
     // Partial results are dense, and are not cast.
-    let most_parts = if S::DTYPE == T::DTYPE { rng.usize(1..=3) } else { 1 };
+    let most_parts = if O::DTYPE == T::DTYPE { rng.usize(1..=3) } else { 1 };
     let (axes, spans) = random_axes(rng, most_parts == 1);
     let [lhs, rhs, out] = spans.map(|span| {
         let mut small = || f64::from(rng.i8(-3..=3));
@@ -66,12 +70,12 @@ fn check<T: Number, S: Element>(simd: Simd, rng: &mut Rng) {
         lens: lens.clone(),
         lanes: leaves.lanes,
         dtype,
-        stored: [S::DTYPE; 3],
+        stored: [L::DTYPE, R::DTYPE, O::DTYPE],
         most_parts,
     };
-    let [lhs, rhs, mut out, expected] = [lhs, rhs, out.repeat(shape.tasks().0.count()), expected]
-        .map(|own| own.into_iter().map(T::cast).collect::<Vec<S>>());
-    let places = [LHS, RHS, OUT].map(|buffer| Place { buffer, offset: 0, dtype: S::DTYPE });
+    let (lhs, rhs, dtypes) = (stored::<T, L>(lhs), stored::<T, R>(rhs), shape.stored);
+    let [mut out, expected] = [out.repeat(shape.tasks().0.count()), expected].map(stored::<T, O>);
+    let places = [LHS, RHS, OUT].map(|buffer| Place { buffer, offset: 0, dtype: dtypes[buffer] });
     let kernel = Bricklayer::new(places, shape, leaves, simd);
     let addresses = vec![
         lhs.as_ptr().cast_mut().cast(),
@@ -84,9 +88,9 @@ fn check<T: Number, S: Element>(simd: Simd, rng: &mut Rng) {
         scratch::with(|scratch| unsafe { kernel.run(task, &frame, scratch) });
     }
     let total =
-        |at| out.chunks(spans[OUT]).fold(T::default(), |sum, part: &[S]| sum.plus(part[at].cast()));
+        |at| out.chunks(spans[OUT]).fold(T::default(), |sum, part: &[O]| sum.plus(part[at].cast()));
     let is_right = (0..spans[OUT]).all(|at| total(at) == expected[at].cast());
-    assert!(is_right, "{} with {}: {axes:?} in {lens:?}", S::DTYPE, simd.name());
+    assert!(is_right, "{dtypes:?} with {}: {axes:?} in {lens:?}", simd.name());
 }
 
 #[test]
@@ -94,15 +98,17 @@ fn any_brick_gives_the_product() {
     let mut rng = Rng::with_seed(1);
     for simd in Simd::available() {
         for check in [
-            check::<f32, f32>,
-            check::<f64, f64>,
-            check::<i32, i32>,
-            check::<i64, i64>,
-            check::<C64, C64>,
-            check::<C128, C128>,
-            check::<f32, f16>,
-            check::<i32, i8>,
-            check::<f64, f32>,
+            check::<f32, f32, f32, f32>,
+            check::<f64, f64, f64, f64>,
+            check::<i32, i32, i32, i32>,
+            check::<i64, i64, i64, i64>,
+            check::<C64, C64, C64, C64>,
+            check::<C128, C128, C128, C128>,
+            check::<f32, f16, f16, f16>,
+            check::<i32, i8, i8, i8>,
+            check::<f32, f16, f16, f32>,
+            check::<f64, f32, f64, f64>,
+            check::<f64, f64, i8, f64>,
         ] {
             (0..60).for_each(|_| check(simd, &mut rng));
         }
