@@ -227,3 +227,17 @@ def test_a_missing_or_stale_chunk_is_named(client):
     ]:
         reply = send(client, stacked("sum", f32([1]), tensor))
         assert_problem(reply, status, tensor["ref"], pointer="/chunked/chunks/1")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "rows", "large", "small"),
+    [("float32", 16, 2.0**60, 1), ("float16", 24_000, 65_504, 2.0**-24)],
+)
+def test_a_chunk_is_compensated_down_its_columns(client, dtype, rows, large, small):
+    x = np.zeros((3 * rows, 64), dtype)
+    x[:rows], x[rows + 8], x[-rows:] = large, small, -large
+    array = chunked((len(x) + 1, 64), chunk([0, 0], x), chunk([len(x), 0], np.zeros_like(x[:1])))
+    reply = client.send_fields(
+        "/reduce", {"op": "sum", "axis": 0, "chunked": array, "device": "cpu"}
+    )
+    assert_outputs(outputs_of(reply), np.full(64, small, dtype))

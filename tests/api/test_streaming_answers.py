@@ -137,15 +137,16 @@ def test_sums_and_means_of_whole_numbers(client, dtype, axis):
         ("uint8", "offset", "std max"),
         ("uint64", "spread", "min max all"),
         ("float16", "negative", "mean norm max"),
-        ("float32", "spread", "sum mean norm sum_square argmin"),
-        ("float32", "nan", "nansum nanmean max count_nonzero"),
+        ("float16", "nan", "nansum"),
+        ("float32", "spread", "norm sum_square argmin"),
+        ("float32", "nan", "max count_nonzero"),
         ("float32", "unit", "prod"),
-        ("complex64", "spread", "mean norm"),
+        ("complex64", "spread", "norm any"),
     ],
 )
 @pytest.mark.parametrize(("columns", "axis"), [((2_051,), [0]), ((97, 11), [0, 2])])
 def test_states_from_the_quicker_folds(client, dtype, flavour, ops, columns, axis):
-    """A block's states are made from a finished result or from moments, and merge with others'."""
+    """A block's states come from a finished result, from moments, or from a narrower fold."""
     rows = (9 << 20) // np.dtype(dtype).itemsize // np.prod(columns)
     x = tensor(seeded("quicker folds", dtype, flavour), (rows, *columns), dtype, flavour)
     for op in ops.split():

@@ -6,11 +6,13 @@ use super::super::cut::Cut;
 use super::super::scratch::Scratch;
 use super::super::{Frame, Kernel, Launch, Tuning, map};
 use super::folds::ByteVariance;
-use super::runs::RUN_BYTES;
 use super::{lower, piecewise};
 use crate::device::schedule::Lowering;
 use crate::program::{Fold, Map, Method, Place, Reduce};
 use crate::tensor::{DType, Scalar};
+
+/// From the least `float16` to the greatest.
+const HALF_BITS: u32 = 40;
 
 /// Whether `step` gives states and has been lowered.
 pub fn lower_states(step: &Reduce, tuning: Tuning, lowering: &mut Lowering<Launch>) -> bool {
@@ -59,26 +61,25 @@ impl Fields {
             Some(Self { method, first, constants: constants.into() })
         };
         let float = |value: usize| (DType::F64, Scalar::Float(value as f64));
-        let pair = |value: usize| (DType::C128, Scalar::Complex(value as f64, value as f64));
         let integer = |value: usize| (DType::I64, Scalar::Signed(value as i64));
 
-        let is_narrow = input.is_inexact() && input.real().size().max(output.real().size()) <= 4;
-        // `float64` adds `float16` exactly, and a row's group has so many terms between compensations anyway.
-        let adds_plainly = is_narrow && (input == DType::F16 || terms <= RUN_BYTES / input.size());
-        let bits = 8 * input.size() as u32 + terms.next_power_of_two().ilog2();
+        let is_narrow = input.is_inexact() && input.size().max(output.size()) <= 4;
+        // Other sums need their compensation.
+        let adds_exactly =
+            |bits: u32| bits + terms.next_power_of_two().ilog2() <= f64::MANTISSA_DIGITS;
         let exact_sum = Method::new(Fold::Sum, input, DType::I64);
-        let sum = Method { fold: Fold::Sum, ..own };
         match fold {
             _ if magnitude || (skip_nan && fold != Fold::Sum) => None,
             Fold::Sum if own.is_exact() => fields(exact_sum, DType::I64, &[]),
-            Fold::Sum | Fold::Mean if !input.is_inexact() && bits <= f64::MANTISSA_DIGITS => {
+            Fold::Sum | Fold::Mean
+                if !input.is_inexact() && adds_exactly(8 * input.size() as u32) =>
+            {
                 fields(exact_sum, DType::F64, &[float(0), float(terms)])
             }
-            Fold::Sum | Fold::Mean if adds_plainly && !input.is_complex() => {
-                fields(sum, DType::F64, &[float(0), float(terms)])
-            }
-            Fold::Sum | Fold::Mean if adds_plainly && output.is_complex() => {
-                fields(sum, DType::C128, &[pair(0), pair(terms)])
+            Fold::Sum | Fold::Mean
+                if is_narrow && input == DType::F16 && adds_exactly(HALF_BITS) =>
+            {
+                fields(Method { fold: Fold::Sum, ..own }, DType::F64, &[float(0), float(terms)])
             }
             Fold::Squares { .. } if is_narrow => {
                 let squares = Method { fold: Fold::Squares { root: false }, ..own };

@@ -46,7 +46,7 @@ pub struct RowSums {
 
 impl RowSums {
     /// If it can stand in for the step's fold. The sum is not compensated, so it does not serve for
-    /// partial states, unless of `float16`, which `float64` adds exactly.
+    /// partial states, unless of `float16`, of which `float64` adds 8,192 exactly.
     pub fn of(step: &Reduce, simd: Simd) -> Option<Self> {
         let method = step.method;
         let is_short = step.reduced.in_order_of(0).inner().len < GATHERED_ROW;
