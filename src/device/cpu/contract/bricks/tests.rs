@@ -87,8 +87,9 @@ fn check<T: Number, L: Element, R: Element, O: Element>(simd: Simd, rng: &mut Rn
         // SAFETY: each tensor spans its axes.
         scratch::with(|scratch| unsafe { kernel.run(task, &frame, scratch) });
     }
-    let total =
-        |at| out.chunks(spans[OUT]).fold(T::default(), |sum, part: &[O]| sum.plus(part[at].cast()));
+    let total = |at: usize| {
+        out.chunks(spans[OUT]).fold(T::default(), |sum, part: &[O]| sum.plus(part[at].cast()))
+    };
     let is_right = (0..spans[OUT]).all(|at| total(at) == expected[at].cast());
     assert!(is_right, "{dtypes:?} with {}: {axes:?} in {lens:?}", simd.name());
 }

@@ -41,7 +41,7 @@ pub fn leaf_for(method: &Method, [terms, width]: [usize; 2], simd: Simd) -> Opti
         _ if is_variance => 5..=1024,
         _ if width <= lanes => 4..=64 * lanes,
         ..64 => 4..=256,
-        ..256 => 4..=24,
+        64..256 => 4..=24,
         _ if keeps_own_width => return None,
         _ => 2..=16,
     };
