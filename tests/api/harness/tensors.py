@@ -7,6 +7,7 @@ import numpy as np
 
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 HALVES = ["float16", "bfloat16"]
+NARROW = [*HALVES, "bool", "int8", "uint8", "int16", "uint16"]
 FLOATS = [*HALVES, "float32", "float64"]
 COMPLEXES = ["complex64", "complex128"]
 DTYPES = ["bool", *INTEGERS, *FLOATS, *COMPLEXES]
