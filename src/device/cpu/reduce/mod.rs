@@ -13,10 +13,10 @@ mod passes;
 mod phases;
 mod pieces;
 pub mod piecewise;
+mod portable;
 pub mod prefix;
 mod runs;
 pub mod scatter;
-mod shortcuts;
 mod states;
 mod strands;
 mod totals;
@@ -44,7 +44,7 @@ pub use totals::Totals;
 use widening::RowSums;
 
 pub fn lower(step: &Reduce, tuning: Tuning, lowering: &mut Lowering<Launch>) {
-    if shortcuts::lower_states(step, tuning, lowering) {
+    if portable::lower_by_quicker_fold(step, tuning, lowering) {
         return;
     }
     let row_sums = RowSums::of(step, tuning.simd);

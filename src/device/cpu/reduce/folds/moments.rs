@@ -9,7 +9,7 @@ use super::super::group::Group;
 use super::exact::byte_sum;
 use super::variance::Variance;
 use super::{by_hand, pick, wide};
-use crate::program::{Fold as Reduction, Method};
+use crate::program::{self, Method};
 use crate::tensor::DType;
 
 /// The sum of the squared deviations from the mean. Moving the origin to the integer nearest that first
@@ -93,7 +93,7 @@ pub struct ByteVariance {
 impl ByteVariance {
     /// If it can stand in for `method`.
     pub fn of(method: &Method, terms: usize) -> Option<Self> {
-        let Reduction::Variance { ddof, root } = method.fold else { return None };
+        let program::Fold::Variance { ddof, root } = method.fold else { return None };
         (method.input.size() == 1 && !method.magnitude && terms <= u32::MAX as usize).then(|| {
             Self {
                 variance: Variance::new(ddof, root, method.skip_nan),

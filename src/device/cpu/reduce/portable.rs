@@ -15,7 +15,11 @@ use crate::tensor::{DType, Scalar};
 const HALF_BITS: u32 = 40;
 
 /// Whether `step` gives states and has been lowered.
-pub fn lower_states(step: &Reduce, tuning: Tuning, lowering: &mut Lowering<Launch>) -> bool {
+pub fn lower_by_quicker_fold(
+    step: &Reduce,
+    tuning: Tuning,
+    lowering: &mut Lowering<Launch>,
+) -> bool {
     if !step.gives_states || step.mask.is_some() {
         return false;
     }
@@ -30,7 +34,7 @@ pub fn lower_states(step: &Reduce, tuning: Tuning, lowering: &mut Lowering<Launc
         lowering.push(Launch::new(kernel, tuning), &[step.output], None);
         return true;
     }
-    let Some(Fields { method, first, constants }) = Fields::of(&step.method, terms) else {
+    let Some(Recipe { method, first, constants }) = Recipe::of(&step.method, terms) else {
         return false;
     };
     let plane = |field: usize, dtype: DType| Place {
@@ -47,17 +51,17 @@ pub fn lower_states(step: &Reduce, tuning: Tuning, lowering: &mut Lowering<Launc
 }
 
 /// A state whose first field is the unrounded result of `method`, and whose others are the same for every cell.
-struct Fields {
+struct Recipe {
     method: Method,
     first: DType,
     constants: Vec<(DType, Scalar)>,
 }
 
-impl Fields {
+impl Recipe {
     /// For so many `terms` that are not masked.
     fn of(&own: &Method, terms: usize) -> Option<Self> {
         let Method { fold, input, output, magnitude, skip_nan } = own;
-        let fields = |method, first, constants: &[_]| {
+        let recipe = |method, first, constants: &[_]| {
             Some(Self { method, first, constants: constants.into() })
         };
         let float = |value: usize| (DType::F64, Scalar::Float(value as f64));
@@ -70,24 +74,24 @@ impl Fields {
         let exact_sum = Method::new(Fold::Sum, input, DType::I64);
         match fold {
             _ if magnitude || (skip_nan && fold != Fold::Sum) => None,
-            Fold::Sum if own.is_exact() => fields(exact_sum, DType::I64, &[]),
+            Fold::Sum if own.is_exact() => recipe(exact_sum, DType::I64, &[]),
             Fold::Sum | Fold::Mean
                 if !input.is_inexact() && adds_exactly(8 * input.size() as u32) =>
             {
-                fields(exact_sum, DType::F64, &[float(0), float(terms)])
+                recipe(exact_sum, DType::F64, &[float(0), float(terms)])
             }
             Fold::Sum | Fold::Mean
                 if is_narrow && input == DType::F16 && adds_exactly(HALF_BITS) =>
             {
-                fields(Method { fold: Fold::Sum, ..own }, DType::F64, &[float(0), float(terms)])
+                recipe(Method { fold: Fold::Sum, ..own }, DType::F64, &[float(0), float(terms)])
             }
             Fold::Squares { .. } if is_narrow => {
                 let squares = Method { fold: Fold::Squares { root: false }, ..own };
-                fields(squares, DType::F64, &[float(0), integer(0)])
+                recipe(squares, DType::F64, &[float(0), integer(0)])
             }
-            Fold::Min | Fold::Max => fields(own, input.widest(), &[integer(1)]),
+            Fold::Min | Fold::Max => recipe(own, input.widest(), &[integer(1)]),
             Fold::Count | Fold::Any | Fold::All => {
-                fields(Method::new(Fold::Count, input, DType::I64), DType::I64, &[integer(terms)])
+                recipe(Method::new(Fold::Count, input, DType::I64), DType::I64, &[integer(terms)])
             }
             _ => None,
         }
