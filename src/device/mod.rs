@@ -48,6 +48,9 @@ pub trait Prepared: Send + Sync {
     /// The most that `run` will spend from its account, results included.
     fn host_bytes(&self) -> usize;
 
+    /// A hint that another thread is about to be woken to run it, on a device that is idle.
+    fn expect_run(&self) {}
+
     /// Blocks until the program has ended. `inputs` have the program's input types.
     fn run(&self, inputs: &[Tensor], account: &Account, cancel: &Cancel) -> Result<Run, Failure>;
 }

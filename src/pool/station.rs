@@ -214,6 +214,9 @@ impl Station {
     ) -> Result<Outcome> {
         let (reply, outcome) = oneshot::channel();
         let index = self.lane_for(estimate);
+        if self.state.lock().lanes.iter().all(|lane| lane.backlog.is_zero()) {
+            work.prepared.expect_run();
+        }
         let _withdrawal = {
             let mut state = self.state.lock();
             if let Health::Retired(reason) = &state.health {

@@ -247,6 +247,13 @@ impl Prepared for CpuProgram {
         self.schedule.peak_bytes
     }
 
+    /// The helpers then wake while the job's own thread does, and not after it.
+    fn expect_run(&self) {
+        if self.schedule.kernels().any(|launch| launch.shared) {
+            self.team.rouse();
+        }
+    }
+
     fn run(&self, inputs: &[Tensor], account: &Account, cancel: &Cancel) -> Result<Run, Failure> {
         self.schedule.check_inputs(inputs);
         let count = self.schedule.sizes.len();

@@ -11,12 +11,12 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::affinity::Affinity;
 
-/// The steps of a program follow each other closely, and waking a sleeper takes about this long.
-const SPIN: Duration = Duration::from_micros(50);
+/// The steps of a program follow each other closely, and waking a sleeper can take this long.
+const SPIN: Duration = Duration::from_micros(100);
 /// For each thread.
 const STRETCHES: usize = 4;
 
@@ -32,7 +32,7 @@ pub struct Team {
 struct Shared {
     board: Mutex<Board>,
     posted: Condvar,
-    /// Counts postings, for helpers to watch without the lock.
+    /// Counts postings, for helpers to watch without the lock. It changes only under it.
     postings: AtomicUsize,
 }
 
@@ -120,6 +120,11 @@ impl Team {
         self.threads
     }
 
+    /// Wakes the helpers, who then watch for tasks for a while.
+    pub fn rouse(&self) {
+        self.shared.posted.notify_all();
+    }
+
     /// Calls `task` once with each index below `count`, until one gives false. A panic in any call resumes here.
     pub fn for_each(&self, count: usize, task: &Task<'_>) {
         let threads = self.threads.min(count).max(1);
@@ -142,14 +147,14 @@ impl Team {
             board.affinity.avoid_caller();
         }
         board.open.push(posting.clone());
-        drop(board);
         self.shared.postings.fetch_add(1, Ordering::Relaxed);
+        drop(board);
         (1..threads).for_each(|_| _ = self.shared.posted.notify_one());
 
         posting.work();
         self.shared.board.lock().open.retain(|other| !Arc::ptr_eq(other, &posting));
         let finished = || posting.unfinished.load(Ordering::Acquire) == 0;
-        spin_until(finished);
+        spin_until(finished, std::hint::spin_loop);
         while !finished() {
             thread::park();
         }
@@ -170,24 +175,25 @@ impl Shared {
     fn help(&self) {
         let mut board = self.board.lock();
         while !board.closed {
-            let Some(posting) = board.open.iter().find(|posting| posting.has_work()).cloned()
-            else {
-                self.posted.wait(&mut board);
-                continue;
-            };
             let seen = self.postings.load(Ordering::Relaxed);
-            drop(board);
-            posting.work();
-            spin_until(|| self.postings.load(Ordering::Relaxed) != seen);
-            board = self.board.lock();
+            let has_news = || self.postings.load(Ordering::Relaxed) != seen;
+            if let Some(posting) = board.open.iter().find(|posting| posting.has_work()).cloned() {
+                MutexGuard::unlocked(&mut board, || posting.work());
+                continue;
+            }
+            // The thread that hands a job over, or takes its result, may be waiting for this core.
+            MutexGuard::unlocked(&mut board, || spin_until(has_news, thread::yield_now));
+            if !has_news() && !board.closed {
+                self.posted.wait(&mut board);
+            }
         }
     }
 }
 
-fn spin_until(done: impl Fn() -> bool) {
+fn spin_until(done: impl Fn() -> bool, pause: fn()) {
     let start = Instant::now();
     while !done() && start.elapsed() < SPIN {
-        std::hint::spin_loop();
+        pause();
     }
 }
 
