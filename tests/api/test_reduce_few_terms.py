@@ -55,7 +55,7 @@ def test_many_tiles_on_several_threads(backend, shape):
 @pytest.mark.parametrize("width", [2, 3, 4])
 @pytest.mark.parametrize("dtype", ["float32", "float64", "float16", "uint8", "int32"])
 def test_slabs_too_narrow_to_fill_a_vector(backend, dtype, width):
-    """From sixteen of them, a tile is transposed into one wide slab."""
+    """From a few KiB of them, a tile is transposed into one wide slab."""
     rng = seeded("narrow slabs", dtype, width)
 
     def case(op):
@@ -63,6 +63,29 @@ def test_slabs_too_narrow_to_fill_a_vector(backend, dtype, width):
         return reduction(rng, op, dtype, (slabs, pick(rng, [2, 3, 5, 8, 13]), width), 1)
 
     backend.check(expect_reduce, map(case, ["var"] if backend.emulated else OPS))
+
+
+# A shape and its reduced axes. The lanes take the innermost kept axis that is long enough.
+SEPARATED = {
+    "a short run of each kind": ((1_031, 3, 7, 2), (1, 3)),
+    "a kept axis innermost": ((403, 5, 3, 4, 2), (1, 3)),
+    "distant layers of short rows": ((3, 2_003, 5), (0, 2)),
+    "distant layers of slabs": ((2, 1_009, 3, 6), (0, 2)),
+    "kept axes outside the lanes": ((3, 4, 2, 301, 3), (1, 4)),
+    "layers of single elements": ((3, 2, 2, 601), (0, 2)),
+    "a thousand terms": ((37, 3, 2, 341), (1, 3)),
+    "one tile of the fewest lanes": ((2, 16, 65, 2), (0, 2)),
+}
+
+
+@pytest.mark.parametrize("layout", SEPARATED)
+@pytest.mark.parametrize("dtype", ["float32", "float64", "bfloat16", "int16", "complex64"])
+def test_separated_axes(backend, dtype, layout):
+    rng, (shape, axes) = seeded("separated", dtype, layout), SEPARATED[layout]
+    ops = ["sum", "mean", "var"] if dtype == "complex64" else OPS
+    if backend.emulated:
+        ops, shape = ["sum"], [min(size, 5) for size in shape]
+    backend.check(expect_reduce, (reduction(rng, op, dtype, shape, list(axes)) for op in ops))
 
 
 SMALL_INTEGERS = ["bool", "int8", "uint8", "int16", "uint16"]

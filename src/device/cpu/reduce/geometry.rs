@@ -53,6 +53,8 @@ pub struct Geometry {
     pub spreads_rows: bool,
     /// Whether a tile's rows are whole and follow each other, and are best taken singly.
     pub row_by_row: bool,
+    /// Whether items are gathered, so that outputs lie side by side.
+    pub gathers: bool,
     pub width: usize,
     /// A power of two.
     pub phases: usize,
@@ -80,7 +82,7 @@ impl Geometry {
 
         let rows_are_finer = outputs == 1 || reduced_stride.abs() < kept_stride.abs();
         let cached_lanes = LANES.min((CACHED_STATES / fold.state_bytes()).next_multiple_of(WIDE));
-        let (mut bands, mut row_by_row) = (1, false);
+        let (mut bands, mut row_by_row, mut gathers) = (1, false, false);
         let (width, phases, strips);
         let long_row = if sums_rows { widening::STEP + 1 } else { LONG_ROW.max(2 * turn) };
         let along_rows = rows_are_finer
@@ -129,7 +131,8 @@ impl Geometry {
             (width, phases) = (across, slab_phases);
             strips = LANES / (width * phases);
         } else {
-            // Short rows and separated axes, which are gathered so that outputs lie side by side.
+            // Short rows and separated axes.
+            gathers = true;
             let span = if rows_are_finer { along } else { length.min(16) };
             width = (stage_items(fold.item()) / span)
                 .next_multiple_of(turn.max(32))
@@ -178,6 +181,7 @@ impl Geometry {
             along_rows,
             spreads_rows,
             row_by_row,
+            gathers,
             width,
             phases,
             bands,

@@ -55,8 +55,8 @@ pub fn lower(step: &Reduce, tuning: Tuning, lowering: &mut Lowering<Launch>) {
         lower(&real, tuning, lowering);
         return lower(&joined, Tuning { threads: 1, prefetch: false, ..tuning }, lowering);
     }
-    if let Some(kernel) = whole::Whole::new(step, tuning) {
-        return lowering.push(Launch::new(kernel, tuning), &[step.input, step.output], None);
+    if let Some(launch) = whole::of_slabs(step, tuning) {
+        return lowering.push(launch, &[step.input, step.output], None);
     }
     let fold = folds::choose(&step.method, Needs::of(step), tuning.simd);
     if let Some(passes) = passes::split(step, &*fold, tuning, lowering) {
@@ -66,18 +66,24 @@ pub fn lower(step: &Reduce, tuning: Tuning, lowering: &mut Lowering<Launch>) {
 }
 
 fn lower_fold(
-    step: &Reduce,
+    given: &Reduce,
     fold: Box<dyn LaneFold>,
     row_sums: Option<RowSums>,
     tuning: Tuning,
     lowering: &mut Lowering<Launch>,
 ) {
-    let dtype = if fold.reads_bits() { fold.item() } else { step.input.dtype };
-    let method = Method { magnitude: step.method.magnitude && !fold.drops_signs(), ..step.method };
-    let step = &Reduce { method, input: Place { dtype, ..step.input }, ..step.clone() };
+    let dtype = if fold.reads_bits() { fold.item() } else { given.input.dtype };
+    let method =
+        Method { magnitude: given.method.magnitude && !fold.drops_signs(), ..given.method };
+    let step = &Reduce { method, input: Place { dtype, ..given.input }, ..given.clone() };
     let pass = FirstPass::of(step, &*fold);
     let row_sums = row_sums.filter(|_| pass.reduced.in_order_of(0).inner().strides[0] == 1);
     let geometry = Geometry::new(&pass, step, &*fold, row_sums.is_some());
+    if pass.rows_outside_run().is_none()
+        && let Some(launch) = whole::of_separated(given, geometry.gathers, tuning)
+    {
+        return lowering.push(launch, &[given.input, given.output], None);
+    }
     let [tile_pieces, pieces] = pass.pieces;
     let (outputs, parts) = (step.kept.count() * pieces.count, geometry.parts.count());
     let state_bytes = fold.state_bytes();

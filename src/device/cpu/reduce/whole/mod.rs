@@ -17,11 +17,12 @@ use super::super::prefetch::FAR;
 use super::super::scratch::Scratch;
 use super::super::simd::Simd;
 use super::super::transfer::Transfer;
-use super::super::{Frame, Kernel, Tuning};
+use super::super::{Frame, Kernel, Launch, Tuning};
 use super::folds::Tally;
 use crate::program::{Fold, Method, Place, Reduce};
 use crate::tensor::{Axis, DType};
 use formulas::{ArgExtreme, Extreme, Formula, LogSumExp, NonZero, Product, Squares, Sum, Variance};
+use joined::Joined;
 use walk::{Ahead, Slabs};
 
 /// The items of a tile stay in the first-level cache if they have to be cast.
@@ -34,7 +35,7 @@ const ROW_AHEAD: usize = 1024;
 
 type Leaf = unsafe fn(&Method, &Slabs);
 
-pub struct Whole {
+struct Whole {
     method: Method,
     input: Place,
     output: Place,
@@ -44,54 +45,66 @@ pub struct Whole {
     item: DType,
     result: DType,
     terms: usize,
-    /// Whether slabs are so narrow that a tile is first transposed, to put their columns side by side.
-    joins_slabs: bool,
     /// The input is dense, of shape `[slabs, terms, width]`. These cut the slabs and the width into tiles.
     cuts: [Cut; 2],
     tiles_per_task: Cut,
 }
 
+/// For one reduced axis of a dense input, if a formula beats the folds.
+pub fn of_slabs(step: &Reduce, mut tuning: Tuning) -> Option<Launch> {
+    let (method, shape @ [_, terms, width]) =
+        (&step.method, dense_shape(step).filter(|_| suits(step))?);
+    #[cfg(target_arch = "x86_64")]
+    if let Some(leaf) = integers::leaf_for(method, [terms, width], tuning.simd) {
+        return Some(Launch::new(Whole::new(step, shape, method.input, leaf, tuning), tuning));
+    }
+    let item =
+        item_for(method).filter(|&own| is_quicker(method, own, [terms, width], tuning.simd))?;
+    if joined::beats_empty_lanes(method.fold, item, [terms, width])
+        && let Some(kernel) = Joined::new(step, item, tuning)
+    {
+        return Some(Launch::new(kernel, tuning));
+    }
+    if item == DType::F32 && (2..=MOST_LANES / 2).contains(&width) {
+        // Further lanes would be empty, and would still have to be widened.
+        tuning.simd = tuning.simd.at_most(32);
+    }
+    let leaf = (leaf_for(method, item, width == 1, tuning.simd)?, result_for(method));
+    Some(Launch::new(Whole::new(step, shape, item, leaf, tuning), tuning))
+}
+
+/// For any other layout, if a formula beats a fold that `gathers` its items, or one that does not.
+pub fn of_separated(step: &Reduce, gathers: bool, tuning: Tuning) -> Option<Launch> {
+    let pays = suits(step) && dense_shape(step).is_none() && joined::beats_fold(step, gathers);
+    let kernel = Joined::new(step, item_for(&step.method).filter(|_| pays)?, tuning)?;
+    Some(Launch::new(kernel, tuning))
+}
+
+fn suits(step: &Reduce) -> bool {
+    // A formula rounds as the dtype that it stores does, which for the sum in a state is not the method's.
+    let is_final = !step.gives_states && step.output.dtype == step.method.output;
+    step.mask.is_none() && is_final && step.kept.count() >= 2 * MOST_LANES
+}
+
 impl Whole {
-    pub fn new(step: &Reduce, mut tuning: Tuning) -> Option<Self> {
-        let (method, [slabs, terms, width]) = (step.method, dense_shape(step)?);
-        // A formula rounds as the dtype that it stores does, which for the sum in a state is not the method's.
-        let is_final = !step.gives_states && step.output.dtype == method.output;
-        if step.mask.is_some() || !is_final || slabs * width < 2 * MOST_LANES {
-            return None;
-        }
-        #[cfg(target_arch = "x86_64")]
-        let of_integers = integers::leaf_for(&method, [terms, width], tuning.simd);
-        #[cfg(not(target_arch = "x86_64"))]
-        let of_integers = None;
-        let (item, joins_slabs, (leaf, result)) = if let Some(chosen) = of_integers {
-            (method.input, false, chosen)
-        } else {
-            let item = item_for(&method)
-                .filter(|&own| is_quicker(&method, own, [terms, width], tuning.simd))?;
-            let joins_slabs =
-                slabs >= MOST_LANES && joined::pays(method.fold, item, [terms, width]);
-            if item == DType::F32 && (2..=MOST_LANES / 2).contains(&width) && !joins_slabs {
-                // Further lanes would be empty, and would still have to be widened.
-                tuning.simd = tuning.simd.at_most(32);
-            }
-            let leaf = leaf_for(&method, item, width == 1, tuning.simd)?;
-            (item, joins_slabs, (leaf, result_for(&method)))
-        };
+    fn new(
+        step: &Reduce,
+        [slabs, terms, width]: [usize; 3],
+        item: DType,
+        (leaf, result): (Leaf, DType),
+        tuning: Tuning,
+    ) -> Self {
         let mut columns = (TILE_BYTES / (terms * item.size())).max(1).next_multiple_of(MOST_LANES);
         if terms * width * item.size() <= SMALL_SLAB {
             columns = columns.max(width);
         }
         let cuts = match width {
             1 => [Cut::every(slabs, columns), Cut::every(1, 1)],
-            _ if joins_slabs => [
-                Cut::every(slabs, (columns / width).next_multiple_of(MOST_LANES)),
-                Cut::every(width, width),
-            ],
             _ => [Cut::every(slabs, columns / width), Cut::evenly(width, columns, MOST_LANES)],
         };
         let tile_bytes = cuts[0].step * terms * cuts[1].step * item.size();
-        Some(Self {
-            method,
+        Self {
+            method: step.method,
             input: step.input,
             output: step.output,
             tuning,
@@ -99,10 +112,9 @@ impl Whole {
             item,
             result,
             terms,
-            joins_slabs,
             cuts,
             tiles_per_task: Cut::every(cuts[0].count() * cuts[1].count(), TASK_BYTES / tile_bytes),
-        })
+        }
     }
 }
 
@@ -241,14 +253,6 @@ impl Kernel for Whole {
             let first_result = slabs.start * whole_width + columns.start;
             let target = Grid::dense(frame.address(output), output.dtype, 1, count, count)
                 .shifted(first_result as isize);
-
-            if self.joins_slabs {
-                // SAFETY: the tile is whole slabs of the input, and only this task has their results.
-                unsafe {
-                    self.run_joined(source, target, &bypass, &mut scratch.tiles, &mut transfer)
-                };
-                continue;
-            }
 
             // The leaves take whole bundles and blocks, and so run past the end of a ragged tile.
             let (extra_items, extra_results) = match whole_width {
