@@ -41,6 +41,40 @@ def test_tiny_axes_beside_long_ones(backend, dtype):
         check_order(backend, distinct(rng, shape, dtype), rng.permutation(len(shape)).tolist())
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_large_tensors_of_many_axes(backend, dtype):
+    """From 3 MiB they go in bricks, of which the last along an axis may have one turn of it."""
+    rng = seeded("bricks", dtype)
+    for _ in range(1 if backend.emulated else 25):
+        lengths = [2, 2, 3, 4, 5, 8, 9, 16, 17, 33, 64, 65, 129]
+        shape = [pick(rng, lengths) for _ in range(rng.integers(1, 6))]
+        elements = 3_000 if backend.emulated else (3 << 20) // np.dtype(dtype).itemsize
+        while math.prod(shape) > elements // 2:
+            shape.pop()
+        shape = rng.permutation([*shape, elements // math.prod(shape) + 1]).tolist()
+        check_order(backend, distinct(rng, shape, dtype), rng.permutation(len(shape)).tolist())
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint32"])
+def test_large_views_with_gaps_on_either_side(backend, dtype):
+    shape = (7, 5, 9) if backend.emulated else (301, 37, 299)
+    x = distinct(seeded("gaps", dtype), shape, dtype)
+    nodes = [
+        node("inner", "slice", "x", axis=2, start=1, stop=-2),
+        node("alternate", "slice", "inner", axis=1, step=2),
+        node("turned", "transpose", "inner", axes=[2, 1, 0]),
+        node("sparser", "transpose", "alternate", axes=[1, 2, 0]),
+        node("joined", "concatenate", "turned", "turned", axis=2),
+    ]
+    turned = x[:, :, 1:-2].T
+    expected = {
+        "sparser": x[:, ::2, 1:-2].transpose(1, 2, 0),
+        "joined": np.concatenate([turned, turned], 2),
+    }
+    for name, result in run_graph(backend, {"x": x}, nodes, [*expected]).items():
+        assert_identical(result, expected[name])
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "uint32"])
 def test_every_order_of_a_large_image(backend, dtype):
     x = distinct(

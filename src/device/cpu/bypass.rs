@@ -73,17 +73,21 @@ impl Bypass {
 
     /// A stage in `room` that stands in for `target`, and what is to copy it there once it is full. None if
     /// the target's runs are too short to gain, or are not a pitch apart.
-    pub fn drained(&self, target: Grid, room: &mut Tile) -> Option<(Grid<'static>, Drain)> {
+    pub fn drained(
+        &self,
+        target: Grid,
+        room: &mut Tile,
+    ) -> Option<(Grid<'static>, Drain<'static>)> {
         let (leaf, spans) = (self.0?, Spans::of(target)?);
         let by_rows = target.columns.is_contiguous();
         let stage = stage_for(if by_rows { target } else { target.transposed() }, room)?;
-        let drain = Drain {
-            leaf,
-            spans,
-            stage: stage.base,
-            pitch: stage.bytes(stage.rows.stride) as usize,
-        };
+        let drain = Drain { leaf, spans, stage: Spans::of_rows(stage) };
         Some((if by_rows { stage } else { stage.transposed() }, drain))
+    }
+
+    /// What is to copy a stage to `target`. Both have contiguous rows.
+    pub fn drain<'a>(&self, target: Grid<'a>, stage: Grid<'a>) -> Option<Drain<'a>> {
+        Some(Drain { leaf: self.0?, spans: Spans::of_rows(target), stage: Spans::of_rows(stage) })
     }
 }
 
@@ -98,15 +102,14 @@ impl Drop for Bypass {
 }
 
 /// A stage on its way out a few lines at a time, so that work on the next goes on meanwhile.
-pub struct Drain {
+pub struct Drain<'a> {
     leaf: Leaf,
     /// Of the target.
-    spans: Spans,
-    stage: *const u8,
-    pitch: usize,
+    spans: Spans<'a>,
+    stage: Spans<'a>,
 }
 
-impl Drain {
+impl Drain<'_> {
     pub fn bytes(&self) -> usize {
         self.spans.bytes()
     }
@@ -117,13 +120,13 @@ impl Drain {
     /// The stage is full, the target is live and nothing else touches it, and the [`Bypass`] is still there.
     #[inline]
     pub unsafe fn flow(&mut self, bytes: usize) {
-        let Spans { pitch, run_bytes, .. } = self.spans;
+        let all = self.spans;
         self.spans.take(bytes, |to, len, [run, done]| {
             if done == 0 {
-                prefetch_ends(to.wrapping_offset(2 * pitch), run_bytes);
+                prefetch_ends(all.start(run + 2), all.run_bytes);
             }
             // SAFETY: these bytes lie in a run of both.
-            unsafe { copy_run(self.leaf, to, self.stage.add(run * self.pitch + done), len) };
+            unsafe { copy_run(self.leaf, to, self.stage.start(run).add(done), len) };
         });
     }
 }

@@ -25,6 +25,7 @@ mod spans;
 mod sparse;
 mod team;
 mod top_k;
+mod traffic;
 mod transfer;
 mod transpose;
 

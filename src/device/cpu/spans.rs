@@ -3,22 +3,31 @@
 use super::grid::Grid;
 use super::simd::CACHE_LINE;
 
-/// What is left of contiguous runs that are a pitch apart.
+/// What is left of contiguous runs.
 #[derive(Clone, Copy)]
-pub struct Spans {
+pub struct Spans<'a> {
     first: *mut u8,
-    pub pitch: isize,
+    /// From one run to the next or, if they are listed, the bytes of an element.
+    pitch: isize,
+    listed: &'a [isize],
     pub run_bytes: usize,
     runs: usize,
     /// The run that is next, and how many of its bytes have been taken.
     next: [usize; 2],
 }
 
-impl Spans {
-    pub const NONE: Self =
-        Self { first: std::ptr::null_mut(), pitch: 0, run_bytes: 0, runs: 0, next: [0; 2] };
+impl Spans<'static> {
+    pub const NONE: Self = Self {
+        first: std::ptr::null_mut(),
+        pitch: 0,
+        listed: &[],
+        run_bytes: 0,
+        runs: 0,
+        next: [0; 2],
+    };
 
-    /// The runs are its rows if those are contiguous, or else its columns. A dense grid is one run.
+    /// The runs are its rows if those are contiguous, or else its columns, and have to be a pitch apart. A dense
+    /// grid is one run.
     pub fn of(grid: Grid) -> Option<Self> {
         let grid = if grid.columns.is_contiguous() { grid } else { grid.transposed() };
         let (rows, bytes) = (grid.rows.len, grid.columns.len * grid.dtype.size());
@@ -29,8 +38,34 @@ impl Spans {
             pitch,
             run_bytes,
             runs,
-            next: [0; 2],
+            ..Self::NONE
         })
+    }
+}
+
+impl<'a> Spans<'a> {
+    /// A run for each row, of a grid whose rows are contiguous.
+    pub fn of_rows(grid: Grid<'a>) -> Self {
+        let (first, pitch) = match grid.rows.is_strided() {
+            true => (grid.at(0, 0), grid.bytes(grid.rows.stride)),
+            false => (grid.base.wrapping_offset(grid.bytes(grid.columns.at(0))), grid.bytes(1)),
+        };
+        let run_bytes = grid.columns.len * grid.dtype.size();
+        Self {
+            first,
+            pitch,
+            listed: grid.rows.table(),
+            run_bytes,
+            runs: grid.rows.len,
+            next: [0; 2],
+        }
+    }
+
+    /// Past the last run, this is only a guess.
+    #[inline(always)]
+    pub fn start(&self, run: usize) -> *mut u8 {
+        self.first
+            .wrapping_offset(self.listed.get(run).map_or(run as isize, |&own| own) * self.pitch)
     }
 
     pub fn bytes(&self) -> usize {
@@ -43,7 +78,7 @@ impl Spans {
     pub fn take(&mut self, mut bytes: usize, mut each: impl FnMut(*mut u8, usize, [usize; 2])) {
         while bytes > 0 && self.next[0] < self.runs {
             let [run, done] = self.next;
-            let start = self.first.wrapping_offset(run as isize * self.pitch).wrapping_add(done);
+            let start = self.start(run).wrapping_add(done);
             let to_a_line = bytes + start.addr().wrapping_add(bytes).wrapping_neg() % CACHE_LINE;
             let len = to_a_line.min(self.run_bytes - done);
             each(start, len, self.next);

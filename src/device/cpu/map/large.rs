@@ -1,5 +1,5 @@
-//! Transposes a tensor that is too large to stay in cache. Its tiles have long sides, so that each of their
-//! rows and columns is worth a visit to memory, and they are stored round the caches.
+//! Transposes a tensor that is too large to stay in cache, and does not go in bricks. Its tiles have long sides, so
+//! that each of their rows and columns is worth a visit to memory, and they are stored round the caches.
 
 use super::super::bypass::{Bypass, LEAST_RUN_BYTES};
 use super::super::cut::{Cut, pieces_of};

@@ -3,6 +3,8 @@
 mod complex;
 mod large;
 mod leaves;
+#[cfg(target_arch = "x86_64")]
+mod permute;
 mod series;
 #[cfg(target_arch = "x86_64")]
 mod shuffle;
@@ -36,7 +38,9 @@ const TASK: usize = 1 << 16;
 
 pub fn lower(step: &Map, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     #[cfg(target_arch = "x86_64")]
-    if shuffle::lower(step, tuning, lowering) {
+    if let Some(kernel) = permute::Permutation::new(step, tuning.simd) {
+        return lowering.push(Launch::new(kernel, tuning), &[step.inputs[0], step.output], None);
+    } else if shuffle::lower(step, tuning, lowering) {
         return;
     }
     if let Some(kernel) = large::Transposition::new(step, tuning.simd) {

@@ -33,7 +33,7 @@ unsafe fn block<const ROWS: usize>(
             );
             *both = _mm256_set_m128i(high, low);
         }
-        for (lane, values) in shuffle(lines).into_iter().enumerate() {
+        for (lane, values) in transpose_halves(lines).into_iter().enumerate() {
             if lane < height {
                 store_bytes(
                     target.offset(lane as isize * patch.target_pitch),
@@ -90,7 +90,7 @@ for_level! { Avx2
 
     /// Transposes the square in each half of the registers, by rounds of interleaving.
     #[inline]
-    fn shuffle<const ROWS: usize>(mut block: [__m256i; ROWS]) -> [__m256i; ROWS] {
+    pub fn transpose_halves<const ROWS: usize>(mut block: [__m256i; ROWS]) -> [__m256i; ROWS] {
         for _ in 0..ROWS.ilog2() {
             let before = block;
             for pair in 0..ROWS / 2 {

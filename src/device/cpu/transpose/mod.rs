@@ -15,6 +15,8 @@ use super::Simd;
 use super::bundle::{BLOCK, baseline};
 use super::grid::Grid;
 use super::transfer::copy_elements;
+#[cfg(target_arch = "x86_64")]
+pub use avx2::transpose_halves;
 use blocks::in_blocks;
 
 /// A stretch of two grids that one stride each describes. Its columns are contiguous in the source,

@@ -7,7 +7,6 @@ mod carry;
 mod integers;
 mod pass;
 mod tiling;
-mod traffic;
 
 use std::sync::Arc;
 

@@ -10,6 +10,8 @@ use super::super::super::cast::same_bits;
 use super::super::super::cut::chunks;
 use super::super::super::grid::{Grid, Line};
 use super::super::super::scratch::Scratch;
+use super::super::super::spans::Spans;
+use super::super::super::traffic::Traffic;
 use super::super::super::transfer::Transfer;
 use super::super::super::{Frame, Kernel, Tuning};
 use super::super::block::Rows;
@@ -18,7 +20,6 @@ use super::super::lanes::{LaneFold, STATES_BYTES, States};
 use super::carry::Seeds;
 use super::reversed;
 use super::tiling::Tiling;
-use super::traffic::Traffic;
 use crate::program::{Place, Prefix};
 
 /// The items between one share of the traffic and the next.
@@ -168,9 +169,9 @@ impl Kernel for Pass {
                     let (outlet, next) = bypass.drained(target, &mut tiles[3]).unzip();
                     let mut traffic = Traffic::draining(std::mem::replace(&mut drain, next));
                     if self.tuning.prefetch {
-                        traffic.ask_for(0, self.after(source, 0, [tile, turn]));
+                        traffic.ask_for(0, Spans::of(self.after(source, 0, [tile, turn])));
                         if outlet.is_none() {
-                            traffic.ask_for(1, self.after(target, 1, [tile, turn]));
+                            traffic.ask_for(1, Spans::of(self.after(target, 1, [tile, turn])));
                         }
                     }
                     let target = outlet.unwrap_or(target);
@@ -185,9 +186,7 @@ impl Kernel for Pass {
                     results.inspect(|&results| transfer.copy(target, results, 0));
                 }
             }
-            if let Some(mut last) = drain {
-                last.flow(last.bytes());
-            }
+            Traffic::draining(drain).finish();
         }
     }
 }

@@ -2,28 +2,27 @@
 //!
 //! Both go a few lines at a time. Otherwise memory and the core would each wait for the other.
 
-use super::super::super::bypass::Drain;
-use super::super::super::grid::Grid;
-use super::super::super::prefetch::prefetch_bytes;
-use super::super::super::simd::CACHE_LINE;
-use super::super::super::spans::Spans;
+use super::bypass::Drain;
+use super::prefetch::prefetch_bytes;
+use super::simd::CACHE_LINE;
+use super::spans::Spans;
 
-pub struct Traffic {
+pub struct Traffic<'a> {
     /// Of the input, and of the output.
-    wanted: [Spans; 2],
-    drain: Option<Drain>,
+    wanted: [Spans<'a>; 2],
+    drain: Option<Drain<'a>>,
     /// The bytes that each of the three moves at a time.
     shares: [usize; 3],
 }
 
-impl Traffic {
-    pub fn draining(drain: Option<Drain>) -> Self {
+impl<'a> Traffic<'a> {
+    pub fn draining(drain: Option<Drain<'a>>) -> Self {
         Self { wanted: [Spans::NONE; 2], drain, shares: [0; 3] }
     }
 
-    /// The slab need not be in live memory. One whose elements are scattered is not asked for.
-    pub fn ask_for(&mut self, side: usize, slab: Grid) {
-        self.wanted[side] = Spans::of(slab).unwrap_or(Spans::NONE);
+    /// The spans need not be in live memory.
+    pub fn ask_for(&mut self, side: usize, spans: Option<Spans<'a>>) {
+        self.wanted[side] = spans.unwrap_or(Spans::NONE);
     }
 
     /// So that all has moved after so many calls of [`Traffic::move_a_share`].
@@ -46,6 +45,17 @@ impl Traffic {
         if let Some(drain) = &mut self.drain {
             // SAFETY: as the caller promises.
             unsafe { drain.flow(self.shares[2]) };
+        }
+    }
+
+    /// Stores all that is left.
+    ///
+    /// # Safety
+    /// As [`Drain::flow`].
+    pub unsafe fn finish(self) {
+        if let Some(mut drain) = self.drain {
+            // SAFETY: as the caller promises.
+            unsafe { drain.flow(drain.bytes()) };
         }
     }
 }
