@@ -55,6 +55,18 @@ def test_large_tensors_of_many_axes(backend, dtype):
         check_order(backend, distinct(rng, shape, dtype), rng.permutation(len(shape)).tolist())
 
 
+@pytest.mark.parametrize("dtype", DTYPES[:4])
+@pytest.mark.parametrize("left_out", [0, 3, 200])
+def test_columns_that_share_a_set_of_the_cache(backend, dtype, left_out):
+    shape = (9 if backend.emulated else 1_301, 4_096 // np.dtype(dtype).itemsize)
+    x = distinct(seeded("crowded", dtype), shape, dtype)
+    nodes = [
+        node("part", "slice", "x", axis=1, start=left_out),
+        node("y", "transpose", "part", axes=[1, 0]),
+    ]
+    assert_identical(run_graph(backend, {"x": x}, nodes, ["y"])["y"], x[:, left_out:].T)
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "uint32"])
 def test_large_views_with_gaps_on_either_side(backend, dtype):
     shape = (7, 5, 9) if backend.emulated else (301, 37, 299)

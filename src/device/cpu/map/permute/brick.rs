@@ -10,6 +10,8 @@ pub const STAGE: usize = 2;
 
 /// The second-level cache holds two stages, and the lines of two bricks.
 const BRICK_BYTES: usize = 80 << 10;
+/// Reading gains more from long runs than storing does. Fewer of them also crowd the cache's sets less.
+const SOURCE_TIMES_LONGER: usize = 3;
 
 pub struct Brick {
     /// Each axis in bricks, with its strides, in the order of the target.
@@ -24,10 +26,12 @@ impl Brick {
             |own: &Axis<2>| (Cut::every(own.len, 1), [own.strides[SOURCE], own.strides[TARGET], 0]);
         let mut brick = Self { sides: axes.iter().map(least).collect(), stage_bytes: 0 };
         while 2 * brick.elements() * size <= BRICK_BYTES {
-            let growing = [TARGET, SOURCE]
-                .into_iter()
-                .map(|side| brick.run(side))
-                .filter_map(|(len, next)| Some((len, next?)));
+            let growing = [(TARGET, SOURCE_TIMES_LONGER), (SOURCE, 1)].into_iter().filter_map(
+                |(side, weight)| {
+                    let (len, next) = brick.run(side);
+                    Some((len * weight, next?))
+                },
+            );
             let Some((_, axis)) = growing.min_by_key(|own| own.0) else { break };
             let cut = &mut brick.sides[axis].0;
             *cut = Cut::every(cut.total, 2 * cut.step);

@@ -1,8 +1,9 @@
 //! The loop of a [`Turn`], which finds rows and columns by tables.
 
 use std::arch::x86_64::*;
+use std::array::from_fn;
 
-use super::super::super::simd::for_level;
+use super::super::super::simd::{CACHE_LINE, for_level};
 use super::super::super::traffic::Traffic;
 use super::super::super::transpose::transpose_halves;
 use super::turns::Turn;
@@ -13,6 +14,9 @@ pub const COLUMN_BYTES: usize = 16;
 pub const ROW_BYTES: usize = 32;
 /// The rows of two blocks' width between one share of the traffic and the next.
 const PACED_ROWS: usize = 16;
+/// The first-level cache holds at least so many lines that are this far apart.
+const WAYS: usize = 8;
+const SET_PITCH: usize = 4096;
 
 #[derive(Clone, Copy)]
 pub struct Tables<'a> {
@@ -21,6 +25,8 @@ pub struct Tables<'a> {
     /// Where each column starts in the source, and each row in the target.
     columns: &'a [isize],
     rows: &'a [isize],
+    /// Whether neighbouring columns would evict each other from the first-level cache before their lines were used up.
+    is_crowded: bool,
 }
 
 impl<'a> Tables<'a> {
@@ -37,7 +43,10 @@ impl<'a> Tables<'a> {
                 }
                 &table[..]
             });
-        Self { unit, outer: &turn.outer, columns, rows }
+        let in_one_set = |own: &&isize| own.unsigned_abs() % SET_PITCH < CACHE_LINE;
+        let is_crowded = rows.len() * unit >= CACHE_LINE
+            && columns.iter().take(2 * ROW_BYTES / unit).filter(in_one_set).count() >= WAYS;
+        Self { unit, outer: &turn.outer, columns, rows, is_crowded }
     }
 
     /// How many shares of the traffic move during the turn.
@@ -66,8 +75,11 @@ impl<'a> Tables<'a> {
 for_level! { Avx2
     /// A block has `ROWS` rows, and twice as many columns. The last along each side overlaps the one before.
     unsafe fn in_blocks<const ROWS: usize>(tables: Tables, places: [*mut u8; 2], traffic: &mut Traffic) {
-        let (Tables { outer, columns, rows, .. }, unit) = (tables, COLUMN_BYTES / ROWS);
+        let (Tables { outer, columns, rows, is_crowded, .. }, unit) = (tables, COLUMN_BYTES / ROWS);
         let (last_row, last_column, mut credit) = (rows.len() - ROWS, columns.len() - 2 * ROWS, 0);
+        // A line of each column of two blocks, if they are crowded.
+        let mut lines = [[_mm256_setzero_si256(); 2]; 2 * ROW_BYTES];
+        let (in_lines, mut first): ([isize; 2 * ROW_BYTES], _) = (from_fn(|at| (at * CACHE_LINE) as isize), 0);
         for offsets in (0..outer.count()).map(|matrix| outer.offsets(matrix)) {
             let [source, target] = [0, 1].map(|side| places[side].wrapping_offset(offsets[side]));
             // Two blocks side by side, so that a line of the target is written whole.
@@ -81,10 +93,20 @@ for_level! { Avx2
                             credit = PACED_ROWS;
                         }
                         credit -= ROWS;
-                        let (source, rows) = (source.add(row * unit), rows.as_ptr().add(row));
-                        block::<ROWS>(source, columns.as_ptr().add(left), target.add(left * unit), rows);
+                        let (mut from, mut columns) = (source.add(row * unit), &columns[left..right + 2 * ROWS]);
+                        if is_crowded {
+                            if row == 0 || row + ROWS > first + 4 * ROWS {
+                                first = row.min(rows.len() - 4 * ROWS);
+                                for (line, &start) in lines.iter_mut().zip(columns) {
+                                    *line = source.add(first * unit).offset(start).cast::<[__m256i; 2]>().read_unaligned();
+                                }
+                            }
+                            (from, columns) = (lines.as_mut_ptr().cast::<u8>().add((row - first) * unit), &in_lines);
+                        }
+                        let rows = rows.as_ptr().add(row);
+                        block::<ROWS>(from, columns.as_ptr(), target.add(left * unit), rows);
                         if right > left {
-                            block::<ROWS>(source, columns.as_ptr().add(right), target.add(right * unit), rows);
+                            block::<ROWS>(from, columns.as_ptr().add(right - left), target.add(right * unit), rows);
                         }
                     }
                 }
