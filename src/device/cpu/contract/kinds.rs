@@ -26,8 +26,8 @@ pub fn crossing_axis(step: &Contract) -> Option<usize> {
     (is_dot && left != right && step.depth.count() >= CROSSED_DOT).then_some(last)
 }
 
-/// Of a matrix times a few vectors whose sum is in short runs, as in `bca,ba->c`, the summed axis that lies
-/// outside the matrix's rows. Summing that one last lets the matrix be read in order.
+/// Of dots, or a matrix times a few vectors, whose sum is in short runs, as in `bca,ba->c`, the summed axis that
+/// lies outside the matrix's rows or batches. Summing that one last lets the matrix be read in order.
 pub fn outlying_axis(step: &Contract, copy_bytes: usize) -> Option<usize> {
     let [matrix, _] = by_size(step);
     let [rows, vectors] =
@@ -35,16 +35,17 @@ pub fn outlying_axis(step: &Contract, copy_bytes: usize) -> Option<usize> {
     let is_run =
         |axis: &Axis<3>| axis.strides[..OUT] == [1, 1] && (LONG_DOT..AMPLE_DOT).contains(&axis.len);
     let other = 1 - step.depth.iter().position(is_run).filter(|_| step.depth.len() == 2)?;
+    let outputs = step.batch.around(rows);
     // The partial sums have to be small beside the matrix.
     let run_bytes = step.depth[1 - other].len * step.places[matrix].dtype.size();
     // Two vectors would otherwise have their runs gathered, as one has.
     let sums = if vectors.count() == 2 { 1 } else { vectors.count() };
     let are_few = run_bytes / 16 >= sums.saturating_mul(step.accumulator().size())
-        && step.batch.around(rows).iter().all(|axis| axis.strides[matrix] != 0);
+        && outputs.iter().all(|axis| axis.strides[matrix] != 0);
     let partial_sums = step.outputs().count().saturating_mul(step.depth[other].len);
     let fit = vectors.is_empty() || partial_sums <= copy_bytes / step.accumulator().size();
     let lies_outside =
-        step.depth[other].strides[matrix].unsigned_abs() > rows.finest_stride(matrix);
+        step.depth[other].strides[matrix].unsigned_abs() > outputs.finest_stride(matrix);
     (are_few && fit && lies_outside).then_some(other)
 }
 
