@@ -280,7 +280,10 @@ impl Kernel for Whole {
                 results = Grid::dense(stage, dtype, 1, count, count);
             }
             let is_stream = width == whole_width;
-            let distance = if is_stream { FAR as usize } else { ROW_AHEAD.min(2 * width * size) };
+            // A whole tile is cast before the leaf asks for any more.
+            let least = if input.dtype == item { 0 } else { width * size };
+            let distance =
+                if is_stream { FAR as usize } else { ROW_AHEAD.min(2 * width * size).max(least) };
             let ahead = self.tuning.prefetch.then(|| Ahead {
                 base: source.at(0, 0).wrapping_add(distance),
                 step: whole_width * size,
