@@ -30,7 +30,7 @@ KINDS = {
     "row dots": ("ij,ij->i", (2_003, 67), (211, 67)),
     "column dots": ("ij,ij->j", (1_009, 131), (101, 131)),
     "dots over a batch of small images": ("abc,abc->b", (37, 29, 196), (3, 5, 49)),
-    "those with the batch in another place": ("abc,bac->b", (131, 7, 111), (5, 3, 17)),
+    "those with the batch in another place": ("bac,abc->b", (131, 7, 111), (5, 3, 17)),
     "dot with a transpose": ("ij,ji->", (331, 337), (67, 71)),
     "batched dots with a transpose": ("bij,bji->b", (3, 67, 71), (2, 67, 65)),
     "dot with a transpose of few rows": ("ij,ji->", (3, 100_003), (3, 347)),

@@ -43,7 +43,7 @@ def test_tiny_axes_beside_long_ones(backend, dtype):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_large_tensors_of_many_axes(backend, dtype):
-    """From 3 MiB they go in bricks, of which the last along an axis may have one turn of it."""
+    """Most go in bricks, of which the last along an axis may have only one turn of it."""
     rng = seeded("bricks", dtype)
     for _ in range(1 if backend.emulated else 25):
         lengths = [2, 2, 3, 4, 5, 8, 9, 16, 17, 33, 64, 65, 129]
@@ -58,7 +58,7 @@ def test_large_tensors_of_many_axes(backend, dtype):
 @pytest.mark.parametrize("dtype", DTYPES[:4])
 @pytest.mark.parametrize("left_out", [0, 3, 200])
 def test_columns_that_share_a_set_of_the_cache(backend, dtype, left_out):
-    shape = (9 if backend.emulated else 1_301, 4_096 // np.dtype(dtype).itemsize)
+    shape = (9 if backend.emulated else 5_201, 4_096 // np.dtype(dtype).itemsize)
     x = distinct(seeded("crowded", dtype), shape, dtype)
     nodes = [
         node("part", "slice", "x", axis=1, start=left_out),

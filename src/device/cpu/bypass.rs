@@ -86,7 +86,7 @@ impl Bypass {
     }
 
     /// What is to copy a stage to `target`. Both have contiguous rows.
-    pub fn drain<'a>(&self, target: Grid<'a>, stage: Grid<'a>) -> Option<Drain<'a>> {
+    pub fn drain_of_rows<'a>(&self, target: Grid<'a>, stage: Grid<'a>) -> Option<Drain<'a>> {
         Some(Drain { leaf: self.0?, spans: Spans::of_rows(target), stage: Spans::of_rows(stage) })
     }
 }

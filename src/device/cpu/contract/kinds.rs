@@ -1,8 +1,9 @@
 //! Tells kinds of product apart by their shapes and strides.
 
 use super::direct::Walk;
+use super::relaid::LEAST_FLOPS;
 use crate::program::{Contract, LHS, OUT, RHS};
-use crate::tensor::Axis;
+use crate::tensor::{Axes, Axis};
 
 /// A shorter sum does not pay for adding across a vector.
 pub const LONG_DOT: usize = 16;
@@ -35,18 +36,27 @@ pub fn outlying_axis(step: &Contract, copy_bytes: usize) -> Option<usize> {
     let is_run =
         |axis: &Axis<3>| axis.strides[..OUT] == [1, 1] && (LONG_DOT..AMPLE_DOT).contains(&axis.len);
     let other = 1 - step.depth.iter().position(is_run).filter(|_| step.depth.len() == 2)?;
-    let outputs = step.batch.around(rows);
     // The partial sums have to be small beside the matrix.
     let run_bytes = step.depth[1 - other].len * step.places[matrix].dtype.size();
     // Two vectors would otherwise have their runs gathered, as one has.
     let sums = if vectors.count() == 2 { 1 } else { vectors.count() };
     let are_few = run_bytes / 16 >= sums.saturating_mul(step.accumulator().size())
-        && outputs.iter().all(|axis| axis.strides[matrix] != 0);
+        && step.batch.around(rows).iter().all(|axis| axis.strides[matrix] != 0);
     let partial_sums = step.outputs().count().saturating_mul(step.depth[other].len);
-    let fit = vectors.is_empty() || partial_sums <= copy_bytes / step.accumulator().size();
-    let lies_outside =
-        step.depth[other].strides[matrix].unsigned_abs() > outputs.finest_stride(matrix);
-    (are_few && fit && lies_outside).then_some(other)
+    let fit = partial_sums <= copy_bytes / step.accumulator().size();
+    let lies_outside = |axes: &Axes<3>, own: usize| {
+        step.depth[other].strides[own].unsigned_abs() > axes.finest_stride(own)
+    };
+    let pays = match lies_outside(rows, matrix) {
+        true => fit || vectors.is_empty(),
+        false => {
+            let is_large = step.cost().flops >= LEAST_FLOPS;
+            fit && is_large
+                && (lies_outside(&step.batch, matrix)
+                    || rows.is_empty() && lies_outside(&step.batch, LHS + RHS - matrix))
+        }
+    };
+    (are_few && pays).then_some(other)
 }
 
 /// How to walk a product in which blocking would find too little to reuse.

@@ -8,11 +8,10 @@ use super::super::scratch::Scratch;
 use super::super::simd::{CACHE_LINE, Simd};
 use super::super::transfer::Transfer;
 use super::super::{Frame, Kernel};
-use super::SHORT_RUN_BYTES;
+use super::{SHORT_RUN_BYTES, UNCACHED_BYTES};
 use crate::program::{Map, Place};
 use crate::tensor::Axes;
 
-const LEAST_BYTES: usize = 3 << 20;
 const SIDE_BYTES: usize = 1024;
 const LONGEST_SIDE: usize = 256;
 
@@ -27,7 +26,7 @@ pub struct Transposition {
 impl Transposition {
     pub fn new(step: &Map, simd: Simd) -> Option<Self> {
         let size = step.output.dtype.size();
-        if !step.is_plain_copy() || step.axes.count() * size < LEAST_BYTES {
+        if !step.is_plain_copy() || step.axes.count() * size < UNCACHED_BYTES {
             return None;
         }
         let side = (SIDE_BYTES / size).min(LONGEST_SIDE);

@@ -34,6 +34,8 @@ const REGISTER_BYTES: usize = 4096;
 const SQUARE: usize = 64;
 /// A shorter run is not worth a visit to memory, and so is moved in such tiles.
 const SHORT_RUN_BYTES: usize = 128;
+/// Of a copy that is too large to stay in cache.
+const UNCACHED_BYTES: usize = 3 << 20;
 const TASK: usize = 1 << 16;
 
 pub fn lower(step: &Map, tuning: Tuning, lowering: &mut Lowering<Launch>) {

@@ -53,7 +53,7 @@ impl Brick {
         self.sides.iter().map(|own| own.0.step).product()
     }
 
-    /// The elements that follow each other on one side, and the finest axis of which there are more.
+    /// The elements that follow each other on one side, but for any gaps in a view, and the finest axis of which there are more.
     fn run(&self, side: usize) -> (usize, Option<usize>) {
         let stride = |axis: usize| self.sides[axis].1[side];
         let all = 0..self.sides.len();

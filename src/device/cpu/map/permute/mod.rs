@@ -5,7 +5,7 @@ mod brick;
 mod leaf;
 mod turns;
 
-use super::super::bypass::Bypass;
+use super::super::bypass::{Bypass, LEAST_RUN_BYTES};
 use super::super::cut::Cut;
 use super::super::grid::{Grid, Line};
 use super::super::scratch::Scratch;
@@ -13,15 +13,13 @@ use super::super::simd::{CACHE_LINE, Simd};
 use super::super::spans::Spans;
 use super::super::traffic::Traffic;
 use super::super::{Frame, Kernel};
+use super::UNCACHED_BYTES;
 use crate::program::{Map, Place};
 use crate::tensor::{Axes, Axis};
 use brick::{Brick, SOURCE, STAGE, TARGET};
 use leaf::Tables;
 use turns::Turns;
 
-/// A smaller tensor stays in cache. The other copies are slow enough for bytes or many axes that it gains even so.
-const LEAST_BYTES: usize = 3 << 20;
-const LEAST_AWKWARD_BYTES: usize = 1 << 20;
 /// A run of this length that both sides have is better copied as it is.
 const SHARED_BYTES: usize = 16;
 const BRICKS_IN_TASK: usize = 8;
@@ -39,15 +37,20 @@ pub struct Permutation {
 impl Permutation {
     pub fn new(step: &Map, simd: Simd) -> Option<Self> {
         let size = step.output.dtype.size();
-        let least =
-            if size == 1 || step.axes.len() >= 4 { LEAST_AWKWARD_BYTES } else { LEAST_BYTES };
-        if !step.is_plain_copy() || step.axes.count() * size < least || simd.bytes() < 32 {
+        if !step.is_plain_copy() || simd.bytes() < 32 {
             return None;
         }
         let axes = step.axes.map(|own| [own[0], own[Map::OUTPUT]]).in_order_of(TARGET);
+        if axes.count() * size < least_bytes(&axes, size) {
+            return None;
+        }
         let goes_forward = axes.iter().all(|own| own.strides.iter().all(|&stride| stride > 0));
         let shared = if axes.inner().strides == [1, 1] { axes.inner().len * size } else { 0 };
-        if !goes_forward || axes.inner().strides[TARGET] != 1 || shared >= SHARED_BYTES {
+        let has_long_runs = [SOURCE, TARGET].into_iter().all(|side| {
+            let Axis { len, strides } = axes.of(side).in_order_of(0).inner();
+            strides == [1] && len * size >= LEAST_RUN_BYTES
+        });
+        if !goes_forward || !has_long_runs || shared >= SHARED_BYTES {
             return None;
         }
         let brick = Brick::new(&axes, size);
@@ -125,10 +128,21 @@ impl Kernel for Permutation {
                 }
                 traffic.finish();
                 let [to, from] = self.outlet(index, [target, stage], for_outlet);
-                drain = bypass.drain(to, from);
+                drain = bypass.drain_of_rows(to, from);
             }
             Traffic::draining(drain).finish();
         }
+    }
+}
+
+/// From which bricks were measured to gain. That is the sooner, the worse the other copies take the shape.
+fn least_bytes(axes: &Axes<2>, size: usize) -> usize {
+    let has_long_axes =
+        [SOURCE, TARGET].into_iter().all(|side| axes.in_order_of(side).inner().len >= 32);
+    match size {
+        4.. if has_long_axes => 4 * UNCACHED_BYTES,
+        2.. if axes.len() < 4 => UNCACHED_BYTES,
+        _ => UNCACHED_BYTES / 3,
     }
 }
 

@@ -97,11 +97,9 @@ impl Joined {
             return None;
         }
         let wanted = (TILE_BYTES / lane_bytes).max(LEAST_STRETCH_BYTES / cell_bytes);
-        let tiles = Cut::evenly(
-            lanes.len,
-            wanted.min(MOST_TILE_BYTES / lane_bytes).next_multiple_of(MOST_LANES),
-            MOST_LANES,
-        );
+        let most = MOST_TILE_BYTES / (MOST_LANES * lane_bytes) * MOST_LANES;
+        let tiles =
+            Cut::evenly(lanes.len, wanted.next_multiple_of(MOST_LANES).min(most), MOST_LANES);
 
         let reduced = match step.method.fold.gives_position() {
             true => step.reduced.clone(),
