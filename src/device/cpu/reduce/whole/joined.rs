@@ -10,8 +10,8 @@ use super::super::super::scratch::Scratch;
 use super::super::super::transfer::Transfer;
 use super::super::super::{Frame, Kernel, Tuning};
 use super::walk::{Ahead, Slabs};
-use super::{Leaf, TASK_BYTES, TILE_BYTES, leaf_for, result_for};
-use crate::program::{Fold, Method, Place, Reduce};
+use super::{TASK_BYTES, TILE_BYTES, Work};
+use crate::program::{Fold, Reduce};
 use crate::tensor::{Axes, Axis, DType};
 
 /// Of a layer's share of a tile. A shorter stretch is not worth a transposition of its own.
@@ -49,12 +49,7 @@ pub fn beats_fold(step: &Reduce, gathers: bool) -> bool {
 }
 
 pub struct Joined {
-    method: Method,
-    input: Place,
-    output: Place,
-    tuning: Tuning,
-    leaf: Leaf,
-    item: DType,
+    work: Work,
     /// The kept axes that lie outside the lanes' axis, that axis, and those within it. Strides are the input's and
     /// the output's.
     outer: Axes<2>,
@@ -114,12 +109,7 @@ impl Joined {
         }
         let outer = Axes::from_iter(kept[..axis].iter().copied());
         Some(Self {
-            method: step.method,
-            input: step.input,
-            output: step.output,
-            tuning,
-            leaf: leaf_for(&step.method, item, false, tuning.simd)?,
-            item,
+            work: Work::by_formula(step, item, false, tuning)?,
             tiles_per_task: Cut::every(
                 outer.count() * tiles.count(),
                 TASK_BYTES / (tiles.step * lane_bytes),
@@ -147,14 +137,14 @@ impl Kernel for Joined {
     }
 
     unsafe fn run(&self, task: usize, frame: &Frame, scratch: &mut Scratch) {
-        let Self { input, output, tuning, item, .. } = *self;
+        let Work { method, input, output, tuning, leaf, item, result: dtype } = self.work;
         let Scratch { tiles: [cast, joined, results, room, ..], tables: [a, b, ..], spare } =
             scratch;
         let cells = Line::new(&self.cells, 0..self.cells.count(), a);
         let columns = Line::new(&self.inner, 0..self.inner.count(), b);
         let (terms, count) =
             (self.layers.count() * cells.len / columns.len, columns.len * self.tiles.step);
-        let (dtype, size) = (result_for(&self.method), input.dtype.size());
+        let size = input.dtype.size();
         // The leaf runs on to the end of a bundle.
         let joined = joined.get((terms * count + MOST_LANES) * item.size());
         let results = results.get((count + MOST_LANES) * dtype.size());
@@ -207,7 +197,7 @@ impl Kernel for Joined {
             let target = Grid { base: frame.address(output), dtype: output.dtype, rows, columns };
             // SAFETY: the stages have room for whole bundles, and only this task has these outputs.
             unsafe {
-                (self.leaf)(&self.method, &slab);
+                leaf(&method, &slab);
                 bypass.copy(target.shifted(first_result), made, room, &mut transfer);
             }
         }

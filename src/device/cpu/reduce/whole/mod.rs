@@ -35,7 +35,9 @@ const ROW_AHEAD: usize = 1024;
 
 type Leaf = unsafe fn(&Method, &Slabs);
 
-struct Whole {
+/// A step's leaf, and what it is run on.
+#[derive(Clone, Copy)]
+struct Work {
     method: Method,
     input: Place,
     output: Place,
@@ -44,6 +46,22 @@ struct Whole {
     /// What the leaf reads, and what it writes.
     item: DType,
     result: DType,
+}
+
+impl Work {
+    fn new(step: &Reduce, item: DType, (leaf, result): (Leaf, DType), tuning: Tuning) -> Self {
+        let Reduce { method, input, output, .. } = *step;
+        Self { method, input, output, tuning, leaf, item, result }
+    }
+
+    fn by_formula(step: &Reduce, item: DType, is_rows: bool, tuning: Tuning) -> Option<Self> {
+        let leaf = leaf_for(&step.method, item, is_rows, tuning.simd)?;
+        Some(Self::new(step, item, (leaf, result_for(&step.method)), tuning))
+    }
+}
+
+struct Whole {
+    work: Work,
     terms: usize,
     /// The input is dense, of shape `[slabs, terms, width]`. These cut the slabs and the width into tiles.
     cuts: [Cut; 2],
@@ -56,7 +74,10 @@ pub fn of_slabs(step: &Reduce, mut tuning: Tuning) -> Option<Launch> {
         (&step.method, dense_shape(step).filter(|_| suits(step))?);
     #[cfg(target_arch = "x86_64")]
     if let Some(leaf) = integers::leaf_for(method, [terms, width], tuning.simd) {
-        return Some(Launch::new(Whole::new(step, shape, method.input, leaf, tuning), tuning));
+        return Some(Launch::new(
+            Whole::new(Work::new(step, method.input, leaf, tuning), shape),
+            tuning,
+        ));
     }
     let item =
         item_for(method).filter(|&own| is_quicker(method, own, [terms, width], tuning.simd))?;
@@ -69,8 +90,7 @@ pub fn of_slabs(step: &Reduce, mut tuning: Tuning) -> Option<Launch> {
         // Further lanes would be empty, and would still have to be widened.
         tuning.simd = tuning.simd.at_most(32);
     }
-    let leaf = (leaf_for(method, item, width == 1, tuning.simd)?, result_for(method));
-    Some(Launch::new(Whole::new(step, shape, item, leaf, tuning), tuning))
+    Some(Launch::new(Whole::new(Work::by_formula(step, item, width == 1, tuning)?, shape), tuning))
 }
 
 /// For any other layout, if a formula beats a fold that `gathers` its items, or one that does not.
@@ -87,13 +107,8 @@ fn suits(step: &Reduce) -> bool {
 }
 
 impl Whole {
-    fn new(
-        step: &Reduce,
-        [slabs, terms, width]: [usize; 3],
-        item: DType,
-        (leaf, result): (Leaf, DType),
-        tuning: Tuning,
-    ) -> Self {
+    fn new(work: Work, [slabs, terms, width]: [usize; 3]) -> Self {
+        let item = work.item;
         let mut columns = (TILE_BYTES / (terms * item.size())).max(1).next_multiple_of(MOST_LANES);
         if terms * width * item.size() <= SMALL_SLAB {
             columns = columns.max(width);
@@ -104,13 +119,7 @@ impl Whole {
         };
         let tile_bytes = cuts[0].step * terms * cuts[1].step * item.size();
         Self {
-            method: step.method,
-            input: step.input,
-            output: step.output,
-            tuning,
-            leaf,
-            item,
-            result,
+            work,
             terms,
             cuts,
             tiles_per_task: Cut::every(cuts[0].count() * cuts[1].count(), TASK_BYTES / tile_bytes),
@@ -230,17 +239,16 @@ impl Kernel for Whole {
     }
 
     unsafe fn run(&self, task: usize, frame: &Frame, scratch: &mut Scratch) {
-        let Self {
-            input, output, item, result: dtype, terms, cuts: [all_slabs, all_columns], ..
-        } = *self;
+        let Self { work, terms, cuts: [all_slabs, all_columns], .. } = *self;
+        let Work { method, input, output, tuning, leaf, item, result: dtype } = work;
         let (whole_width, size) = (all_columns.total, input.dtype.size());
-        let lanes = bundle::lanes(self.tuning.simd, item);
-        let mut transfer = Transfer { simd: self.tuning.simd, spare: &mut scratch.spare };
+        let lanes = bundle::lanes(tuning.simd, item);
+        let mut transfer = Transfer { simd: tuning.simd, spare: &mut scratch.spare };
         let tiles = self.tiles_per_task.piece(task);
         let [last_slabs, last_columns] = pieces_of(self.cuts, tiles.end - 1);
         let task_end = (last_slabs.end - 1) * whole_width + last_columns.end;
-        let bypasses = self.tuning.bypasses(all_slabs.total * whole_width, output.dtype);
-        let bypass = Bypass::new(self.tuning.simd, bypasses);
+        let bypasses = tuning.bypasses(all_slabs.total * whole_width, output.dtype);
+        let bypass = Bypass::new(tuning.simd, bypasses);
         for tile in tiles {
             let [slabs, columns] = pieces_of(self.cuts, tile);
             let (rows, width, count) =
@@ -284,7 +292,7 @@ impl Kernel for Whole {
             let least = if input.dtype == item { 0 } else { width * size };
             let distance =
                 if is_stream { FAR as usize } else { ROW_AHEAD.min(2 * width * size).max(least) };
-            let ahead = self.tuning.prefetch.then(|| Ahead {
+            let ahead = tuning.prefetch.then(|| Ahead {
                 base: source.at(0, 0).wrapping_add(distance),
                 step: whole_width * size,
                 item_size: size,
@@ -303,7 +311,7 @@ impl Kernel for Whole {
             };
             // SAFETY: there is room for the extra items and results, and only this task has these outputs.
             unsafe {
-                (self.leaf)(&self.method, &tile);
+                leaf(&method, &tile);
                 if results.at(0, 0) != target.at(0, 0) {
                     bypass.copy(target, results, &mut scratch.tiles[2], &mut transfer);
                 }
