@@ -9,6 +9,7 @@
 //! | Dot products and matrix-vector products along memory | [`direct`], a few outputs at a time |
 //! | A matrix times a few vectors, along memory | [`queries`] |
 //! | A vector or a few times a matrix, across memory | [`row`] |
+//! | Sets of points, each times a small matrix or summed into one | [`points`] |
 //! | Many tiny products | [`tiny`] for the least with AVX-512, and otherwise [`small`] |
 //! | Those in other dtypes or orders, and others with a few cells beside one long axis | [`planes`] |
 //! | Elementwise and outer products, and other sums across memory | [`runs`], after [`nest`] has arranged them |
@@ -33,6 +34,8 @@ mod nest;
 mod pairs;
 mod panels;
 mod planes;
+#[cfg(target_arch = "x86_64")]
+mod points;
 mod queries;
 mod relaid;
 mod row;
@@ -66,7 +69,10 @@ use row::RowProduct;
 use runs::Runs;
 use slabs::Slabs;
 pub use stages::add_up;
-use stages::{lower_arranged, lower_in_slabs, lower_relaid, lower_runs, lower_widened, room_for};
+use stages::{
+    lower_arranged, lower_in_parts, lower_in_slabs, lower_relaid, lower_runs, lower_widened,
+    room_for,
+};
 
 /// The operands of a shorter sum are gathered as quickly as they are copied.
 const SHORT_SUM: usize = 8;
@@ -94,9 +100,13 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
         .as_ref()
         .and_then(Nest::run)
         .is_some_and(|run| run.len >= LONG_RUN.min(tuning.simd.bytes().max(32) / 2));
-    if let Some(launch) =
-        small_products(step, tuning).filter(|_| !(has_long_runs && step.depth.is_empty()))
-    {
+    let small = small_products(step, tuning).filter(|_| !(has_long_runs && step.depth.is_empty()));
+    // A short set of points is better taken as one small product.
+    #[cfg(target_arch = "x86_64")]
+    if points::lower(step, if small.is_some() { 64 } else { 6 }, tuning, lowering) {
+        return;
+    }
+    if let Some(launch) = small {
         return lowering.push(launch, &step.places, None);
     }
     let gate = Gate::new(step, tuning);
@@ -183,20 +193,14 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
         Driver::Direct(walk) => Direct::parts(step, walk),
         Driver::Blocked => Blocked::parts(step),
     };
-    let push = |lowering: &mut Lowering<Launch>, step: &Contract| {
+    lower_in_parts(step, parts, tuning, lowering, |step, lowering| {
         let launch = match driver {
             Driver::Row => Launch::new(RowProduct::new(step, parts, tuning), tuning),
             Driver::Direct(walk) => Launch::new(Direct::new(step, walk, parts, tuning), tuning),
             Driver::Blocked => return Blocked::lower(step, parts, tuning, lowering),
         };
         lowering.push(launch, &step.places, None);
-    };
-    if parts.count() == 1 {
-        return push(lowering, step);
-    }
-    let (partial, total) = step.in_parts(parts.count(), room_for(parts.count(), step, lowering));
-    push(lowering, &partial);
-    add_up(&total, tuning, lowering);
+    });
 }
 
 /// Wrapping arithmetic is the same for both signs, and the kernels know only one.

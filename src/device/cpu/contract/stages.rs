@@ -1,5 +1,6 @@
 //! Lowers a product as several kernels: the copies before it, its slabs or parts, and the sum of those.
 
+use super::super::cut::Cut;
 use super::super::{Launch, Tuning, map, reduce};
 use super::nest::Nest;
 use super::relaid::Order;
@@ -31,6 +32,22 @@ pub fn lower_arranged(
         true => add_up(&nest.total(&given, 1), tuning, lowering),
         false => {}
     }
+}
+
+/// For a driver that cuts the depth itself. It is given the step that writes the first part.
+pub fn lower_in_parts(
+    step: &Contract,
+    parts: Cut,
+    tuning: Tuning,
+    lowering: &mut Lowering<Launch>,
+    push: impl FnOnce(&Contract, &mut Lowering<Launch>),
+) {
+    if parts.count() == 1 {
+        return push(step, lowering);
+    }
+    let (partial, total) = step.in_parts(parts.count(), room_for(parts.count(), step, lowering));
+    push(&partial, lowering);
+    add_up(&total, tuning, lowering);
 }
 
 pub fn lower_in_slabs(
