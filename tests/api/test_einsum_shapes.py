@@ -191,7 +191,7 @@ def test_many_tiny_products(backend, subscripts):
 
 @pytest.mark.parametrize("subscripts", ["nd,qd->qn", "qd,nd->nq", "bnd,bqd->bqn", "nbd,qbd->nbq"])
 def test_each_row_of_a_matrix_times_a_few_vectors(backend, subscripts):
-    """Rows go four at a time, from far apart, and vectors three or two at a time."""
+    """Rows go four at a time, from far apart, and vectors two to four at a time."""
     rng = seeded("queries", subscripts)
 
     def product(count):

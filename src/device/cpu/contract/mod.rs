@@ -7,7 +7,7 @@
 //! | A large tensor times a small matrix, into rows of the result | [`gate`] |
 //! | A matrix times its own transpose | [`blocked`], for the half that [`symmetry`] leaves |
 //! | Dot products and matrix-vector products along memory | [`direct`], a few outputs at a time |
-//! | A matrix times a few vectors, along memory | [`queries`] |
+//! | A matrix or a few rows times a few vectors, along memory | [`queries`] |
 //! | A vector or a few times a matrix, across memory | [`row`] |
 //! | Sets of points, each times a small matrix or summed into one | [`points`] |
 //! | Many tiny products | [`tiny`] for the least with AVX-512, and otherwise [`small`] |
@@ -63,7 +63,6 @@ use gate::Gate;
 use kinds::{by_size, crossing_axis, direct_walk, outlying_axis};
 use nest::{Nest, SHORTEST_RUN, SMALL_COPY_BYTES};
 use planes::Planes;
-use queries::Queries;
 use relaid::Order;
 use row::RowProduct;
 use runs::Runs;
@@ -109,15 +108,15 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     if let Some(launch) = small {
         return lowering.push(launch, &step.places, None);
     }
+    if queries::lower(step, tuning, lowering) {
+        return;
+    }
     let gate = Gate::new(step, tuning);
     // Only batches can put a gate's tensor in an order that it reads badly.
     if (gate.is_none() || !step.batch.is_empty())
         && let Some(bricks) = Bricks::new(step, tuning)
     {
         return bricks.lower(tuning, lowering);
-    }
-    if let Some(kernel) = Queries::new(step, tuning) {
-        return lowering.push(Launch::new(kernel, tuning), &step.places, None);
     }
     if let Some(kernel) = gate {
         return lowering.push(Launch::new(kernel, tuning), &step.places, None);

@@ -1,136 +1,222 @@
-//! The dot products of each row of a matrix with a few vectors, as a batch of queries has. The matrix is
-//! read once and in order, and every lane is used however few the vectors are.
+//! The dot products of each row of a matrix with a few vectors, as in a batch of queries or the covariance of a few
+//! series. Nothing is packed, and every lane is used however few the rows and vectors are.
 
-use super::super::cut::{Cut, pieces_of};
+use super::super::cut::{Cut, chunks, pieces_of};
 use super::super::grid::{Grid, Line};
 use super::super::scratch::Scratch;
+use super::super::simd::CACHE_LINE;
 use super::super::transfer::Transfer;
-use super::super::{Frame, Kernel, Tuning};
-use super::leaves::{CrossedDots, DOTS, Leaves};
+use super::super::{Frame, Kernel, Launch, Simd, Tuning};
+use super::leaves::{CrossedDots, DOTS, LONGEST_CHAIN, Leaves};
+use super::parts_for;
+use super::relaid::LEAST_FLOPS;
+use super::stages::{add_up, lower_in_parts, room_for};
+use crate::device::schedule::Lowering;
 use crate::program::{Contract, LHS, OUT, Place, RHS};
 use crate::tensor::{Axes, Axis};
 
-/// With more, they fill the lanes of a panel.
-const MOST_VECTORS: usize = 12;
-/// Of all the vectors, which have to stay in cache.
-const MOST_BYTES: usize = 256 << 10;
+/// Of all the vectors, if they are to stay in cache while a tall matrix goes by.
+const HELD_BYTES: usize = 256 << 10;
+/// Of both operands, in one block of the depth.
+const BLOCK_BYTES: usize = 32 << 10;
+/// The most in a block. So many also pay for packing the vectors sooner.
+const MANY_ROWS: usize = 64;
 const TASK_ELEMENTS: usize = 1 << 17;
-/// How far along each stream of rows to prefetch, at the least.
-const AHEAD: isize = 1024;
+/// How far along each stream of a tall matrix's rows to prefetch, at the least.
+const ROWS_AHEAD: isize = 1024;
+/// The same in both operands, from one small product to a later one.
+const BATCHES_AHEAD: usize = 8 << 10;
 
-pub struct Queries {
+struct Queries {
     places: [Place; 3],
     leaves: Leaves,
-    batch: Axes<3>,
+    /// As each tensor sees them.
+    batch: [Axes<1>; 3],
     rows: Axis<3>,
     vectors: Axis<3>,
-    depth: usize,
-    /// Batches and rows.
-    cuts: [Cut; 2],
+    /// The depth that all rows take at a time, so that they stay in cache for every vector. A tall matrix is
+    /// instead read along whole rows.
+    block: Option<usize>,
+    /// Batches, rows and the depth.
+    cuts: [Cut; 3],
     tuning: Tuning,
 }
 
-impl Queries {
-    pub fn new(step: &Contract, tuning: Tuning) -> Option<Self> {
-        let step = if step.rows.count() >= step.columns.count() {
-            step.clone()
-        } else {
-            step.transposed()
-        };
-        let (&[rows], &[vectors], &[depth]) = (&step.rows[..], &step.columns[..], &step.depth[..])
-        else {
-            return None;
-        };
-        let (leaves, size) = (Leaves::reading(&step, tuning.simd)?, step.places[RHS].dtype.size());
-        let suits = !leaves.dtype.is_complex()
-            && depth.strides[..OUT] == [1, 1]
-            // Adding across a register has to be a small part of each sum.
-            && depth.len >= (3 * vectors.len / 2).max(8) * leaves.lanes
-            && rows.len >= 4 * DOTS
-            && vectors.len <= MOST_VECTORS.min(2 * leaves.lanes - 1)
-            && vectors.len * depth.len * size <= MOST_BYTES;
-        let task_rows = (TASK_ELEMENTS / depth.len).max(4 * DOTS);
-        suits.then(|| Self {
+/// Lowers `step` if it is such a product.
+pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) -> bool {
+    if let Some(axis) = axis_of_runs(step, tuning) {
+        let (partial, total) = step.in_slices(axis, room_for(step.depth[axis].len, step, lowering));
+        super::lower(&partial, tuning, lowering);
+        add_up(&total, tuning, lowering);
+        return true;
+    }
+    let Some((ref step, leaves)) = oriented(step, tuning) else { return false };
+    let (block, depth) = (block_of(step, &leaves), step.depth.count());
+    let rows = rows_of_tasks(step, block);
+    let parts = block.map_or(Cut::every(depth, depth), |block| {
+        let least = TASK_ELEMENTS / (rows.step + step.columns.count());
+        let shared = parts_for(depth, step.batch.count() * rows.count(), least.max(block));
+        // Parts also bound how many additions follow each other.
+        Cut::every(depth, shared.step.min(LONGEST_CHAIN * block))
+    });
+    lower_in_parts(step, parts, tuning, lowering, |step, lowering| {
+        let batches = TASK_ELEMENTS / (parts.step * (rows.step + step.columns.count()));
+        let kernel = Queries {
             places: step.places,
             leaves,
-            cuts: [
-                Cut::every(step.batch.count(), task_rows / rows.len),
-                Cut::evenly(rows.len, task_rows, DOTS),
-            ],
-            batch: step.batch,
-            rows,
-            vectors,
-            depth: depth.len,
+            batch: [LHS, RHS, OUT].map(|own| step.batch.of(own)),
+            rows: step.rows.inner(),
+            vectors: step.columns.inner(),
+            block,
+            cuts: [Cut::every(step.batch.count(), batches), rows, parts],
             tuning,
-        })
-    }
+        };
+        lowering.push(Launch::new(kernel, tuning), &step.places, None)
+    });
+    true
+}
+
+/// Of a sum in runs, as in `bin,bjn->ij`, the axis from one to the next, if each run's sums are small beside it.
+fn axis_of_runs(step: &Contract, tuning: Tuning) -> Option<usize> {
+    let is_run = |axis: &Axis<3>| axis.strides[..OUT] == [1, 1];
+    let axis = 1 - step.depth.iter().position(is_run).filter(|_| step.depth.len() == 2)?;
+    let sums = step.outputs().count().saturating_mul(step.depth[axis].len);
+    let bytes = sums.saturating_mul(step.accumulator().size());
+    let are_few = bytes <= tuning.copy_bytes && 4.0 * bytes as f64 <= step.cost().bytes;
+    (are_few
+        && step.cost().flops >= LEAST_FLOPS
+        && oriented(&step.in_slices(axis, 0).0, tuning).is_some())
+    .then_some(axis)
+}
+
+/// The step with its matrix on the left, and its leaves, if it is such a product.
+pub fn oriented(step: &Contract, tuning: Tuning) -> Option<(Contract, Leaves)> {
+    let step =
+        if step.rows.count() >= step.columns.count() { step.clone() } else { step.transposed() };
+    let ([_], [_], [Axis { strides: [1, 1, _], .. }]) =
+        (&step.rows[..], &step.columns[..], &step.depth[..])
+    else {
+        return None;
+    };
+    let leaves = Leaves::reading(&step, tuning.simd)?;
+    is_quicker(&step, &leaves, tuning.simd).then_some((step, leaves))
+}
+
+/// Each limit is about where the drivers were measured to be level.
+fn is_quicker(step: &Contract, leaves: &Leaves, simd: Simd) -> bool {
+    let (rows, vectors) = (step.rows.count(), step.columns.count());
+    // More fill the lanes of a panel, or leave complex products too few registers.
+    let most = match (simd.bytes(), leaves.dtype.is_complex()) {
+        (64, _) | (32, false) => 24,
+        (_, false) => 7,
+        _ => 3,
+    };
+    // Adding across a register has to be a small part of each sum, as has starting to cast a few results.
+    let least_registers = match rows {
+        MANY_ROWS.. => (vectors / 2).max(2),
+        _ if step.places[OUT].dtype != leaves.dtype => 8,
+        _ => (vectors / 4).max(2),
+    };
+    vectors <= most && step.depth.count() >= least_registers * CACHE_LINE / leaves.dtype.size()
+}
+
+fn block_of(step: &Contract, leaves: &Leaves) -> Option<usize> {
+    let (rows, vectors, size) = (step.rows.count(), step.columns.count(), leaves.item.size());
+    let row_bytes = step.depth.count().saturating_mul(size);
+    let is_tall = rows >= 4 * DOTS
+        && rows.saturating_mul(row_bytes) > 2 * BLOCK_BYTES
+        && row_bytes <= HELD_BYTES / vectors;
+    let fitting = BLOCK_BYTES / size / (rows + vectors);
+    let most = fitting.clamp(32 * leaves.lanes, LONGEST_CHAIN * leaves.lanes);
+    (!is_tall).then(|| Cut::evenly(step.depth.count(), most, leaves.lanes).step)
+}
+
+fn rows_of_tasks(step: &Contract, block: Option<usize>) -> Cut {
+    let most = if block.is_some() {
+        MANY_ROWS
+    } else {
+        (TASK_ELEMENTS / step.depth.count()).max(4 * DOTS)
+    };
+    Cut::evenly(step.rows.count(), most, DOTS)
 }
 
 impl Kernel for Queries {
     fn tasks(&self) -> usize {
-        self.cuts[0].count() * self.cuts[1].count()
+        self.cuts.iter().map(|cut| cut.count()).product()
     }
 
     unsafe fn run(&self, task: usize, frame: &Frame, scratch: &mut Scratch) {
-        let [batches, rows] = pieces_of(self.cuts, task);
-        let (dtype, count) = (self.leaves.dtype, self.vectors.len);
-        for offsets in batches.map(|batch| self.batch.offsets(batch)) {
-            let [matrix, vectors, out] = [LHS, RHS, OUT].map(|own| {
-                let grid = Grid {
-                    base: frame.address(self.places[own]),
-                    dtype: self.places[own].dtype,
-                    rows: Line::strided(count, self.vectors.strides[own]),
-                    columns: Line::strided(rows.len(), self.rows.strides[own]),
-                };
-                grid.shifted(offsets[own] + rows.start as isize * self.rows.strides[own])
-            });
-            // SAFETY: the views lie in their buffers, and only this task has these rows.
-            unsafe {
-                if out.dtype == dtype {
-                    self.multiply(matrix, vectors, out);
-                    continue;
-                }
-                let tile = scratch.tiles[0].get(count * rows.len() * dtype.size());
-                let sums = Grid::dense(tile, dtype, count, rows.len(), rows.len());
-                self.multiply(matrix, vectors, sums);
-                Transfer { simd: self.tuning.simd, spare: &mut scratch.spare }.copy(out, sums, 0);
+        let [batches, rows, depth] = pieces_of(self.cuts, task);
+        let Scratch { tiles, tables: [a, b, c, ..], spare } = scratch;
+        let (dtype, counts) = (self.leaves.dtype, [rows.len(), self.vectors.len]);
+        let (size, block) = (self.leaves.item.size(), self.block.unwrap_or(depth.len()));
+        let batches_ahead = BATCHES_AHEAD.div_ceil((counts[0] + counts[1]) * block * size);
+        let starts = [(LHS, a), (RHS, b), (OUT, c)].map(|(own, table)| {
+            Line::new(&self.batch[own], batches.start..batches.end + batches_ahead, table)
+        });
+        let part = depth.start / self.cuts[2].step * self.cuts[0].total * self.rows.len * counts[1];
+        let [matrix, vectors, out] = [LHS, RHS, OUT].map(|own| {
+            let grid = Grid {
+                base: frame.address(self.places[own]),
+                dtype: self.places[own].dtype,
+                rows: Line::strided(counts[0], self.rows.strides[own]),
+                columns: Line::strided(counts[1], self.vectors.strides[own]),
+            };
+            grid.shifted(
+                rows.start as isize * grid.rows.stride + if own == OUT { part as isize } else { 0 },
+            )
+        });
+        let stage = (out.dtype != dtype).then(|| {
+            let room = tiles[0].get(counts[0] * counts[1] * dtype.size());
+            match out.columns.stride {
+                1 => Grid::dense(room, dtype, counts[0], counts[1], counts[1]),
+                _ => Grid::dense(room, dtype, counts[1], counts[0], counts[0]).transposed(),
             }
-        }
-    }
-}
-
-impl Queries {
-    /// Each grid has a row for each vector and a column for each row of the matrix. Those of the operands
-    /// say where the dots start.
-    unsafe fn multiply(&self, matrix: Grid, vectors: Grid, out: Grid) {
-        let (rows, size) = (matrix.columns.len, matrix.dtype.size());
-        let (pitch, groups) = (matrix.bytes(matrix.columns.stride), self.vectors.len.div_ceil(3));
-        // Each group of vectors asks for its share of a later row, so that memory is never left idle.
-        let ahead =
-            if self.tuning.prefetch { pitch * (AHEAD / pitch.abs().max(1)).max(1) } else { 0 };
-        let pace = (self.leaves.lanes * size).div_ceil(groups) as isize;
-        let [matrix, vectors, out] = [matrix, vectors, out]
-            .map(|own| (own.at(0, 0), [own.rows, own.columns].map(|line| own.bytes(line.stride))));
-        let at = |(first, steps): (*mut u8, [isize; 2]), vector: usize, row: usize| {
-            first.wrapping_offset(vector as isize * steps[0] + row as isize * steps[1])
-        };
-        // Rows from far apart, so that each is a stream of its own. The last may be repeated.
-        let gap = rows.div_ceil(DOTS);
-        for first in 0..gap {
-            let four: [_; DOTS] = std::array::from_fn(|i| (first + i * gap).min(rows - 1));
-            let mut vector = 0;
-            for group in 0..groups {
-                let count = (self.vectors.len - vector).div_ceil(groups - group);
-                let job = CrossedDots {
-                    rows: four.map(|row| at(matrix, 0, row).cast_const()),
-                    vectors: (at(vectors, vector, 0), vectors.1[0]),
-                    len: self.depth,
-                    ahead: (ahead + (group * self.depth * size / groups) as isize, pace),
-                    out: (four.map(|row| at(out, vector, row)), out.1[0]),
+        });
+        let pitches = [matrix.bytes(matrix.rows.stride), vectors.bytes(vectors.columns.stride)];
+        for batch in 0..batches.len() {
+            let target = out.shifted(starts[OUT].at(batch));
+            let sums = stage.unwrap_or(target);
+            for turns in chunks(depth.clone(), block) {
+                let first = |own: usize, grid: Grid| {
+                    (
+                        grid.shifted(starts[own].at(batch) + turns.start as isize)
+                            .base
+                            .cast_const(),
+                        pitches[own],
+                    )
                 };
-                // SAFETY: as the caller promises.
-                unsafe { self.leaves.crossed_dots[count - 2](&job) };
-                vector += count;
+                let ahead = |own: usize| match self.block {
+                    _ if !self.tuning.prefetch => 0,
+                    None if own == LHS => {
+                        pitches[LHS] * (ROWS_AHEAD / pitches[LHS].abs().max(1)).max(1)
+                    }
+                    _ if turns.end < depth.end || self.cuts[2].count() > 1 => {
+                        (block * size) as isize
+                    }
+                    _ => {
+                        let later = starts[own].at(batch + batches_ahead) - starts[own].at(batch);
+                        (later - turns.start as isize) * size as isize
+                    }
+                };
+                let job = CrossedDots {
+                    counts,
+                    operands: [first(LHS, matrix), first(RHS, vectors)],
+                    out: (
+                        sums.base,
+                        [sums.bytes(sums.rows.stride), sums.bytes(sums.columns.stride)],
+                    ),
+                    len: turns.len(),
+                    ahead: [ahead(LHS), ahead(RHS)],
+                    is_spread: self.block.is_none(),
+                    accumulate: turns.start > depth.start,
+                };
+                // SAFETY: the views lie in their buffers, and only this task has this part of these rows.
+                unsafe { (self.leaves.crossed_dots)(&job) };
+            }
+            if stage.is_some() {
+                // SAFETY: as above, and the stage is full.
+                unsafe { Transfer { simd: self.tuning.simd, spare }.copy(target, sums, 0) };
             }
         }
     }

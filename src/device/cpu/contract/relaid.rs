@@ -3,7 +3,7 @@
 use super::super::Tuning;
 use super::kinds::{LONG_DOT, by_size, has_tiny_runs, interleaved};
 use super::nest::SHORTEST_RUN;
-use super::queries::Queries;
+use super::queries;
 use super::slabs::Slabs;
 use super::weave::{WOVEN_RUN, woven};
 use crate::program::{BufferId, Contract, LHS, Map, OUT, Place, RHS};
@@ -65,7 +65,8 @@ impl Order {
         }
         let relaid = order.apply(step, 0).0;
         // A few columns are a few queries, once each lies along the depth.
-        let gives_queries = rows.max(columns) >= 256 && Queries::new(&relaid, tuning).is_some();
+        let gives_queries =
+            rows.max(columns) >= 256 && queries::oriented(&relaid, tuning).is_some();
         let joins_depth = step.depth.in_order_of(larger).len() > relaid.depth.len();
         (gives_queries || joins_depth).then_some(order)
     }

@@ -3,12 +3,10 @@
 use super::super::super::grid::Line;
 use super::super::super::prefetch::{prefetch, prefetch_stream};
 use super::super::super::simd::{CACHE_LINE, opaque};
-use super::super::vector::{Item, Number, Vector};
+use super::super::vector::{Exchange, Item, Number, Vector};
 
 /// Dot products that run side by side.
 pub const DOTS: usize = 4;
-/// Bounds how many additions follow each other in a lane of [`CrossedDots`].
-const LONGEST_CHAIN: usize = 128;
 
 /// `sums[i] += lhs[i][..len] * rhs[i][..len]`, for a whole number of groups.
 pub struct Dots<'a> {
@@ -21,22 +19,10 @@ pub struct Dots<'a> {
     pub is_spread: bool,
 }
 
-/// `out[i][j] = rows[i][..len] * vectors[j][..len]`, for two or three vectors. A row may be named twice.
-pub struct CrossedDots {
-    pub rows: [*const u8; DOTS],
-    /// The first, and the bytes from one to the next.
-    pub vectors: (*const u8, isize),
-    pub len: usize,
-    /// How far past the start of each row to prefetch at first, and how much further at each step.
-    pub ahead: (isize, isize),
-    /// Each row's first, and the bytes from one vector's to the next.
-    pub out: ([*mut u8; DOTS], isize),
-}
-
 // SAFETY, of every block below: the job describes live memory, and no lane past it is touched.
 
 #[inline(always)]
-pub unsafe fn dots<V: Vector, T: Item<V>, const PAIRS: usize>(job: &Dots) {
+pub unsafe fn dots<V: Exchange, T: Item<V>, const PAIRS: usize>(job: &Dots) {
     let job = &Dots { ..*job };
     let groups = job.operands[0].1.len / PAIRS;
     let (step, gap) = if job.is_spread { (1, groups) } else { (PAIRS, 1) };
@@ -50,9 +36,10 @@ pub unsafe fn dots<V: Vector, T: Item<V>, const PAIRS: usize>(job: &Dots) {
         }
         unsafe {
             let sums = group_of_dots::<V, T, PAIRS>(job, vectors);
+            let sums = if PAIRS == 1 { [sums[0].total(); DOTS] } else { totals(sums) };
             for i in 0..PAIRS {
                 let to = job.sums.cast::<V::Number>().add(first + i * gap);
-                *to = (*to).plus(sums[i].total());
+                *to = (*to).plus(sums[i]);
             }
         }
     }
@@ -105,57 +92,24 @@ unsafe fn group_of_dots<V: Vector, T: Item<V>, const PAIRS: usize>(
     }
 }
 
+/// The total of each. They share their steps, which takes under half of the instructions.
 #[inline(always)]
-pub unsafe fn crossed_dots<V: Vector, T: Item<V>, const COUNT: usize>(job: &CrossedDots) {
-    let (mut at, mut ahead) = (0, job.ahead.0);
-    let mut totals = [[V::Number::default(); COUNT]; DOTS];
-    unsafe {
-        while at < job.len {
-            let (is_first, end) = (at == 0, job.len.min(at + LONGEST_CHAIN * V::LANES));
-            let mut sums = [[V::splat(Default::default()); COUNT]; DOTS];
-            while at + V::LANES <= end {
-                job.rows.iter().for_each(|&row| prefetch(row, ahead));
-                add_crossed::<V, T, COUNT>(&mut sums, job, at, None);
-                (at, ahead) =
-                    (opaque((at + V::LANES) as isize) as usize, opaque(ahead + job.ahead.1));
-            }
-            if at < end {
-                add_crossed::<V, T, COUNT>(&mut sums, job, at, Some(end - at));
-                at = end;
-            }
-            for row in 0..DOTS {
-                for v in 0..COUNT {
-                    let sum = sums[row][v].total();
-                    totals[row][v] = if is_first { sum } else { sum.plus(totals[row][v]) };
-                }
-            }
-        }
-        for row in 0..DOTS {
-            for v in 0..COUNT {
-                *job.out.0[row].offset(v as isize * job.out.1).cast() = totals[row][v];
-            }
-        }
+pub unsafe fn totals<V: Exchange>([a, b, c, d]: [V; DOTS]) -> [V::Number; DOTS] {
+    #[inline(always)]
+    unsafe fn joined<V: Exchange, const APART: usize>(a: V, b: V) -> V {
+        let [a, b] = unsafe { a.exchange::<APART>(b) };
+        unsafe { a.add(b) }
     }
-}
-
-#[inline(always)]
-unsafe fn add_crossed<V: Vector, T: Item<V>, const COUNT: usize>(
-    sums: &mut [[V; COUNT]; DOTS],
-    job: &CrossedDots,
-    at: usize,
-    only: Option<usize>,
-) {
     unsafe {
-        let mut vectors = sums[0];
-        for v in 0..COUNT {
-            vectors[v] =
-                T::take(job.vectors.0.offset(v as isize * job.vectors.1).cast::<T>().add(at), only);
+        if V::LANES < DOTS {
+            return [a.total(), b.total(), c.total(), d.total()];
         }
-        for row in 0..DOTS {
-            let numbers = T::take(job.rows[row].cast::<T>().add(at), only);
-            for v in 0..COUNT {
-                sums[row][v] = sums[row][v].add_product(numbers, vectors[v]);
-            }
+        let mut fours = [[V::Number::default(); DOTS]; 4];
+        joined::<V, 2>(joined::<V, 1>(a, b), joined::<V, 1>(c, d)).store(fours.as_mut_ptr().cast());
+        match V::LANES / DOTS {
+            1 => fours[0],
+            2 => fours[0].add(fours[1]),
+            _ => fours[0].add(fours[2]).add(fours[1].add(fours[3])),
         }
     }
 }

@@ -5,6 +5,7 @@
 #![expect(clippy::needless_range_loop, reason = "plain indexing keeps these arrays in registers")]
 
 mod across;
+mod crossed;
 mod dots;
 #[cfg(target_arch = "x86_64")]
 mod narrow;
@@ -19,8 +20,10 @@ use crate::program::{Contract, LHS, RHS};
 use crate::tensor::{C64, C128, DType};
 pub use across::{Lanewise, Stretches};
 use across::{lanewise, stretches};
-pub use dots::{CrossedDots, DOTS, Dots};
-use dots::{crossed_dots, dots};
+use crossed::crossed_dots;
+pub use crossed::{CrossedDots, LONGEST_CHAIN};
+use dots::dots;
+pub use dots::{DOTS, Dots};
 pub use panel::{LOW_ROWS, Listed, Panel, ROWS, packed_panel, panel};
 use panel::{TurnRows, listed, turn_rows};
 pub use row::{DEEPEST_ROWS, FEW_VECTORS, MOST_VECTORS, Row};
@@ -42,8 +45,7 @@ pub struct Leaves {
     pub turn_rows: Option<TurnRows>,
     /// For one pair, and for [`DOTS`].
     pub dots: [unsafe fn(&Dots); 2],
-    /// For two vectors, and for three.
-    pub crossed_dots: [unsafe fn(&CrossedDots); 2],
+    pub crossed_dots: unsafe fn(&CrossedDots),
     pub lanewise: unsafe fn(&Lanewise),
     /// If `lhs` is constant along a row, and if it is not.
     pub stretches: [unsafe fn(&Stretches); 2],
@@ -74,8 +76,8 @@ macro_rules! leaves {
             unsafe fn dots_of<const PAIRS: usize>(job: &Dots) {
                 unsafe { dots::<$vector, <$vector as Vector>::Number, PAIRS>(job) }
             }
-            unsafe fn crossed_dots_of<const COUNT: usize>(job: &CrossedDots) {
-                unsafe { crossed_dots::<$vector, <$vector as Vector>::Number, COUNT>(job) }
+            unsafe fn crossed_dots_of(job: &CrossedDots) {
+                unsafe { crossed_dots::<$vector, <$vector as Vector>::Number>(job) }
             }
             unsafe fn rows_of(job: &Row) {
                 unsafe { rows::<$vector, <$vector as Vector>::Number>(job) }
@@ -111,7 +113,7 @@ macro_rules! leaves {
             listed: &[$(listed_of::<$vectors>),+],
             turn_rows: None,
             dots: [dots_of::<1>, dots_of::<DOTS>],
-            crossed_dots: [crossed_dots_of::<2>, crossed_dots_of::<3>],
+            crossed_dots: crossed_dots_of,
             lanewise: lanewise_of,
             stretches: [stretches_of::<true>, stretches_of::<false>],
             item_stretches: [stretches_of::<true>, stretches_of::<false>],

@@ -4,10 +4,11 @@ use half::{bf16, f16};
 
 use super::super::super::simd::{Level, Simd, for_level};
 use super::super::vector::x86::{F32x8, F32x16, I32x8, I32x16};
-use super::super::vector::{Item, Vector};
+use super::super::vector::{Exchange, Item, Vector};
 use super::Leaves;
 use super::across::{Stretches, stretches};
-use super::dots::{CrossedDots, DOTS, Dots, crossed_dots, dots};
+use super::crossed::{CrossedDots, crossed_dots};
+use super::dots::{DOTS, Dots, dots};
 use super::row::{Row, row, rows};
 use crate::tensor::{DType, Truth};
 
@@ -17,11 +18,11 @@ pub fn widening(leaves: Leaves, simd: Simd) -> Option<Leaves> {
         ($level:ident, $floats:ty, $integers:ty) => {{
             // SAFETY: as the caller of a leaf promises.
             for_level! { $level
-                unsafe fn dots_of<V: Vector, T: Item<V>, const PAIRS: usize>(job: &Dots) {
+                unsafe fn dots_of<V: Exchange, T: Item<V>, const PAIRS: usize>(job: &Dots) {
                     unsafe { dots::<V, T, PAIRS>(job) }
                 }
-                unsafe fn crossed_dots_of<V: Vector, T: Item<V>, const COUNT: usize>(job: &CrossedDots) {
-                    unsafe { crossed_dots::<V, T, COUNT>(job) }
+                unsafe fn crossed_dots_of<V: Exchange, T: Item<V>>(job: &CrossedDots) {
+                    unsafe { crossed_dots::<V, T>(job) }
                 }
                 unsafe fn row_of<V: Vector, T: Item<V>>(job: &Row) {
                     unsafe { row::<V, T>(job) }
@@ -33,10 +34,10 @@ pub fn widening(leaves: Leaves, simd: Simd) -> Option<Leaves> {
                     unsafe { stretches::<V, T, O, SCALED>(job) }
                 }
             }
-            fn reading<V: Vector, T: Item<V>>(leaves: Leaves) -> Option<Leaves> {
+            fn reading<V: Exchange, T: Item<V>>(leaves: Leaves) -> Option<Leaves> {
                 Some(Leaves {
                     dots: [dots_of::<V, T, 1>, dots_of::<V, T, DOTS>],
-                    crossed_dots: [crossed_dots_of::<V, T, 2>, crossed_dots_of::<V, T, 3>],
+                    crossed_dots: crossed_dots_of::<V, T>,
                     stretches: [stretches_of::<V, T, V::Number, true>, stretches_of::<V, T, V::Number, false>],
                     item_stretches: [stretches_of::<V, T, T, true>, stretches_of::<V, T, T, false>],
                     row: [row_of::<V, T>, rows_of::<V, T>],
