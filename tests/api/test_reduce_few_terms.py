@@ -15,6 +15,7 @@ from sampling.values import pick, seeded
 OPS = [
     *("sum", "mean", "prod", "min", "max", "argmin", "argmax", "var", "std", "norm", "sum_square"),
     *("logsumexp", "nansum", "nanmean", "nanmin", "nanmax", "any", "all", "count_nonzero"),
+    *("nanvar", "nanstd"),
 ]
 LAYOUTS = ["rows", "columns", "slabs"]
 
@@ -127,6 +128,15 @@ def test_every_arrangement_of_special_values(backend, layout, dtype):
     for columns in ([0, 1, 2], [0, 0, 0, 1, 2]):
         fields = laid_out(triples[:, columns].astype(dtype), layout)
         backend.check(expect_reduce, [fields | {"op": op} for op in ops])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("ddof", [0, 1, 2, 2.5])
+def test_nanvar_counts_the_freedom_of_each_result(backend, dtype, ddof):
+    kept = np.array(list(itertools.product([False, True], repeat=6)) * 5)
+    rows = np.where(kept, 1e6 + np.array([2, 5, 8, 13, 1, 7]), nan).astype(dtype)
+    cases = [laid_out(rows, layout) | {"op": "nanvar", "ddof": ddof} for layout in LAYOUTS]
+    backend.check(expect_reduce, cases)
 
 
 BIG, SMALL = 2.0**1000, 2.0**-1000

@@ -5,8 +5,10 @@ from itertools import product
 import numpy as np
 import pytest
 
+from harness.outputs import AllOutputs
 from harness.replies import result_of
 from harness.tensors import DTYPES, assert_identical
+from oracle.masked import expect_outputs
 from oracle.reduce import OPS, expect_reduce
 from sampling.reductions import reduction
 from sampling.values import pick, seeded
@@ -227,6 +229,37 @@ def test_float64_norms_of_long_rows_at_every_scale(backend):
     x = np.concatenate([np.outer(scales, dense), np.outer(scales, sparse), [0 * dense]])
     expected = np.concatenate([64 * scales, 5 * scales, [0]])
     assert_identical(backend.compute(op="norm", input=x, axis=1), expected)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "float64"])
+@pytest.mark.parametrize(
+    "shape", [(1_031, 43, 2), (2_053, 2, 3), (263, 5, 2, 23), (67, 3, 300, 5)], ids=str
+)
+def test_the_first_of_tied_extremes_over_separated_axes(backend, shape, dtype):
+    """The last axis is kept at first, so a tie may be in an earlier lane and a later row."""
+    rng = seeded("separated ties", shape)
+    shape = [min(size, 9) for size in shape] if backend.emulated else shape
+    axes = [0, 2] if len(shape) == 3 else [1, 3] if shape[0] > shape[2] else [0, 2]
+    x = (rng.random(shape) < 4 / np.prod([shape[axis] for axis in axes])).astype(dtype)
+    cases = [{"op": "argmax", "input": x}, {"op": "argmin", "input": 1 - x}]
+    if dtype != "uint8":
+        gaps = np.where(x == 1, x, np.nan)
+        gaps[tuple(-1 if axis in axes else slice(None) for axis in range(x.ndim))] = 0
+        cases += [{"op": "nanargmax", "input": gaps}, {"op": "argmax", "input": 1 - gaps}]
+    backend.check(expect_reduce, (case | {"axis": axes} for case in cases))
+    masked = {"op": "argmin", "input": 0 * x, "where": x == 1, "axis": axes}
+    AllOutputs(backend).check(expect_outputs, [masked])
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((131, 5, 67), 1), ((3, 37, 19, 23), 0)], ids=str)
+def test_many_results_across_the_order_of_the_input(backend, shape, axis):
+    rng = seeded("reordered", shape)
+    shape = [min(size, 7) for size in shape] if backend.emulated else shape
+    cases = [reduction(rng, op, any_dtype(rng), shape, axis) for op in OPS]
+    cases = [case | {"input": np.asfortranarray(case["input"])} for case in cases]
+    masked = [case | {"where": rng.random(shape) < 0.7} for case in cases[:4]]
+    backend.check(expect_reduce, cases)
+    AllOutputs(backend).check(expect_outputs, masked)
 
 
 @pytest.mark.parametrize(

@@ -91,7 +91,7 @@ impl Elementwise {
         "logical_and" Truth, |a, b| a * b;
         "logical_or" Truth, |a, b| a + b;
         "logical_not" Truth, |x| x.is_zero();
-        "isnan" Same, |x| x.is_number().is_zero();
+        "isnan" Same, |x| is_nan(x);
         "isinf" Same, |x| is_infinite(x);
         "where" Same, |condition, a, b| condition.select(a, b);
     ];
@@ -243,6 +243,13 @@ fn imaginary(x: &Expr) -> Expr {
     match x.dtype() {
         complex if complex.is_complex() => x.unary(Imaginary),
         real => Expr::full(real, x.shape(), 0.0.into()),
+    }
+}
+
+fn is_nan(x: &Expr) -> Expr {
+    match x.dtype().is_inexact() {
+        true => x.is_number().is_zero(),
+        false => Expr::full(DType::Bool, x.shape(), 0.0.into()),
     }
 }
 

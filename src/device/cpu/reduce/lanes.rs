@@ -41,7 +41,7 @@ impl States {
         }
     }
 
-    unsafe fn field<'a, T>(self, field: usize, at: usize, width: usize) -> &'a mut [T] {
+    pub unsafe fn field<'a, T>(self, field: usize, at: usize, width: usize) -> &'a mut [T] {
         assert!(at + width <= MOST_LANES && size_of::<T>() <= FIELD_BYTES);
         // SAFETY: in bounds by the assertion. Any bytes are a field, and callers take each once.
         unsafe { slice::from_raw_parts_mut(self.plane(field).cast::<T>().add(at), width) }

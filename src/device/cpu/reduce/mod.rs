@@ -31,7 +31,7 @@ use super::grid::{Grid, Line};
 use super::prefetch::prefetch_span;
 use super::scratch::Scratch;
 use super::transfer::Transfer;
-use super::{Frame, Kernel, Launch, Tuning};
+use super::{Frame, Kernel, Launch, Tuning, map};
 use crate::device::schedule::Lowering;
 use crate::program::{BufferId, Method, Place, Reduce};
 use crate::tensor::{Axes, Axis};
@@ -46,6 +46,10 @@ use widening::RowSums;
 pub fn lower(step: &Reduce, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     if portable::lower_by_quicker_fold(step, tuning, lowering) {
         return;
+    }
+    if let Some((dense, copy)) = passes::reordered(step, tuning, lowering) {
+        lower(&dense, tuning, lowering);
+        return map::lower(&copy, tuning, lowering);
     }
     let row_sums = RowSums::of(step, tuning.simd);
     if let Some(real) = parts::sum(step).filter(|_| row_sums.is_none()) {
@@ -167,6 +171,7 @@ impl Kernel for Folding {
                     scratch,
                 );
                 self.0.merge_phases(states, others, lanes.len());
+                self.0.place_pieces(states, lanes.clone());
                 let states = self.0.merge_pieces(states, others, lanes.len(), scratch);
                 if self.0.partials.is_some() {
                     let cells = Line::strided(outputs.len(), 1);

@@ -1,19 +1,47 @@
-//! Several reduced axes, taken in two steps. The first has only the longest of them, and so reads memory in order.
+//! Reductions that are taken in two steps, so that the first goes through memory in order.
 
 use super::super::{Launch, Tuning};
 use super::lanes::LaneFold;
 use super::pieces::FirstPass;
 use crate::device::schedule::Lowering;
-use crate::program::{Fold, Method, Place, Reduce};
+use crate::program::{Fold, Map, Method, Place, Reduce};
 use crate::tensor::{Axes, DType};
 
 /// A smaller input would gain less than a second step takes to start.
 const LEAST_ELEMENTS: usize = 1 << 16;
+/// Fewer results stay in cache, however they are stored.
+const LEAST_REORDERED: usize = 1 << 13;
+/// With more terms to each, storing them is little of the work.
+const MOST_REORDERED_TERMS: usize = 64;
 /// How many times smaller than the input the partial results have to be.
 const LEAST_SHRINKAGE: usize = 8;
 /// With so many rows outside a short run, one step reads them as quickly.
 const MANY_ROWS: usize = 32;
 
+/// For many results that lie across the input's order, the step that writes them in that order, and their copy.
+pub fn reordered(
+    step: &Reduce,
+    tuning: Tuning,
+    lowering: &mut Lowering<Launch>,
+) -> Option<(Reduce, Map)> {
+    let (kept, dtype) = (step.kept.in_order_of(0), step.output.dtype);
+    let suits = kept.inner().strides[1].abs() > 1
+        && kept.finest_stride(1) == 1
+        && !(step.gives_states || step.repeats_input())
+        && (LEAST_REORDERED..=tuning.copy_bytes / dtype.size()).contains(&kept.count())
+        && step.reduced.count() <= MOST_REORDERED_TERMS;
+    suits.then(|| {
+        let dense =
+            Place { buffer: lowering.scratch(kept.count() * dtype.size()), offset: 0, dtype };
+        let both = kept.map(|[_, output, _]| [0, output]).with_dense(0, 1);
+        (
+            Reduce { output: dense, kept: kept.with_dense(1, 1), ..step.clone() },
+            Map::copy(dense, step.output, &both),
+        )
+    })
+}
+
+/// For several reduced axes, the step that takes only the longest of them, and the one that takes the rest.
 pub fn split(
     step: &Reduce,
     fold: &dyn LaneFold,

@@ -1,5 +1,8 @@
 //! Short runs of a reduced axis that are kept at first, so that the rows outside them can be folded where they lie.
 
+use std::iter::repeat_n;
+use std::ops::Range;
+
 use super::super::grid::{Grid, Line};
 use super::super::scratch::Scratch;
 use super::super::transfer::Transfer;
@@ -60,7 +63,7 @@ impl FirstPass {
 
     /// If the finest reduced axis spans little memory, and enough rows lie outside it.
     fn with_short_run_kept(step: &Reduce, fold: &dyn LaneFold, none: Pieces) -> Option<Self> {
-        if step.reduced.len() < 2 || step.method.fold.gives_position() {
+        if step.reduced.len() < 2 {
             return None;
         }
         let (kept, reduced) = (step.kept.in_order_of(0), step.reduced.in_order_of(0));
@@ -83,7 +86,12 @@ impl FirstPass {
         let is_short = stride == gap as isize
             && outside.inner().strides[0] == (len * gap) as isize
             && if gap == 1 { len < long_row } else { len * gap * size < SHORT_SLAB };
-        if !is_short || step.repeats_input() {
+        // Positions can be made whole only if the run is the last axis that they count.
+        let is_ordered = step.method.fold.gives_position();
+        if !is_short
+            || step.repeats_input()
+            || is_ordered && step.reduced.inner() != reduced.inner()
+        {
             return None;
         }
         let run = Axes::from_iter([Axis { len, strides: [stride, 0, mask_stride] }]);
@@ -102,11 +110,39 @@ impl FirstPass {
             false if rows >= many => [none, pieces],
             _ => return None,
         };
-        Some(Self { kept, reduced: reduced.outer(), pieces })
+        let reduced = if is_ordered { &step.reduced } else { &reduced }.outer();
+        Some(Self { kept, reduced, pieces })
     }
 }
 
 impl Reduction {
+    /// Turns the positions of a tile's `lanes` among the rows into those among all the reduced axes.
+    ///
+    /// # Safety
+    /// The row is valid.
+    pub(super) unsafe fn place_pieces(&self, states: States, lanes: Range<usize>) {
+        let Pieces { count, gap, .. } =
+            *if self.pieces.count > 1 { &self.pieces } else { &self.tile_pieces };
+        if count == 1 || !self.step.method.fold.gives_position() {
+            return;
+        }
+        let pieces = (0..count)
+            .flat_map(|piece| repeat_n(piece, gap))
+            .cycle()
+            .skip(lanes.start % (count * gap));
+        macro_rules! place {
+            ($position:ty) => {{
+                // SAFETY: a position is the second field of a state.
+                let positions = unsafe { states.field::<$position>(1, 0, lanes.len()) };
+                for (position, piece) in positions.iter_mut().zip(pieces) {
+                    // It stays -1 where nothing has counted.
+                    *position = (*position * count as $position + piece as $position).max(-1);
+                }
+            }};
+        }
+        if self.fold.field_sizes()[1] == size_of::<i32>() { place!(i32) } else { place!(i64) }
+    }
+
     /// Merges the pieces among a tile's `lanes`. Gives the row of states that then has the outputs.
     ///
     /// # Safety

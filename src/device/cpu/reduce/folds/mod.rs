@@ -183,9 +183,7 @@ pub fn choose(method: &Method, needs: Needs, simd: Simd) -> Box<dyn LaneFold> {
             erase(ShortVariance(Variance::new(ddof, root, false)), simd, false)
         }
         Fold::Variance { ddof, root } => float!(T => Variance::<T>::new(ddof, root, skip_nan)),
-        Fold::Squares { root }
-            if own_terms.is_some() && item == DType::F32 && method.output.size() <= 4 =>
-        {
+        Fold::Squares { root } if own_terms.is_some() && item == DType::F32 && has_room => {
             erase(PlainSquares { root }, simd, false)
         }
         Fold::Squares { root } => float!(T => Squares::<T> { root, item: PhantomData }),

@@ -86,7 +86,8 @@ impl<T: Element> Fold for Squares<T> {
     }
 }
 
-/// Of `float32` items that all count, for a result no wider. Like a `PlainSum`, it keeps up with memory.
+/// Of `float32` items that all count, and that are small integers or have a result no wider. Like a `PlainSum`, it
+/// keeps up with memory.
 #[derive(Clone, Copy)]
 pub struct PlainSquares {
     pub root: bool,

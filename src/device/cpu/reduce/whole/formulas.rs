@@ -149,46 +149,67 @@ impl<const MAX: bool> Formula for ArgExtreme<MAX> {
 }
 
 #[derive(Clone, Copy)]
-pub struct Variance {
+pub struct Variance<const SKIPS_NAN: bool> {
     ddof: f64,
     root: bool,
 }
 
-impl Formula for Variance {
+impl<const SKIPS_NAN: bool> Variance<SKIPS_NAN> {
+    /// A term that does not count lies at the centre, and so adds nothing.
+    #[inline(always)]
+    fn counted<V: Bundle>(term: V, centre: V) -> V {
+        if SKIPS_NAN { term.where_nan().pick(centre, term) } else { term }
+    }
+}
+
+impl<const SKIPS_NAN: bool> Formula for Variance<SKIPS_NAN> {
     fn new(method: &Method) -> Self {
         let Fold::Variance { ddof, root } = method.fold else { unreachable!() };
         Self { ddof, root }
     }
 
     fn passes<V: Bundle>() -> usize {
-        1 + usize::from(V::IS_WIDE)
+        1 + usize::from(V::IS_WIDE) + usize::from(SKIPS_NAN)
     }
 
-    /// From the distances to a centre: the first term, or for `float64` nearly the mean.
+    /// From the distances to a centre: one of the terms, or for `float64` nearly the mean.
     #[inline(always)]
     fn of<V: Bundle>(self, terms: &mut impl Terms<V>) -> V::Wide {
-        let (count, mut centre) = (terms.len() as f64, terms.first());
+        let (zero, one) = (V::splat(0.0), V::splat(1.0));
+        let (mut count, mut centre) = (V::splat(terms.len() as f64), terms.first());
+        if SKIPS_NAN {
+            count = zero;
+            for block in terms.blocks(V::splat(f64::NAN)) {
+                count = count + sum_of(each!(block, |x| one.without(x.where_nan())));
+                each!(block, |x| centre = Self::counted(centre, x));
+            }
+        }
         if V::IS_WIDE {
             // Scaled down, so that the centre is finite whenever the terms are.
             let scale = 0.5 / terms.len().next_power_of_two() as f64;
-            let (first, mut sum) = (centre * V::splat(scale), V::splat(0.0));
+            let (first, mut sum) = (centre * V::splat(scale), zero);
             for block in terms.blocks(centre) {
-                sum = sum + sum_of(each!(block, |x| x * V::splat(scale) - first));
+                sum = sum
+                    + sum_of(each!(block, |x| Self::counted(x, centre) * V::splat(scale) - first));
             }
-            centre = (first + sum * V::splat(1.0 / count)) * V::splat(1.0 / scale);
+            centre = (first + sum * (one / count)) * V::splat(1.0 / scale);
         }
-        let (mut sum, mut squares) = (V::Wide::splat(0.0), Total::<V>::new());
+        let (mut sum, mut squares) = (zero.widen(), Total::<V>::new());
         for block in terms.blocks(centre) {
-            let distances = each!(block, |x| x.widen() - centre.widen());
+            let distances = each!(block, |x| Self::counted(x, centre).widen() - centre.widen());
             sum = sum + sum_of(distances);
             squares.add_squares(distances);
         }
-        let (squares, freedom) = (squares.value(), (count - self.ddof).max(0.0));
+        let (zero, count, squares) = (zero.widen(), count.widen(), squares.value());
+        let mut freedom = (count - Floats::splat(self.ddof)).max(zero);
+        if SKIPS_NAN {
+            freedom = freedom.equals(zero).pick(Floats::splat(f64::NAN), freedom);
+        }
         let variance = if V::IS_WIDE {
-            let excess = (sum * Floats::splat(1.0 / count) * sum).min(Floats::splat(f64::MAX));
-            V::Wide::splat(0.0).max(squares - excess) / Floats::splat(freedom)
+            let excess = (sum * (one.widen() / count) * sum).min(Floats::splat(f64::MAX));
+            zero.max(squares - excess) / freedom
         } else {
-            (squares * Floats::splat(count) - sum * sum) / Floats::splat(count * freedom)
+            (squares * count - sum * sum) / (count * freedom)
         };
         if self.root { variance.root() } else { variance }
     }

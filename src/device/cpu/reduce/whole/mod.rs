@@ -177,6 +177,7 @@ fn is_quicker(method: &Method, item: DType, [terms, width]: [usize; 2], simd: Si
     let has_quick_runs = method.input == item && !method.skip_nan && simd.bytes() == 32;
     let most = match (method.fold, width) {
         (Fold::LogSumExp, 2..16) => 512,
+        (Fold::Variance { .. }, 64..) if method.skip_nan && is_small => 32,
         (Fold::ArgMin | Fold::ArgMax, 1) if is_integer => 256,
         // A row of bytes has few turns of a vector to pay for joining across it.
         (_, 1) if is_integer && method.input.size() == 1 && terms >= 80 => 255,
@@ -208,7 +209,8 @@ fn leaf_for(method: &Method, item: DType, is_rows: bool, simd: Simd) -> Option<L
         (Fold::Max, true) => leaves::<Extreme<true, true>>,
         (Fold::ArgMin, false) => leaves::<ArgExtreme<false>>,
         (Fold::ArgMax, false) => leaves::<ArgExtreme<true>>,
-        (Fold::Variance { .. }, false) => leaves::<Variance>,
+        (Fold::Variance { .. }, false) => leaves::<Variance<false>>,
+        (Fold::Variance { .. }, true) => leaves::<Variance<true>>,
         (Fold::Squares { .. }, false) => leaves::<Squares>,
         (Fold::Product, false) => leaves::<Product>,
         (Fold::LogSumExp, false) => leaves::<LogSumExp>,
