@@ -86,7 +86,7 @@ def test_a_matrix_of_another_dtype(backend):
 def test_a_long_sum_keeps_its_digits(backend):
     points, weights = np.full((2_000_003, 3), 0.1, "float32"), np.ones(2_000_003, "float32")
     result = backend.compute(subscripts="ni,n->i", operands=[points, weights])
-    np.testing.assert_allclose(result, 2_000_003 * float(points[0, 0]), rtol=3e-6, equal_nan=False)
+    np.testing.assert_allclose(result, 2_000_003 * float(points[0, 0]), rtol=1e-6, equal_nan=False)
 
 
 def test_the_number_of_threads_changes_no_bit(shared):

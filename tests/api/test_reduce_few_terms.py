@@ -131,12 +131,22 @@ def test_every_arrangement_of_special_values(backend, layout, dtype):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("ddof", [0, 1, 2, 2.5])
+@pytest.mark.parametrize("ddof", [-1, 0, 1, 2, 2.5])
 def test_nanvar_counts_the_freedom_of_each_result(backend, dtype, ddof):
     kept = np.array(list(itertools.product([False, True], repeat=6)) * 5)
     rows = np.where(kept, 1e6 + np.array([2, 5, 8, 13, 1, 7]), nan).astype(dtype)
     cases = [laid_out(rows, layout) | {"op": "nanvar", "ddof": ddof} for layout in LAYOUTS]
     backend.check(expect_reduce, cases)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_nanarg_gives_an_infinity_before_a_nan(backend, layout, dtype):
+    fives = np.array(list(itertools.product([nan, inf, -inf, 0.0], repeat=5)), dtype)
+    ops = [{"op": op} for op in ("nanargmax", "nanargmin")]
+    backend.check(expect_reduce, [laid_out(fives[4:], layout) | op for op in ops])
+    # The first of these has only NaN, and is refused.
+    backend.check(expect_reduce, [laid_out(fives[:40], layout) | op for op in ops])
 
 
 BIG, SMALL = 2.0**1000, 2.0**-1000

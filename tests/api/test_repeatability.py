@@ -61,6 +61,13 @@ def test_a_complex_variance_is_the_same_under_a_small_budget(server, launch, row
     assert_identical(Backend(small).compute(**case), Backend(server).compute(**case))
 
 
+@pytest.mark.parametrize("op", ["var", "logsumexp", "argmax"])
+def test_a_fortran_array_gives_the_same_under_a_small_budget(server, launch, op):
+    x = np.asfortranarray(seeded("small budget").standard_normal((300, 5, 300)))
+    case, small = {"op": op, "input": x, "axis": 1}, launch("--gpu", "off", "--max-memory", "64MiB")
+    assert_identical(Backend(small).compute(**case), Backend(server).compute(**case))
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize(("subscripts", "sizes"), CONTRACTIONS, ids=str)
 def test_contractions(assert_repeatable, subscripts, sizes, dtype):

@@ -5,6 +5,7 @@
 //! | Large ones with short runs, crossed axes or interleaved batches, if an estimate says that those below would be slower | [`bricks`] |
 //! | Matrix products, skinny and small ones included | [`blocked`], with [`panels`], [`pairs`] or [`library`] |
 //! | A large tensor times a small matrix, into rows of the result | [`gate`] |
+//! | A real matrix times a complex one | Any, after [`parts`] has made the product real |
 //! | A matrix times its own transpose | [`blocked`], for the half that [`symmetry`] leaves |
 //! | Dot products and matrix-vector products along memory | [`direct`], a few outputs at a time |
 //! | A matrix or a few rows times a few vectors, along memory | [`queries`] |
@@ -33,6 +34,7 @@ mod nest;
 #[cfg(target_arch = "x86_64")]
 mod pairs;
 mod panels;
+mod parts;
 mod planes;
 #[cfg(target_arch = "x86_64")]
 mod points;
@@ -91,7 +93,7 @@ enum Driver {
 }
 
 pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
-    let step = &with_signed_places(step);
+    let step = &parts::real_product(step).unwrap_or_else(|| with_signed_places(step));
     let may_rewrite = tuning.rewrites < MOST_REWRITES;
     let (nest, tuning) =
         (Nest::of(step, tuning.simd), Tuning { rewrites: tuning.rewrites + 1, ..tuning });
@@ -100,9 +102,8 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
         .and_then(Nest::run)
         .is_some_and(|run| run.len >= LONG_RUN.min(tuning.simd.bytes().max(32) / 2));
     let small = small_products(step, tuning).filter(|_| !(has_long_runs && step.depth.is_empty()));
-    // A short set of points is better taken as one small product.
     #[cfg(target_arch = "x86_64")]
-    if points::lower(step, if small.is_some() { 64 } else { 6 }, tuning, lowering) {
+    if points::lower(step, small.is_some(), tuning, lowering) {
         return;
     }
     if let Some(launch) = small {

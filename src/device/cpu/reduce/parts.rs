@@ -1,14 +1,13 @@
 //! Complex reductions as real ones over each part, whose numbers need no shuffling apart.
 
 use super::super::Launch;
+use super::passes::MOST_HALFWAY_BYTES;
 use crate::device::schedule::Lowering;
 use crate::program::{Fold, Method, Place, Prefix, Reduce};
 use crate::tensor::{Axes, Axis, DType};
 
 /// With fewer terms to a result, joining the parts would cost too much of what they save.
 const MANY_TERMS: usize = 16;
-/// Of the parts' variances. It does not follow the budget, since a reduction's bits must not.
-const MOST_HALFWAY_BYTES: usize = 1 << 20;
 
 /// For a plain sum or mean.
 pub fn sum(step: &Reduce) -> Option<Reduce> {

@@ -7,6 +7,9 @@ use crate::device::schedule::Lowering;
 use crate::program::{Fold, Map, Method, Place, Reduce};
 use crate::tensor::{Axes, DType};
 
+/// Of what lies between two steps that may round otherwise than one. It does not follow the budget, since a
+/// reduction's bits must not.
+pub const MOST_HALFWAY_BYTES: usize = 1 << 20;
 /// A smaller input would gain less than a second step takes to start.
 const LEAST_ELEMENTS: usize = 1 << 16;
 /// Fewer results stay in cache, however they are stored.
@@ -25,10 +28,12 @@ pub fn reordered(
     lowering: &mut Lowering<Launch>,
 ) -> Option<(Reduce, Map)> {
     let (kept, dtype) = (step.kept.in_order_of(0), step.output.dtype);
+    let never_rounds = step.method.fold.gives_position() || joining_fold(&step.method).is_some();
+    let most_bytes = if never_rounds { tuning.copy_bytes } else { MOST_HALFWAY_BYTES };
     let suits = kept.inner().strides[1].abs() > 1
         && kept.finest_stride(1) == 1
         && !(step.gives_states || step.repeats_input())
-        && (LEAST_REORDERED..=tuning.copy_bytes / dtype.size()).contains(&kept.count())
+        && (LEAST_REORDERED..=most_bytes / dtype.size()).contains(&kept.count())
         && step.reduced.count() <= MOST_REORDERED_TERMS;
     suits.then(|| {
         let dense =

@@ -110,7 +110,7 @@ impl FirstPass {
             false if rows >= many => [none, pieces],
             _ => return None,
         };
-        let reduced = if is_ordered { &step.reduced } else { &reduced }.outer();
+        let reduced = if is_ordered { step.reduced.outer() } else { reduced.outer() };
         Some(Self { kept, reduced, pieces })
     }
 }

@@ -11,7 +11,7 @@ pub const LONGEST_CHAIN: usize = 128;
 /// `out[i][j] = rows[i][..len] * vectors[j][..len]`. Each pair is for the rows and then the vectors, and
 /// distances are in bytes.
 pub struct CrossedDots {
-    /// At least two of each.
+    /// There are at least two vectors.
     pub counts: [usize; 2],
     /// The first, and the distance to the next.
     pub operands: [(*const u8, isize); 2],
@@ -21,6 +21,7 @@ pub struct CrossedDots {
     pub ahead: [isize; 2],
     /// Whether the rows of a band are taken from far apart, so that each is a stream of its own.
     pub is_spread: bool,
+    /// Never with spread rows, the last of which may be in several bands.
     pub accumulate: bool,
 }
 

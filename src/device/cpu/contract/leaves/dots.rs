@@ -104,6 +104,7 @@ pub unsafe fn totals<V: Exchange>([a, b, c, d]: [V; DOTS]) -> [V::Number; DOTS] 
         if V::LANES < DOTS {
             return [a.total(), b.total(), c.total(), d.total()];
         }
+        const { assert!(V::LANES <= 4 * DOTS) };
         let mut fours = [[V::Number::default(); DOTS]; 4];
         joined::<V, 2>(joined::<V, 1>(a, b), joined::<V, 1>(c, d)).store(fours.as_mut_ptr().cast());
         match V::LANES / DOTS {

@@ -18,7 +18,7 @@ pub const MOST_TERMS: usize = 16;
 /// Of each lane, which all have to stay in registers.
 pub const MOST_SUMS: usize = 4;
 /// The most additions that follow each other in a register.
-pub const CHAIN: usize = 128;
+pub const CHAIN: usize = 32;
 /// The registers that share each turn of a loop over the terms.
 const TOGETHER: usize = 4;
 

@@ -21,6 +21,10 @@ use set::Set;
 
 /// Of the two tensors that move.
 const TASK_BYTES: usize = 128 << 10;
+/// In one part of a sum, which bounds how many additions follow each other.
+const MOST_CHAINS: usize = 64;
+/// The fewest that a set fills: at all, and if it could instead be taken as one small product.
+const LEAST_REGISTERS: [usize; 2] = [6, 64];
 
 struct Points {
     /// The left operand has the points.
@@ -37,24 +41,24 @@ struct Points {
     ahead: [isize; 3],
 }
 
-/// Lowers `step` if it is such a product, and has sets of at least so many `registers`.
+/// Lowers `step` if it is such a product. It `is_small` if a kernel for small products could take it too.
 pub fn lower(
     step: &Contract,
-    registers: usize,
+    is_small: bool,
     tuning: Tuning,
     lowering: &mut Lowering<Launch>,
 ) -> bool {
     if leaf_for(step.accumulator(), tuning.simd, None).is_none() {
         return false;
     }
-    let set_of = |own: &Contract| Set::of(own, registers, tuning.simd);
+    let set_of = |own: &Contract| Set::of(own, LEAST_REGISTERS[usize::from(is_small)], tuning.simd);
     let both = [step.clone(), step.transposed()].into_iter();
     let found = both.filter_map(|own| Some((set_of(&own)?, own)));
     let Some((set, step)) = found.min_by_key(|(set, _)| set.stage().len()) else { return false };
-    // Parts also bound how many additions follow each other. A sum within a point is too short to be cut.
+    // A sum within a point is too short to be cut.
     let depth = step.depth.count();
     let shared = parts_for(depth, set.outer.count(), TASK_BYTES / set.point_bytes);
-    let parts = Cut::every(depth, shared.step.min(CHAIN * CHAIN * set.per_register));
+    let parts = Cut::every(depth, shared.step.min(MOST_CHAINS * CHAIN * set.per_register));
     lower_in_parts(&step, parts, tuning, lowering, |step, lowering| {
         let set = set_of(step).expect("parts only move a result that is staged");
         lowering.push(

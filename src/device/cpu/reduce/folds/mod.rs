@@ -83,7 +83,7 @@ pub fn choose(method: &Method, needs: Needs, simd: Simd) -> Box<dyn LaneFold> {
         };
     }
     let (complex, mean) = (item.is_complex(), method.fold == Fold::Mean);
-    // `float64` adds small integers exactly, and has 29 bits to spare for a `float32` result.
+    // `float64` adds a task's small integers or their squares exactly, and has 29 bits to spare for a `float32` result.
     let has_room = !method.input.is_inexact() || method.output.size() <= 4;
     let counts = mean || needs.portable_states;
     let has_short_positions = item == DType::F32

@@ -113,9 +113,9 @@ impl<const MAX: bool, const SKIPS_NAN: bool> Formula for Extreme<MAX, SKIPS_NAN>
 }
 
 #[derive(Clone, Copy)]
-pub struct ArgExtreme<const MAX: bool>;
+pub struct ArgExtreme<const MAX: bool, const SKIPS_NAN: bool>;
 
-impl<const MAX: bool> Formula for ArgExtreme<MAX> {
+impl<const MAX: bool, const SKIPS_NAN: bool> Formula for ArgExtreme<MAX, SKIPS_NAN> {
     fn new(_: &Method) -> Self {
         Self
     }
@@ -134,7 +134,18 @@ impl<const MAX: bool> Formula for ArgExtreme<MAX> {
                 (best, position) = (better::<V, MAX>(x, best), position + one);
             });
         }
-        if has_nan.any() {
+        if SKIPS_NAN && has_nan.and(best.equals(worst::<V, MAX>())).any() {
+            // No term has won in these lanes, so the first that is not NaN does. -1 says that there is none.
+            let (mut leading_nans, mut only_nan) = (zero, zero.equals(zero));
+            for block in terms.blocks(V::splat(f64::NAN)) {
+                each!(block, |x| {
+                    only_nan = only_nan.and(x.where_nan());
+                    leading_nans = leading_nans + only_nan.and(one);
+                });
+            }
+            let first = only_nan.pick(V::splat(-1.0), leading_nans);
+            found = best.equals(worst::<V, MAX>()).pick(first, found);
+        } else if !SKIPS_NAN && has_nan.any() {
             let (mut before_nan, mut seen) = (zero, zero);
             for block in terms.blocks(zero) {
                 each!(block, |x| {
@@ -183,6 +194,13 @@ impl<const SKIPS_NAN: bool> Formula for Variance<SKIPS_NAN> {
                 count = count + sum_of(each!(block, |x| one.without(x.where_nan())));
                 each!(block, |x| centre = Self::counted(centre, x));
             }
+            centre = Self::counted(centre, zero);
+        }
+        let mut freedom = (count.widen() - Floats::splat(self.ddof)).max(zero.widen());
+        if SKIPS_NAN {
+            freedom = freedom.equals(zero.widen()).pick(Floats::splat(f64::NAN), freedom);
+            // With a negative `ddof`, no terms still have a variance, of zero.
+            count = count.max(one);
         }
         if V::IS_WIDE {
             // Scaled down, so that the centre is finite whenever the terms are.
@@ -201,10 +219,6 @@ impl<const SKIPS_NAN: bool> Formula for Variance<SKIPS_NAN> {
             squares.add_squares(distances);
         }
         let (zero, count, squares) = (zero.widen(), count.widen(), squares.value());
-        let mut freedom = (count - Floats::splat(self.ddof)).max(zero);
-        if SKIPS_NAN {
-            freedom = freedom.equals(zero).pick(Floats::splat(f64::NAN), freedom);
-        }
         let variance = if V::IS_WIDE {
             let excess = (sum * (one.widen() / count) * sum).min(Floats::splat(f64::MAX));
             zero.max(squares - excess) / freedom

@@ -194,6 +194,7 @@ fn is_quicker(method: &Method, item: DType, [terms, width]: [usize; 2], simd: Si
         (Fold::Min | Fold::Max | Fold::ArgMin | Fold::ArgMax, 1) => 512,
         _ if is_small => 256,
         // Each term is a stream of its own.
+        (Fold::LogSumExp, _) => 30,
         _ => 16,
     };
     terms <= most
@@ -207,8 +208,10 @@ fn leaf_for(method: &Method, item: DType, is_rows: bool, simd: Simd) -> Option<L
         (Fold::Min, true) => leaves::<Extreme<false, true>>,
         (Fold::Max, false) => leaves::<Extreme<true, false>>,
         (Fold::Max, true) => leaves::<Extreme<true, true>>,
-        (Fold::ArgMin, false) => leaves::<ArgExtreme<false>>,
-        (Fold::ArgMax, false) => leaves::<ArgExtreme<true>>,
+        (Fold::ArgMin, false) => leaves::<ArgExtreme<false, false>>,
+        (Fold::ArgMin, true) => leaves::<ArgExtreme<false, true>>,
+        (Fold::ArgMax, false) => leaves::<ArgExtreme<true, false>>,
+        (Fold::ArgMax, true) => leaves::<ArgExtreme<true, true>>,
         (Fold::Variance { .. }, false) => leaves::<Variance<false>>,
         (Fold::Variance { .. }, true) => leaves::<Variance<true>>,
         (Fold::Squares { .. }, false) => leaves::<Squares>,

@@ -1,0 +1,30 @@
+//! A real matrix times a complex one, as a real product in which the two parts are one more axis of columns. That
+//! has half of the arithmetic, and spares the real operand its cast.
+
+use super::relaid::LEAST_FLOPS;
+use crate::program::{Contract, LHS, OUT, Place, RHS};
+use crate::tensor::{Axes, Axis};
+
+/// Of the real operand. With fewer, it is little to cast, and the complex kernels are as quick.
+const LEAST_ROWS: usize = 8;
+
+pub fn real_product(step: &Contract) -> Option<Contract> {
+    let step = &if step.places[LHS].dtype.is_complex() { step.transposed() } else { step.clone() };
+    let [real, complex, result] = step.places.map(|own| own.dtype);
+    let suits = !real.is_complex()
+        && complex.is_complex()
+        && complex == result
+        && step.cost().flops >= LEAST_FLOPS
+        && step.rows.count() >= LEAST_ROWS;
+    let as_parts = |own: Place| Place { offset: 2 * own.offset, dtype: own.dtype.real(), ..own };
+    let doubled = |axes: &Axes<3>| axes.map(|[lhs, rhs, out]| [lhs, 2 * rhs, 2 * out]);
+    let parts = Axes::from_iter([Axis { len: 2, strides: [0, 1, 1] }]);
+    suits.then(|| Contract {
+        places: [step.places[LHS], as_parts(step.places[RHS]), as_parts(step.places[OUT])],
+        batch: doubled(&step.batch),
+        rows: doubled(&step.rows),
+        columns: doubled(&step.columns.in_order_of(OUT)).around(&parts),
+        depth: doubled(&step.depth),
+        precision: step.precision,
+    })
+}
