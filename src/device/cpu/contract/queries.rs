@@ -83,9 +83,13 @@ fn axis_of_runs(step: &Contract, tuning: Tuning) -> Option<usize> {
     let sums = step.outputs().count().saturating_mul(step.depth[axis].len);
     let bytes = sums.saturating_mul(step.accumulator().size());
     let are_few = bytes <= tuning.copy_bytes && 4.0 * bytes as f64 <= step.cost().bytes;
-    (are_few
-        && step.cost().flops >= LEAST_FLOPS
-        && oriented(&step.in_slices(axis, 0).0, tuning).is_some())
+    if !are_few || step.cost().flops < LEAST_FLOPS {
+        return None;
+    }
+    let (sliced, _) = oriented(&step.in_slices(axis, 0).0, tuning)?;
+    // Within long rows, a copy of the vectors would join the runs.
+    (sliced.rows.count() < MANY_ROWS
+        || sliced.rows.finest_stride(LHS) < sliced.batch.finest_stride(LHS))
     .then_some(axis)
 }
 
@@ -105,19 +109,26 @@ pub fn oriented(step: &Contract, tuning: Tuning) -> Option<(Contract, Leaves)> {
 /// Each limit is about where the drivers were measured to be level.
 fn is_quicker(step: &Contract, leaves: &Leaves, simd: Simd) -> bool {
     let (rows, vectors) = (step.rows.count(), step.columns.count());
+    let casts = step.places[OUT].dtype != leaves.dtype;
     // More fill the lanes of a panel, or leave complex products too few registers.
     let most = match (simd.bytes(), leaves.dtype.is_complex()) {
+        (64, _) | (32, false) if rows >= MANY_ROWS && leaves.item == leaves.dtype => 12,
         (64, _) | (32, false) => 24,
         (_, false) => 7,
         _ => 3,
     };
     // Adding across a register has to be a small part of each sum, as has starting to cast a few results.
-    let least_registers = match rows {
+    let least_lines = match rows {
+        // Other batches lie between the rows, so each is a visit to memory.
+        MANY_ROWS.. if step.batch.finest_stride(LHS) < step.rows.finest_stride(LHS) => {
+            (vectors / 2).max(8)
+        }
         MANY_ROWS.. => (vectors / 2).max(2),
-        _ if step.places[OUT].dtype != leaves.dtype => 8,
+        ..DOTS if casts => return false,
+        _ if casts => 8,
         _ => (vectors / 4).max(2),
     };
-    vectors <= most && step.depth.count() >= least_registers * CACHE_LINE / leaves.dtype.size()
+    vectors <= most && step.depth.count() >= least_lines * CACHE_LINE / leaves.dtype.size()
 }
 
 fn block_of(step: &Contract, leaves: &Leaves) -> Option<usize> {
@@ -162,10 +173,9 @@ impl Kernel for Queries {
                 rows: Line::strided(counts[0], self.rows.strides[own]),
                 columns: Line::strided(counts[1], self.vectors.strides[own]),
             };
-            grid.shifted(
-                rows.start as isize * grid.rows.stride + if own == OUT { part as isize } else { 0 },
-            )
+            grid.shifted(rows.start as isize * grid.rows.stride)
         });
+        let out = out.shifted(part as isize);
         let stage = (out.dtype != dtype).then(|| {
             let room = tiles[0].get(counts[0] * counts[1] * dtype.size());
             match out.columns.stride {
@@ -174,38 +184,24 @@ impl Kernel for Queries {
             }
         });
         let pitches = [matrix.bytes(matrix.rows.stride), vectors.bytes(vectors.columns.stride)];
+        let rows_ahead = pitches[LHS] * (ROWS_AHEAD / pitches[LHS].abs().max(1)).max(1);
         for batch in 0..batches.len() {
             let target = out.shifted(starts[OUT].at(batch));
             let sums = stage.unwrap_or(target);
             for turns in chunks(depth.clone(), block) {
-                let first = |own: usize, grid: Grid| {
-                    (
-                        grid.shifted(starts[own].at(batch) + turns.start as isize)
-                            .base
-                            .cast_const(),
-                        pitches[own],
-                    )
-                };
+                let start = |own: usize| starts[own].at(batch) + turns.start as isize;
                 let ahead = |own: usize| match self.block {
                     _ if !self.tuning.prefetch => 0,
-                    None if own == LHS => {
-                        pitches[LHS] * (ROWS_AHEAD / pitches[LHS].abs().max(1)).max(1)
-                    }
-                    _ if turns.end < depth.end || self.cuts[2].count() > 1 => {
-                        (block * size) as isize
-                    }
-                    _ => {
-                        let later = starts[own].at(batch + batches_ahead) - starts[own].at(batch);
-                        (later - turns.start as isize) * size as isize
-                    }
+                    None if own == LHS => rows_ahead,
+                    _ if turns.end < self.cuts[2].total => (block * size) as isize,
+                    _ => (starts[own].at(batch + batches_ahead) - start(own)) * size as isize,
                 };
                 let job = CrossedDots {
                     counts,
-                    operands: [first(LHS, matrix), first(RHS, vectors)],
-                    out: (
-                        sums.base,
-                        [sums.bytes(sums.rows.stride), sums.bytes(sums.columns.stride)],
-                    ),
+                    operands: [(LHS, matrix), (RHS, vectors)].map(|(own, grid)| {
+                        (grid.shifted(start(own)).base.cast_const(), pitches[own])
+                    }),
+                    out: (sums.base, [sums.rows, sums.columns].map(|own| sums.bytes(own.stride))),
                     len: turns.len(),
                     ahead: [ahead(LHS), ahead(RHS)],
                     is_spread: self.block.is_none(),
