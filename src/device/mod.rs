@@ -3,6 +3,7 @@
 mod arena;
 pub mod cpu;
 pub mod cuda;
+mod overwrite;
 mod schedule;
 
 use std::time::Duration;
@@ -51,7 +52,8 @@ pub trait Prepared: Send + Sync {
     /// A hint that another thread is about to be woken to run it, on a device that is idle.
     fn expect_run(&self) {}
 
-    /// Blocks until the program has ended. `inputs` have the program's input types.
+    /// Blocks until the program has ended. `inputs` have the program's input types, and those that are
+    /// [expendable](Tensor::expendable) may be overwritten.
     fn run(&self, inputs: &[Tensor], account: &Account, cancel: &Cancel) -> Result<Run, Failure>;
 }
 

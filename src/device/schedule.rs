@@ -7,10 +7,14 @@ use smallvec::SmallVec;
 
 use super::Failure;
 use super::arena::Arena;
+use super::overwrite::Overwrite;
 use crate::cancel::Cancel;
 use crate::error::{Error, Result};
 use crate::program::{BufferId, Loop, Output, Place, Program, Step, Window};
 use crate::tensor::{Tensor, TensorType};
+
+/// A smaller result is as likely to find a fresh buffer in cache.
+const WORTH_OVERWRITING: usize = 256 << 10;
 
 /// A program on its way to being a device's own kernels.
 pub struct Lowering<K> {
@@ -19,6 +23,8 @@ pub struct Lowering<K> {
     entries: Vec<(Entry<K>, SmallVec<[BufferId; 4]>)>,
     /// For each window, that buffer, and a power of two that divides its every offset there.
     windows: HashMap<BufferId, (BufferId, usize)>,
+    /// By entry. Each has the entry that follows its step, once that has been lowered.
+    overwrites: HashMap<usize, (Overwrite, usize)>,
 }
 
 enum Entry<K> {
@@ -63,6 +69,28 @@ impl<K> Lowering<K> {
         self.entries.push((Entry::Kernel(kernel), buffers));
     }
 
+    /// Of the kernel that was pushed last.
+    pub fn allow(&mut self, mut overwrite: Overwrite) {
+        let bytes = self.sizes[overwrite.result];
+        overwrite.operands.retain(|own| self.sizes[*own] == bytes && bytes >= WORTH_OVERWRITING);
+        if !overwrite.operands.is_empty() {
+            self.overwrites.insert(self.entries.len() - 1, (overwrite, 0));
+        }
+    }
+
+    /// Makes the promises of a step's kernels, which begin at `first`, hold to its end.
+    fn end_step(&mut self, first: usize) {
+        let end = self.entries.len();
+        for index in first..end {
+            let Some((mut overwrite, _)) = self.overwrites.remove(&index) else { continue };
+            for later in index + 1..end {
+                let promise = self.overwrites.get(&later).map(|own| &own.0);
+                overwrite.heed(&self.entries[later].1, promise);
+            }
+            self.overwrites.insert(index, (overwrite, end));
+        }
+    }
+
     fn lower_all(
         &mut self,
         steps: &[Step],
@@ -70,7 +98,9 @@ impl<K> Lowering<K> {
     ) -> Result<()> {
         for step in steps {
             let Step::Loop(Loop { turns, windows, body }) = step else {
+                let first = self.entries.len();
                 lower(step, self)?;
+                self.end_step(first);
                 continue;
             };
             for Window { buffer, target, walk } in windows {
@@ -90,9 +120,9 @@ impl<K> Lowering<K> {
         Ok(())
     }
 
-    /// The entry after which each buffer is dead, and that entry's dead. What is made before a loop
-    /// and used in it lives to the loop's end.
-    fn deaths(&self, lasting: impl Iterator<Item = BufferId>) -> Vec<SmallVec<[BufferId; 4]>> {
+    /// The entry after which each buffer is dead, or `usize::MAX` if it is unused or one of the `outputs`. What is
+    /// made before a loop and used in it lives to the loop's end.
+    fn last_uses(&self, outputs: &[Output]) -> Vec<usize> {
         let mut lives = vec![(usize::MAX, usize::MAX); self.sizes.len()];
         let mut open_loops = Vec::new();
         for (index, (entry, buffers)) in self.entries.iter().enumerate() {
@@ -107,20 +137,18 @@ impl<K> Lowering<K> {
                 Entry::Kernel(_) => {}
             }
         }
-        lasting.for_each(|buffer| lives[buffer].1 = usize::MAX);
-        let mut deaths = vec![SmallVec::new(); self.entries.len()];
-        for (buffer, &(_, last)) in
-            lives.iter().enumerate().filter(|(_, life)| life.1 != usize::MAX)
-        {
-            deaths[last].push(buffer);
-        }
-        deaths
+        outputs.iter().for_each(|output| lives[output.buffer].1 = usize::MAX);
+        lives.into_iter().map(|(_, last)| last).collect()
     }
 }
 
 /// What the interpreter needs of a device. Inputs are in place before it starts.
 pub trait Machine<K> {
     fn allocate(&mut self, buffer: BufferId, bytes: usize) -> Result<(), Failure>;
+    /// Gives `buffer` the memory of an `operand` of its size, which keeps its address. False if it cannot.
+    fn inherit(&mut self, _buffer: BufferId, _operand: BufferId) -> bool {
+        false
+    }
     /// Makes `buffer` stand for the memory that starts `bytes` into `target`.
     fn point(&mut self, buffer: BufferId, target: BufferId, bytes: isize);
     fn launch(&mut self, kernel: &K) -> Result<(), Failure>;
@@ -128,7 +156,8 @@ pub trait Machine<K> {
 }
 
 enum Action<K> {
-    Allocate(BufferId),
+    /// Unless it can inherit from one of these operands.
+    Allocate(BufferId, SmallVec<[BufferId; 2]>),
     Point {
         buffer: BufferId,
         arena: BufferId,
@@ -150,7 +179,7 @@ pub struct Schedule<K> {
     inputs: Vec<TensorType>,
     pub outputs: Vec<Output>,
     refusals: Vec<Error>,
-    /// The most bytes alive at once, inputs aside.
+    /// The most bytes alive at once, inputs aside, if no buffer inherits.
     pub peak_bytes: usize,
 }
 
@@ -161,10 +190,26 @@ impl<K> Schedule<K> {
         mut lower: impl FnMut(&Step, &mut Lowering<K>) -> Result<()>,
     ) -> Result<Self> {
         let Program { inputs, buffers, steps, outputs, refusals } = program;
-        let mut lowering =
-            Lowering { sizes: buffers.clone(), entries: Vec::new(), windows: HashMap::new() };
+        let mut lowering = Lowering {
+            sizes: buffers.clone(),
+            entries: Vec::new(),
+            windows: HashMap::new(),
+            overwrites: HashMap::new(),
+        };
         lowering.lower_all(steps, &mut lower)?;
-        let deaths = lowering.deaths((0..inputs.len()).chain(outputs.iter().map(|out| out.buffer)));
+        let last_uses = lowering.last_uses(outputs);
+        let mut deaths = vec![SmallVec::<[BufferId; 4]>::new(); lowering.entries.len()];
+        for (buffer, &last) in last_uses.iter().enumerate().skip(inputs.len()) {
+            if let Some(dead) = deaths.get_mut(last) {
+                dead.push(buffer);
+            }
+        }
+        let spent_operands = |entry: usize, buffer: BufferId| {
+            let own = lowering.overwrites.get(&entry).filter(|(own, _)| own.result == buffer);
+            own.map_or_else(SmallVec::new, |(own, end)| {
+                own.operands.iter().copied().filter(|&operand| last_uses[operand] < *end).collect()
+            })
+        };
         let mut sizes = lowering.sizes;
         let mut born = vec![false; sizes.len()];
         born[..inputs.len()].fill(true);
@@ -172,10 +217,12 @@ impl<K> Schedule<K> {
         let mut actions = Vec::new();
         // The buffers that a loop's body makes share one arena, which is allocated before it.
         let (mut looped, mut open_loops, mut arena) = (Vec::new(), Vec::new(), Arena::default());
-        for ((entry, buffers), dead) in lowering.entries.into_iter().zip(deaths) {
+        for (index, ((entry, buffers), dead)) in
+            lowering.entries.into_iter().zip(deaths).enumerate()
+        {
             for buffer in buffers.into_iter().filter(|&b| !std::mem::replace(&mut born[b], true)) {
                 if open_loops.is_empty() {
-                    actions.push(Action::Allocate(buffer));
+                    actions.push(Action::Allocate(buffer, spent_operands(index, buffer)));
                 } else {
                     arena.place(buffer, sizes[buffer]);
                 }
@@ -199,7 +246,7 @@ impl<K> Schedule<K> {
                         sizes.push(bytes);
                         let arena = sizes.len() - 1;
                         let point = |(buffer, offset)| Action::Point { buffer, arena, offset };
-                        actions.push(Action::Allocate(arena));
+                        actions.push(Action::Allocate(arena, SmallVec::new()));
                         actions.extend(offsets.into_iter().map(point).chain(looped.drain(..)));
                         actions.push(Action::Release(arena));
                     }
@@ -253,7 +300,11 @@ impl<K> Schedule<K> {
         while let Some(action) = actions.split_off_first() {
             cancel.check()?;
             match action {
-                Action::Allocate(buffer) => machine.allocate(*buffer, self.sizes[*buffer])?,
+                Action::Allocate(buffer, operands) => {
+                    if !operands.iter().any(|&operand| machine.inherit(*buffer, operand)) {
+                        machine.allocate(*buffer, self.sizes[*buffer])?
+                    }
+                }
                 Action::Point { buffer, arena, offset } => {
                     machine.point(*buffer, *arena, *offset as isize);
                 }
@@ -283,7 +334,7 @@ fn peak<K>(actions: &[Action<K>], sizes: &[usize]) -> usize {
     let (mut bytes, mut peak) = (0u128, 0);
     for action in actions {
         match action {
-            Action::Allocate(buffer) => bytes += sizes[*buffer] as u128,
+            Action::Allocate(buffer, _) => bytes += sizes[*buffer] as u128,
             Action::Release(buffer) => bytes -= sizes[*buffer] as u128,
             _ => {}
         }

@@ -193,7 +193,9 @@ impl Pool {
         let running = placement.prepared.host_bytes().saturating_add(reply_bytes);
         self.admit(account, loading::bytes(&inputs, account, running)?).await?;
         let admission = watch.lap();
-        let inputs = loading::load(inputs, account, cancel).await?.into_iter().flatten().collect();
+        let inputs = loading::load(inputs, account, cancel).await?.into_iter().flatten();
+        // Only the CPU overwrites them, and a job that has started there is never tried again.
+        let inputs = inputs.map(Tensor::expendable).collect();
         let loading = watch.lap();
         let mut finished = self.execute(submission, placement, inputs, account, cancel).await?;
         finished.timing.compute += placing;

@@ -17,13 +17,14 @@ pub use element::{C64, C128, Element, Scalar, Truth, round_to_odd};
 pub use key::ContentKey;
 pub use layout::{Layout, Order, Shape, Shown, TensorType, broadcast_shapes};
 
-/// Dense elements in shared, immutable memory.
+/// Dense elements in shared memory, which is immutable unless they are [expendable](Tensor::expendable).
 #[derive(Clone, Debug)]
 pub struct Tensor {
     ty: TensorType,
     data: Bytes,
     /// Of a stored tensor, which a device may therefore keep.
     key: Option<Arc<ContentKey>>,
+    is_expendable: bool,
 }
 
 impl Tensor {
@@ -31,11 +32,20 @@ impl Tensor {
     pub fn new(ty: TensorType, data: Bytes) -> Self {
         assert_eq!(data.len(), ty.bytes(), "the bytes of {ty}");
         assert!(ty.dtype.is_aligned(&data), "the alignment of {ty}");
-        Self { ty, data, key: None }
+        Self { ty, data, key: None, is_expendable: false }
     }
 
     pub fn with_key(self, key: ContentKey) -> Self {
         Self { key: Some(Arc::new(key)), ..self }
+    }
+
+    /// Says that its bytes are for one run of one program, which may overwrite them. A stored tensor's never are.
+    pub fn expendable(self) -> Self {
+        Self { is_expendable: self.key.is_none(), ..self }
+    }
+
+    pub fn is_expendable(&self) -> bool {
+        self.is_expendable
     }
 
     pub fn key(&self) -> Option<ContentKey> {

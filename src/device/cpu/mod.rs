@@ -15,6 +15,7 @@ mod elementary;
 mod floats;
 mod gather;
 mod grid;
+mod machine;
 mod map;
 mod moves;
 mod prefetch;
@@ -31,20 +32,19 @@ mod transpose;
 
 use std::hint::black_box;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
-use bytes::Bytes;
-
-use super::schedule::{Lowering, Machine, Schedule};
-use super::{Device, Failure, Prepared, Run, seconds};
+use super::schedule::Lowering;
+use super::{Device, Prepared, seconds};
 use crate::cancel::Cancel;
 use crate::error::Result;
-use crate::memory::{Account, Buffer, is_amd};
+use crate::memory::is_amd;
 use crate::program::{BufferId, Place, Program, Step, sum_over};
-use crate::tensor::{ContentKey, DType, Tensor};
+use crate::tensor::{ContentKey, DType};
 use bundle::{Bundle, for_bundles};
 use chain::Unit;
+use machine::CpuProgram;
 pub use reduce::Totals;
 use scratch::Scratch;
 pub use simd::Simd;
@@ -227,96 +227,24 @@ struct Frame<'a> {
     cancel: &'a Cancel,
     /// The lowest refusal raised, or `usize::MAX`.
     refusal: AtomicUsize,
+    /// The latest result to have taken an operand's memory.
+    heir: Option<BufferId>,
 }
 
 // SAFETY: the addresses are only handed to kernels, whose tasks write disjoint elements.
 unsafe impl Sync for Frame<'_> {}
 
-impl Frame<'_> {
+impl<'a> Frame<'a> {
+    fn new(addresses: Vec<*mut u8>, cancel: &'a Cancel) -> Self {
+        Self { addresses, cancel, refusal: AtomicUsize::new(usize::MAX), heir: None }
+    }
+
+    /// Whether a result [overwrites](super::overwrite) an operand, and so finds its lines in cache.
+    fn overwrites(&self, result: Place) -> bool {
+        self.heir == Some(result.buffer)
+    }
+
     fn address(&self, place: Place) -> *mut u8 {
         self.addresses[place.buffer].wrapping_offset(place.offset * place.dtype.size() as isize)
-    }
-}
-
-struct CpuProgram {
-    team: Arc<Team>,
-    schedule: Schedule<Launch>,
-}
-
-impl Prepared for CpuProgram {
-    fn host_bytes(&self) -> usize {
-        self.schedule.peak_bytes
-    }
-
-    /// The helpers then wake while the job's own thread does, and not after it.
-    fn expect_run(&self) {
-        if self.schedule.kernels().any(|launch| launch.shared) {
-            self.team.rouse();
-        }
-    }
-
-    fn run(&self, inputs: &[Tensor], account: &Account, cancel: &Cancel) -> Result<Run, Failure> {
-        self.schedule.check_inputs(inputs);
-        let count = self.schedule.sizes.len();
-        let mut addresses: Vec<_> =
-            inputs.iter().map(|input| input.data().as_ptr().cast_mut()).collect();
-        addresses.resize(count, std::ptr::null_mut());
-        let frame = Frame { addresses, cancel, refusal: AtomicUsize::new(usize::MAX) };
-        let buffers = (0..count).map(|_| None).collect();
-        let mut machine = CpuMachine { team: &self.team, account, frame, buffers };
-        self.schedule.run(&mut machine, cancel)?;
-
-        let refusal = machine.frame.refusal.load(Relaxed);
-        if refusal != usize::MAX {
-            return Err(self.schedule.refusal(refusal).into());
-        }
-        let outputs = self.schedule.outputs.iter().map(|output| {
-            let data = match inputs.get(output.buffer) {
-                Some(input) => input.data().clone(),
-                // No step writes an empty output.
-                None => machine.buffers[output.buffer].take().map_or(Bytes::new(), Buffer::freeze),
-            };
-            Tensor::new(output.ty.clone(), data)
-        });
-        Ok(Run { outputs: outputs.collect(), kernel_time: None })
-    }
-}
-
-struct CpuMachine<'a> {
-    team: &'a Team,
-    account: &'a Account,
-    frame: Frame<'a>,
-    buffers: Vec<Option<Buffer>>,
-}
-
-impl Machine<Launch> for CpuMachine<'_> {
-    fn allocate(&mut self, buffer: BufferId, bytes: usize) -> Result<(), Failure> {
-        let memory = self.buffers[buffer].insert(Buffer::new(self.account, bytes)?);
-        self.frame.addresses[buffer] = memory.as_mut_ptr();
-        Ok(())
-    }
-
-    fn point(&mut self, buffer: BufferId, target: BufferId, bytes: isize) {
-        self.frame.addresses[buffer] = self.frame.addresses[target].wrapping_offset(bytes);
-    }
-
-    fn launch(&mut self, Launch { kernel, tasks, shared }: &Launch) -> Result<(), Failure> {
-        let frame = &self.frame;
-        let task = |task: usize| {
-            // SAFETY: the schedule has allocated what this kernel touches, and each task runs once.
-            scratch::with(|scratch| unsafe { kernel.run(task, frame, scratch) });
-            !frame.cancel.is_set()
-        };
-        if *shared {
-            self.team.for_each(*tasks, &task)
-        } else {
-            _ = (0..*tasks).all(task)
-        }
-        Ok(())
-    }
-
-    fn release(&mut self, buffer: BufferId) -> Result<(), Failure> {
-        self.buffers[buffer] = None;
-        Ok(())
     }
 }

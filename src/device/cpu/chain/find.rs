@@ -1,9 +1,11 @@
 //! Finds neighbouring steps that can be run a slab of rows at a time, so that what one writes is still in cache
 //! when the next reads it.
 
+use super::super::map;
 use super::rows::{Access, RowStep};
 use super::total::Total;
 use super::{MOST_SLAB_BYTES, SLAB_BYTES};
+use crate::device::overwrite::Overwrite;
 use crate::program::{BufferId, Place, Program, Step};
 
 /// Fewer would leave threads idle. The number of threads must not decide, since slabs change the last bits.
@@ -144,6 +146,24 @@ impl<'a> Chain<'a> {
     pub fn places(&self) -> Vec<Place> {
         let all = self.steps.iter().flat_map(Step::places);
         all.filter(|place| !self.private.contains(&place.buffer)).collect()
+    }
+
+    /// Its last step may overwrite a slab of whatever the others are done with, and a map even of what it reads.
+    pub fn overwrite(&self) -> Option<Overwrite> {
+        let part = self.parts.last().filter(|last| last.total.is_none())?;
+        let result = part.written();
+        let alike = match self.steps.last()? {
+            Step::Map(last) => map::overwrite_of(last).map(|own| own.operands).unwrap_or_default(),
+            _ => Default::default(),
+        };
+        let accesses = || self.parts.iter().flat_map(|part| &part.accesses);
+        let is_spent = |&buffer: &BufferId| {
+            accesses().filter(|own| own.buffer == buffer).all(|own| own.is_confined)
+                && self.parts.iter().all(|own| own.written() != buffer)
+                && (alike.contains(&buffer) || !part.touches(buffer))
+        };
+        let operands = accesses().map(|own| own.buffer).filter(is_spent).collect();
+        (self.steps_with(result) == 1).then_some(Overwrite { result, operands })
     }
 
     pub fn totals(&self) -> impl Iterator<Item = Total<'a>> {

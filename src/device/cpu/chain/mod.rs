@@ -4,7 +4,7 @@ mod find;
 mod rows;
 mod total;
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::cut::Cut;
 use super::scratch::{self, Scratch};
@@ -69,6 +69,9 @@ pub fn lower(chain: &Chain, tuning: Tuning, lowering: &mut Lowering<Launch>) -> 
         |piece| Stages::new(chain.slab(rows.piece(piece).len(), &part_buffers), tuning, lowering);
     let kernel = Chained { rows, slabs: [slab_of(0)?, slab_of(rows.count() - 1)?] };
     lowering.push(Launch::new(kernel, tuning), &places, None);
+    if let Some(overwrite) = chain.overwrite() {
+        lowering.allow(overwrite);
+    }
     for (total, buffer) in chain.totals().zip(part_buffers) {
         total.lower_join(rows.count(), buffer, tuning, lowering);
     }
@@ -153,7 +156,8 @@ impl Kernel for Chained {
             windows.iter().map(|&(home, bytes)| frame.addresses[home].wrapping_add(task * bytes));
         let addresses =
             moved.chain(offsets.iter().map(|&offset| room.wrapping_add(offset))).collect();
-        let slab = Frame { addresses, cancel: frame.cancel, refusal: AtomicUsize::new(usize::MAX) };
+        let heir = windows.iter().position(|&(home, _)| Some(home) == frame.heir);
+        let slab = Frame { heir, ..Frame::new(addresses, frame.cancel) };
         for launch in schedule.kernels() {
             for task in (0..launch.tasks).take_while(|_| !frame.cancel.is_set()) {
                 // SAFETY: the frame has the slab's buffers, and no other task has these rows of those that it writes.

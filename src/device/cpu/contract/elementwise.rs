@@ -169,7 +169,8 @@ impl Kernel for Elementwise {
                 held: None,
             }
         });
-        let bypass = Bypass::new(self.tuning.simd, self.bypasses);
+        let bypass =
+            Bypass::new(self.tuning.simd, self.bypasses && !frame.overwrites(self.places[OUT]));
         let is_scaled = stages[0].columns.is_strided() && stages[0].columns.stride == 0;
         for rows in chunks(all_rows, self.tile[0]) {
             let lines = [(first, &mut *e), (second, &mut *f), (OUT, &mut *g)]

@@ -161,7 +161,8 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
         } else if step.depth.is_empty()
             && let Some(kernel) = Elementwise::new(&nest, tuning)
         {
-            return lowering.push(Launch::new(kernel, tuning), &step.places, None);
+            lowering.push(Launch::new(kernel, tuning), &step.places, None);
+            return lowering.allow(nest.overwrite());
         }
     }
     if may_relay && let Some(slabs) = widened::slabs(step, tuning) {

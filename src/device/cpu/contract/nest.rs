@@ -3,6 +3,7 @@
 
 use super::super::Simd;
 use super::leaves::Leaves;
+use crate::device::overwrite::Overwrite;
 use crate::program::{BufferId, Contract, Fold, LHS, Map, Method, OUT, Place, RHS, Reduce};
 use crate::tensor::{Axes, Axis, DType};
 
@@ -196,6 +197,10 @@ impl Nest {
             reduced: [parts].into_iter().chain(summed).collect(),
             gives_states: false,
         }
+    }
+
+    pub fn overwrite(&self) -> Overwrite {
+        Overwrite::by_elements(&self.places, &self.axes)
     }
 
     /// As a step like `model`.

@@ -153,7 +153,8 @@ impl Kernel for Runs {
         });
         let Scratch { tiles: [stage, room, ..], tables: [a, b, c, d, e, ..], spare } = scratch;
         let (out, is_staged) = (bases[2], self.places[OUT].dtype != dtype);
-        let (bypass, mut turns) = (Bypass::new(self.simd, self.bypasses), [[0; 2]; DEEPEST_BLOCK]);
+        let bypass = Bypass::new(self.simd, self.bypasses && !frame.overwrites(self.places[OUT]));
+        let mut turns = [[0; 2]; DEEPEST_BLOCK];
         for tile in chunks(rows, self.tile_rows) {
             let mut rows = [(first, &mut *a), (second, &mut *b), (OUT, &mut *c)]
                 .map(|(own, table)| Line::new(&self.rows[own], tile.clone(), table));

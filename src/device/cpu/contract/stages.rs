@@ -96,7 +96,8 @@ fn lower_with_copies(
 pub fn lower_runs(kernel: Runs, nest: &Nest, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     let parts = kernel.parts();
     if parts == 1 {
-        return lowering.push(Launch::new(kernel, tuning), &nest.places, None);
+        lowering.push(Launch::new(kernel, tuning), &nest.places, None);
+        return lowering.allow(nest.overwrite());
     }
     let mut partial = nest.clone().densely(OUT, usize::MAX);
     partial.move_to(OUT, lowering.scratch(parts * nest.moved_bytes(OUT)));

@@ -21,6 +21,7 @@ use super::prefetch::{STREAM_AHEAD, prefetch_span};
 use super::scratch::Scratch;
 use super::transfer::Transfer;
 use super::{Frame, Kernel, Launch, Tuning};
+use crate::device::overwrite::Overwrite;
 use crate::device::schedule::Lowering;
 use crate::program::{Instruction, MAP_INSTRUCTIONS, MAP_REGISTERS, Map, Operation, Place, Step};
 use crate::tensor::{Axes, DType, Element, with_element};
@@ -87,7 +88,7 @@ pub fn lower(step: &Map, tuning: Tuning, lowering: &mut Lowering<Launch>) {
         Prepared { action: action_of(own, step, tuning), dtype: own.dtype, register, lasts }
     };
     let code = step.code.iter().enumerate().map(line_of).collect();
-    let in_place = step.inputs.iter().any(|input| input.buffer == step.output.buffer);
+    let reads_output = step.inputs.iter().any(|input| input.buffer == step.output.buffer);
     let kernel = MapKernel {
         inputs: step
             .inputs
@@ -96,8 +97,8 @@ pub fn lower(step: &Map, tuning: Tuning, lowering: &mut Lowering<Launch>) {
             .map(|(index, &place)| operand(index, place))
             .collect(),
         output: operand(Map::OUTPUT, step.output),
-        in_place,
-        bypasses: !in_place && tuning.bypasses(step.axes.count(), step.output.dtype),
+        reads_output,
+        bypasses: tuning.bypasses(step.axes.count(), step.output.dtype),
         code,
         registers,
         tuning,
@@ -107,6 +108,15 @@ pub fn lower(step: &Map, tuning: Tuning, lowering: &mut Lowering<Launch>) {
         register_bytes: (tile.min(step.axes.count()) * widest).next_multiple_of(64) + 192,
     };
     lowering.push(Launch::new(kernel, tuning), &Step::Map(step.clone()).places(), None);
+    if let Some(overwrite) = overwrite_of(step) {
+        lowering.allow(overwrite);
+    }
+}
+
+/// None for a copy or a cast, which may go straight from one tensor to the other.
+pub fn overwrite_of(step: &Map) -> Option<Overwrite> {
+    let places = [&step.inputs[..], &[step.output]].concat();
+    (step.code.len() > 1).then(|| Overwrite::by_elements(&places, &step.axes))
 }
 
 /// An instruction with all its choices made.
@@ -192,8 +202,7 @@ impl Operand {
 struct MapKernel {
     inputs: Vec<Operand>,
     output: Operand,
-    /// Whether the output is also read, so that no leaf may write straight to it.
-    in_place: bool,
+    reads_output: bool,
     bypasses: bool,
     code: Vec<Prepared>,
     registers: usize,
@@ -210,7 +219,7 @@ impl Kernel for MapKernel {
 
     unsafe fn run(&self, task: usize, frame: &Frame, scratch: &mut Scratch) {
         let [all_rows, all_columns] = pieces_of(self.cuts, task);
-        let bypass = Bypass::new(self.tuning.simd, self.bypasses);
+        let bypass = Bypass::new(self.tuning.simd, self.bypasses && !self.is_in_place(frame));
         let (mut values, mut begins) = ([MaybeUninit::uninit(); MAP_INSTRUCTIONS], Span::Task);
         for columns in chunks(all_columns, self.tile[1]) {
             for rows in chunks(all_rows.clone(), self.tile[0]) {
@@ -233,6 +242,11 @@ impl Kernel for MapKernel {
 }
 
 impl MapKernel {
+    /// Whether the output's memory is also read, so that no leaf may write straight to it.
+    fn is_in_place(&self, frame: &Frame) -> bool {
+        self.reads_output || frame.overwrites(self.output.place)
+    }
+
     /// `values` has those that last longer than what this tile `begins`.
     unsafe fn run_tile(
         &self,
@@ -254,7 +268,7 @@ impl MapKernel {
         let dense = |base, dtype| Grid::dense(base, dtype, height, width, width);
         let registers = tiles[0].get(self.registers * self.register_bytes);
         let straight = match self.output.flat(frame, tile) {
-            _ if self.in_place || self.bypasses => None,
+            _ if self.is_in_place(frame) || bypass.is_on() => None,
             Some((start, _)) => Some(start),
             None => Some(self.output.grid(frame, tile, output_tables))
                 .filter(Grid::is_dense)
@@ -278,7 +292,7 @@ impl MapKernel {
                 match action {
                     Action::Load(input) => {
                         let (input, own) = (&self.inputs[*input], self.inputs[*input].place.dtype);
-                        let may_stay = (!is_last || self.bypasses) && same_bits(own, dtype);
+                        let may_stay = (!is_last || bypass.is_on()) && same_bits(own, dtype);
                         let mut contiguous = |start| match may_stay {
                             true => {
                                 home = start;

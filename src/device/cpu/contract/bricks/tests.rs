@@ -1,7 +1,5 @@
 //! Requests reach only the bricks that the estimates choose, and cannot tell whether they did.
 
-use std::sync::atomic::AtomicUsize;
-
 use fastrand::Rng;
 use half::f16;
 
@@ -82,7 +80,8 @@ fn check<T: Number, L: Element, R: Element, O: Element>(simd: Simd, rng: &mut Rn
         rhs.as_ptr().cast_mut().cast(),
         out.as_mut_ptr().cast(),
     ];
-    let frame = Frame { addresses, cancel: &Cancel::default(), refusal: AtomicUsize::new(0) };
+    let cancel = Cancel::default();
+    let frame = Frame::new(addresses, &cancel);
     for task in 0..kernel.tasks() {
         // SAFETY: each tensor spans its axes.
         scratch::with(|scratch| unsafe { kernel.run(task, &frame, scratch) });

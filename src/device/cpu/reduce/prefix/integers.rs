@@ -21,7 +21,8 @@ type Leaf = unsafe fn(i64, *const u8, *mut i64, isize, usize) -> i64;
 pub struct IntegerRows {
     step: Prefix,
     seeds: Option<Seeds>,
-    leaf: Leaf,
+    /// Through the caches, and round them.
+    leaves: [Leaf; 2],
     bypasses: bool,
     tuning: Tuning,
     tasks: Cut,
@@ -37,15 +38,14 @@ impl IntegerRows {
         // Going backwards, each row leaves lines half written for the next to finish.
         let bypasses =
             to == 1 && tuning.bypasses(step.kept.count() * step.along.len, method.output);
-        let leaf = match (method.fold, bypasses) {
-            (Fold::Sum, false) => leaf_for::<true, false>(method.input),
-            (Fold::Sum, true) => leaf_for::<true, true>(method.input),
-            (Fold::Product, false) => leaf_for::<false, false>(method.input),
-            (Fold::Product, true) => leaf_for::<false, true>(method.input),
+        let leaves = match method.fold {
+            Fold::Sum => [leaf_for::<true, false>, leaf_for::<true, true>],
+            Fold::Product => [leaf_for::<false, false>, leaf_for::<false, true>],
             _ => return None,
-        };
+        }
+        .map(|choose| choose(method.input));
         let tasks = Cut::every(step.kept.count(), STRETCH / step.along.len);
-        Some(Self { step: step.clone(), seeds, leaf, bypasses, tuning, tasks })
+        Some(Self { step: step.clone(), seeds, leaves, bypasses, tuning, tasks })
     }
 }
 
@@ -56,7 +56,8 @@ impl Kernel for IntegerRows {
 
     unsafe fn run(&self, task: usize, frame: &Frame, _: &mut Scratch) {
         let Prefix { method, input, output, ref kept, along } = self.step;
-        let (_bypass, stride) = (Bypass::new(self.tuning.simd, self.bypasses), along.strides[1]);
+        let bypass = Bypass::new(self.tuning.simd, self.bypasses && !frame.overwrites(output));
+        let (leaf, stride) = (self.leaves[usize::from(bypass.is_on())], along.strides[1]);
         for row in self.tasks.piece(task) {
             let [from, to] = kept.offsets(row);
             // SAFETY: only this task has this row, and the carry wrote its seed.
@@ -71,7 +72,7 @@ impl Kernel for IntegerRows {
                     let items =
                         frame.address(input).offset((from + skipped) * input.dtype.size() as isize);
                     let results = frame.address(output).cast::<i64>().offset(to + skipped);
-                    value = (self.leaf)(value, items, results, stride, stretch.len());
+                    value = leaf(value, items, results, stride, stretch.len());
                 }
             }
         }

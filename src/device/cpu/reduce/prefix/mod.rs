@@ -14,6 +14,7 @@ use super::super::{Launch, Tuning};
 use super::folds::{self, Needs};
 use super::lanes::LaneFold;
 use super::parts;
+use crate::device::overwrite::Overwrite;
 use crate::device::schedule::Lowering;
 use crate::program::{Place, Prefix, Reduce};
 use crate::tensor::{Axes, Axis, DType};
@@ -33,13 +34,17 @@ pub fn lower(step: &Prefix, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     let fold: Arc<dyn LaneFold> = folds::choose(&step.method, Needs::STATES, tuning.simd).into();
     let (kept, places) = (step.kept.in_order_of(0), [step.input, step.output]);
     let step = &Prefix { kept, ..step.clone() };
-    let pass =
-        |step: &Prefix, seeds: Option<Seeds>| match IntegerRows::new(step, seeds.clone(), tuning) {
+    let pass = |step: &Prefix, seeds: Option<Seeds>, lowering: &mut Lowering<Launch>| {
+        let starts = seeds.as_ref().map(|own| own.stored.buffer);
+        let launch = match IntegerRows::new(step, seeds.clone(), tuning) {
             Some(kernel) => Launch::new(kernel, tuning),
             None => Launch::new(Pass::new(step, seeds, fold.clone(), tuning), tuning),
         };
+        lowering.push(launch, &places, starts);
+        lowering.allow(Overwrite::by_elements(&places, &[&step.kept[..], &[step.along]].concat()));
+    };
     let Some((count, len)) = segments(step, tuning) else {
-        return lowering.push(pass(step, None), &places, None);
+        return pass(step, None, lowering);
     };
 
     // Strides of the input, of the output and of the states, which have a row for each segment.
@@ -59,13 +64,13 @@ pub fn lower(step: &Prefix, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     let carry = Carry { fold: fold.clone(), simd: tuning.simd, totals, starts, width };
     lowering.push(Launch::new(carry, tuning), &[folded], Some(starts.buffer));
     let seeds = Seeds { stored: starts, first: 0, cells: lanes.of(2) };
-    lowering.push(pass(&segments, Some(seeds)), &places, Some(starts.buffer));
+    pass(&segments, Some(seeds), lowering);
 
     if count * len < step.along.len {
         let along = Axis { len: step.along.len - count * len, ..along };
         let rest = Prefix { along, ..moved(step, count * len) };
         let seeds = Seeds { stored: starts, first: totals.count, cells: kept.of(2) };
-        lowering.push(pass(&rest, Some(seeds)), &places, Some(starts.buffer));
+        pass(&rest, Some(seeds), lowering);
     }
 }
 

@@ -1,0 +1,122 @@
+"""A large result may take the memory of an operand, but never of one that is still needed."""
+
+import json
+
+import numpy as np
+import pytest
+
+from harness.devices import ON_EACH_WIDTH, ON_THE_CPU
+from harness.files import npy
+from harness.graphs import assert_outputs, node, outputs_of, run_graph
+from harness.replies import result_of
+from harness.tensors import assert_identical
+from sampling.values import seeded
+
+SIDE = 601
+PRODUCTS = {
+    "ij,ij->ij": {"i": 523, "j": 1_021},
+    "ij,j->ij": {"i": 7_919, "j": 37},
+    "i,ij->ij": {"i": 1_021, "j": 301},
+    "ij,ji->ij": {"i": SIDE, "j": SIDE},
+    "ij,ij->ji": {"i": SIDE, "j": SIDE},
+    "nchw,c->nchw": {"n": 13, "c": 431, "h": 7, "w": 7},
+    "ij,ij,ij->ij": {"i": 2_311, "j": 301},
+    "i,ij,j->ij": {"i": 2_311, "j": 301},
+    "ij,jk->ik": {"i": 20_011, "j": 16, "k": 16},
+}
+
+
+def numbers(seed, shape, dtype="float32"):
+    """So small that every order of operations is exact."""
+    return seeded("overwriting", seed).integers(1, 6, shape).astype(dtype)
+
+
+@ON_EACH_WIDTH
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "int64", "complex128"])
+def test_products(backend, dtype):
+    for subscripts, sizes in PRODUCTS.items():
+        terms = enumerate(subscripts.partition("->")[0].split(","))
+        operands = [numbers(index, [sizes[c] for c in term], dtype) for index, term in terms]
+        result = backend.compute(subscripts=subscripts, operands=operands)
+        np.testing.assert_array_equal(result, np.einsum(subscripts, *operands), strict=True)
+
+
+@ON_EACH_WIDTH
+@pytest.mark.parametrize("dtype", ["float32", "int64", "complex64"])
+@pytest.mark.parametrize("shape", [(400_009,), (SIDE, 307), (50_021, 3), (3, 50_021), (83, 59, 31)])
+def test_cumulative_ops(backend, shape, dtype):
+    x = numbers("cumulative", shape, dtype)
+    for axis in range(x.ndim):
+        forward, backward = x.cumsum(axis), np.flip(np.flip(x, axis).cumsum(axis), axis)
+        for options, wanted in [
+            ({}, forward),
+            ({"reverse": True}, backward),
+            ({"exclusive": True}, forward - x),
+        ]:
+            nodes = [node("y", "cumsum", "x", axis=axis, **options)]
+            assert_outputs(run_graph(backend, {"x": x}, nodes, ["y"]), {"y": wanted})
+
+
+def graphs(x):
+    """Nodes, and the outputs that they give."""
+    double, peak = node("d", "add", "x", "x"), node("m", "max", "x", axis=1, keepdims=True)
+    flipped = node("f", "slice", "x", axis=0, step=-1)
+    halves = [node("a", "slice", "x", axis=0, stop=9), node("b", "slice", "x", axis=0, start=9)]
+    centred = x - x.max(1, keepdims=True)
+    return [
+        ([double], {"d": 2 * x}),
+        ([double], {"d": 2 * x, "x": x}),
+        ([double, node("s", "square", "x")], {"d": 2 * x, "s": x * x}),
+        ([double, node("t", "sum", "x", axis=0)], {"d": 2 * x, "t": x.sum(0)}),
+        ([double, node("c", "cumsum", "d", axis=1)], {"c": 2 * x.cumsum(1)}),
+        ([double, node("c", "cumsum", "d", axis=1)], {"c": 2 * x.cumsum(1), "d": 2 * x}),
+        ([node("t", "transpose", "x"), node("y", "add", "x", "t")], {"y": x + x.T}),
+        ([flipped, node("y", "subtract", "x", "f")], {"y": x - x[::-1]}),
+        ([flipped, node("y", "negative", "f")], {"y": -x[::-1]}),
+        ([node("r", "slice", "x", axis=0, stop=1), node("y", "add", "x", "r")], {"y": x + x[:1]}),
+        ([*halves, node("y", "concatenate", "b", "a", axis=0)], {"y": np.roll(x, -9, 0)}),
+        ([peak, node("y", "subtract", "x", "m")], {"y": centred}),
+        ([peak, node("y", "subtract", "x", "m"), double], {"y": centred, "d": 2 * x}),
+        ([peak, flipped, node("y", "subtract", "f", "m")], {"y": x[::-1] - x + centred}),
+        ([double, node("i", "astype", "d", dtype="int32")], {"i": (2 * x).astype("int32")}),
+    ]
+
+
+@ON_EACH_WIDTH
+@pytest.mark.parametrize("side", [301, 901], ids=["in steps", "in chains"])
+def test_graphs_that_read_an_operand_again_or_in_another_order(backend, side):
+    x = numbers("graphs", (side, side))
+    for nodes, expected in graphs(x):
+        assert_outputs(run_graph(backend, {"x": x}, nodes, [*expected]), expected)
+
+
+@ON_THE_CPU
+def test_one_part_as_two_inputs(backend):
+    x = numbers("part", (SIDE, SIDE))
+    raw = {"part": "x", "dtype": "float32", "shape": x.shape}
+    nodes = [node("d", "add", "a", "a"), node("c", "cumsum", "b", axis=0)]
+    for first, second, content in [(raw, raw, x.tobytes()), ({"part": "x"}, {"part": "x"}, npy(x))]:
+        fields = {"inputs": {"a": first, "b": second}, "nodes": nodes, "outputs": ["d", "c"]}
+        request = json.dumps(fields | backend.options)
+        reply = backend.server.client.post("/graph", {"request": request}, files={"x": content})
+        assert_outputs(outputs_of(reply), {"d": 2 * x, "c": x.cumsum(0)})
+
+
+def test_a_stored_operand_stays_as_it_was(launch, tmp_path):
+    client, x = launch("--gpu", "off", "--store", tmp_path).client, numbers("stored", (SIDE, SIDE))
+    assert client.put("/tensors/x", npy(x)).status_code == 201
+    for _ in range(3):
+        assert_identical(result_of(client.einsum("ij,j->ij", {"ref": "x"}, x[0])), x * x[0])
+
+
+def test_a_result_takes_no_memory_of_its_own(launch):
+    server, x = launch("--gpu", "off"), numbers("memory", (4_096, 4_096))
+    server.client.assert_serving()
+    before = server.peak_resident_bytes()
+    reply = server.client.send_fields(
+        "/einsum",
+        {"subscripts": "ij,j->ij", "operands": [x, x[0]]},
+        headers={"Accept": "application/x-npy"},
+    )
+    assert reply.content.endswith((x * x[0]).tobytes())
+    assert server.peak_resident_bytes() - before < 1.5 * x.nbytes
