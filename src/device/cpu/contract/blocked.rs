@@ -12,7 +12,7 @@ use super::super::{Frame, Kernel, Launch, Tuning};
 use super::leaves::{Leaves, ROWS};
 use super::symmetry::{Comparison, upper_parts};
 use super::weave::{woven, woven_in_runs};
-use super::{library, panels, parts_for};
+use super::{library, panels, parts_for, passing};
 use crate::device::schedule::Lowering;
 use crate::program::{Contract, LHS, OUT, Place, RHS};
 use crate::tensor::{Axes, Axis};
@@ -79,6 +79,31 @@ impl Blocked {
         }
         let truths = kernel.comparison.map(|own| own.truths);
         lowering.push(Launch::new(kernel, tuning), &step.places, truths);
+    }
+
+    /// For a step that [`passing`] has oriented. A tile has all the rows.
+    pub fn passing(step: &Contract, parts: Cut, tuning: Tuning) -> Self {
+        let leaves = Leaves::for_staging(step, tuning.simd);
+        let (batch, rows) = (step.batch.in_order_of(OUT), step.rows.count());
+        let columns = passing::tiles(step, parts, &leaves, tuning.threads);
+        let batches = Cut::every(batch.count(), TASK_PRODUCTS / (rows * columns.step * parts.step));
+        Self {
+            places: step.places,
+            tuning,
+            leaves,
+            use_library: false,
+            multiply: passing::multiply,
+            batch: views(&batch),
+            rows: views(&step.rows.in_order_of(LHS)),
+            columns: views(&step.columns),
+            depth: views(&step.depth),
+            cuts: [parts, batches, Cut::every(rows, rows), columns],
+            block_depth: passing::block_depth(rows, parts),
+            in_place: same_bits(leaves.dtype, step.places[OUT].dtype)
+                && step.columns.inner().strides[OUT] == 1,
+            bypasses: false,
+            comparison: None,
+        }
     }
 
     fn new(step: &Contract, parts: Cut, tuning: Tuning) -> Self {
@@ -194,7 +219,6 @@ impl Blocked {
             && out_run.len * size >= LEAST_RUN_BYTES
             && rows.finest_stride(OUT) >= FAR_BYTES / size;
 
-        let views = |axes: Axes<3>| [LHS, RHS, OUT].map(|operand| axes.of(operand));
         Self {
             places: step.places,
             tuning,
@@ -206,10 +230,10 @@ impl Blocked {
                 false if super::pairs::suits(step, tuning.simd) => super::pairs::multiply,
                 false => panels::multiply,
             },
-            batch: views(batch),
-            rows: views(rows),
-            columns: views(columns),
-            depth: views(depth),
+            batch: views(&batch),
+            rows: views(&rows),
+            columns: views(&columns),
+            depth: views(&depth),
             cuts: [parts, batch_cut, row_cut, column_cut],
             block_depth,
             in_place,
@@ -220,6 +244,10 @@ impl Blocked {
             comparison: None,
         }
     }
+}
+
+fn views(axes: &Axes<3>) -> [Axes<1>; 3] {
+    [LHS, RHS, OUT].map(|operand| axes.of(operand))
 }
 
 /// Vectors run along the columns. This weighs, in cycles, whether they had better run along the rows.

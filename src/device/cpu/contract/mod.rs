@@ -4,6 +4,7 @@
 //! |---|---|
 //! | Large ones with short runs, crossed axes or interleaved batches, if an estimate says that those below would be slower | [`bricks`] |
 //! | Matrix products, skinny and small ones included | [`blocked`], with [`panels`], [`pairs`] or [`library`] |
+//! | Several rows times a large matrix, across memory | [`blocked`], with [`passing`] |
 //! | A large tensor times a small matrix, into rows of the result | [`gate`] |
 //! | A real matrix times a complex one | Any, after [`parts`] has made the product real |
 //! | A matrix times its own transpose | [`blocked`], for the half that [`symmetry`] leaves |
@@ -35,6 +36,7 @@ mod nest;
 mod pairs;
 mod panels;
 mod parts;
+mod passing;
 mod planes;
 #[cfg(target_arch = "x86_64")]
 mod points;
@@ -89,6 +91,7 @@ const MOST_REWRITES: usize = 6;
 enum Driver {
     Row,
     Direct(Walk),
+    Passing,
     Blocked,
 }
 
@@ -131,7 +134,9 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
         lower(&partial, tuning, lowering);
         return add_up(&total, tuning, lowering);
     }
-    let oriented = RowProduct::oriented(step, tuning);
+    let oriented = RowProduct::oriented(step, tuning).filter(|own| {
+        passing::oriented(own, tuning).is_none() || !passing::beats_rows(own, tuning)
+    });
     if oriented.is_none()
         && let Some(kernel) = Planes::new(step, tuning)
     {
@@ -185,19 +190,24 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     {
         return lower_in_slabs(step, slabs, tuning, lowering, lower_relaid(order));
     }
-    let (step, driver) = match &oriented {
-        Some(step) => (step, Driver::Row),
-        None => (step, direct_walk(step).map_or(Driver::Blocked, Driver::Direct)),
+    let passing = passing::oriented(step, tuning);
+    let (step, driver) = match (&oriented, direct_walk(step), &passing) {
+        (Some(step), ..) => (step, Driver::Row),
+        (_, Some(walk), _) => (step, Driver::Direct(walk)),
+        (.., Some(step)) => (step, Driver::Passing),
+        _ => (step, Driver::Blocked),
     };
     let parts = match driver {
         Driver::Row => RowProduct::parts(step),
         Driver::Direct(walk) => Direct::parts(step, walk),
+        Driver::Passing => passing::parts(step),
         Driver::Blocked => Blocked::parts(step),
     };
     lower_in_parts(step, parts, tuning, lowering, |step, lowering| {
         let launch = match driver {
             Driver::Row => Launch::new(RowProduct::new(step, parts, tuning), tuning),
             Driver::Direct(walk) => Launch::new(Direct::new(step, walk, parts, tuning), tuning),
+            Driver::Passing => Launch::new(Blocked::passing(step, parts, tuning), tuning),
             Driver::Blocked => return Blocked::lower(step, parts, tuning, lowering),
         };
         lowering.push(launch, &step.places, None);

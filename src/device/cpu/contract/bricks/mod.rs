@@ -14,6 +14,7 @@ mod tests;
 
 use super::super::{Launch, Tuning};
 use super::leaves::Leaves;
+use super::passing;
 use super::stages::{add_up, room_for};
 use crate::device::schedule::Lowering;
 use crate::program::{Contract, LHS, OUT, RHS};
@@ -36,7 +37,7 @@ impl Bricks {
     /// If they should be quicker than the other drivers.
     pub fn new(step: &Contract, tuning: Tuning) -> Option<Self> {
         let leaves = Leaves::new(step.accumulator(), tuning.simd);
-        if tuning.simd.bytes() <= 16 || has_own_driver(step) {
+        if tuning.simd.bytes() <= 16 || has_own_driver(step, tuning) {
             return None;
         }
         let [usual, lost] = rival::cycles(step, &axes_of(step)?, &leaves);
@@ -76,14 +77,15 @@ impl Bricks {
 }
 
 /// Whether the other drivers are made for such a product, which the estimates do not know.
-fn has_own_driver(step: &Contract) -> bool {
+fn has_own_driver(step: &Contract, tuning: Tuning) -> bool {
     let side = step.rows.count().min(step.columns.count());
     // Those for vectors and for elementwise and outer products cast in registers.
     let is_matrix = side > 1 && !step.depth.is_empty();
     let casts = step.places.iter().any(|own| own.dtype != step.accumulator());
     let packs_slowly =
         side > FEW_VECTORS && [LHS, RHS].into_iter().all(|own| rival::packs_slowly(step, own));
-    (casts && !is_matrix) || (is_plain(step) && !packs_slowly)
+    (casts && !is_matrix)
+        || (is_plain(step) && (!packs_slowly || passing::oriented(step, tuning).is_some()))
 }
 
 /// Whether each tensor is whole matrices, one after another.

@@ -9,6 +9,7 @@ mod crossed;
 mod dots;
 #[cfg(target_arch = "x86_64")]
 mod narrow;
+mod paced;
 mod panel;
 mod row;
 mod staged;
@@ -24,6 +25,8 @@ use crossed::crossed_dots;
 pub use crossed::{CrossedDots, LONGEST_CHAIN};
 use dots::dots;
 pub use dots::{DOTS, Dots};
+pub use paced::Pace;
+use paced::{PacedPanel, paced_panel};
 pub use panel::{LOW_ROWS, Listed, Panel, ROWS, packed_panel, panel};
 use panel::{TurnRows, listed, turn_rows};
 pub use row::{DEEPEST_ROWS, FEW_VECTORS, MOST_VECTORS, Row};
@@ -41,6 +44,8 @@ pub struct Leaves {
     panels: &'static [[unsafe fn(&Panel); 3]],
     /// The same, for operands that are [`Listed`].
     listed: &'static [unsafe fn(&Listed)],
+    /// The one that reads items and holds them, and the one that reads those.
+    pub paced_panels: [PacedPanel; 2],
     /// If the panels are those of real numbers, and take each complex one as two.
     pub turn_rows: Option<TurnRows>,
     /// For one pair, and for [`DOTS`].
@@ -69,6 +74,10 @@ macro_rules! leaves {
             }
             unsafe fn packed_panel_of<const VECTORS: usize>(job: &Panel) {
                 unsafe { packed_panel::<$vector, VECTORS>(job) }
+            }
+            unsafe fn paced_panel_of<const HOLDS: bool>(job: &Panel, pace: &Pace) {
+                type Number = <$vector as Vector>::Number;
+                unsafe { paced_panel::<$vector, Number, { [$($vectors),+].len() }, HOLDS>(job, pace) }
             }
             unsafe fn listed_of<const VECTORS: usize>(job: &Listed) {
                 unsafe { listed::<$vector, VECTORS>(job) }
@@ -111,6 +120,7 @@ macro_rules! leaves {
             lanes: <$vector>::LANES,
             panels: &[$([panel_of::<$vectors, false>, panel_of::<$vectors, true>, packed_panel_of::<$vectors>]),+],
             listed: &[$(listed_of::<$vectors>),+],
+            paced_panels: [paced_panel_of::<true>, paced_panel_of::<false>],
             turn_rows: None,
             dots: [dots_of::<1>, dots_of::<DOTS>],
             crossed_dots: crossed_dots_of,

@@ -9,13 +9,16 @@ use super::Leaves;
 use super::across::{Stretches, stretches};
 use super::crossed::{CrossedDots, crossed_dots};
 use super::dots::{DOTS, Dots, dots};
+use super::paced::{Pace, paced_panel};
+use super::panel::Panel;
 use super::row::{Row, row, rows};
 use crate::tensor::{DType, Truth};
 
 /// If this level can widen the leaves' item to their dtype.
 pub fn widening(leaves: Leaves, simd: Simd) -> Option<Leaves> {
+    /// `$vectors` are those of the widest panel.
     macro_rules! leaves {
-        ($level:ident, $floats:ty, $integers:ty) => {{
+        ($level:ident, $floats:ty, $integers:ty, $vectors:literal) => {{
             // SAFETY: as the caller of a leaf promises.
             for_level! { $level
                 unsafe fn dots_of<V: Exchange, T: Item<V>, const PAIRS: usize>(job: &Dots) {
@@ -23,6 +26,9 @@ pub fn widening(leaves: Leaves, simd: Simd) -> Option<Leaves> {
                 }
                 unsafe fn crossed_dots_of<V: Exchange, T: Item<V>>(job: &CrossedDots) {
                     unsafe { crossed_dots::<V, T>(job) }
+                }
+                unsafe fn paced_panel_of<V: Vector, T: Item<V>>(job: &Panel, pace: &Pace) {
+                    unsafe { paced_panel::<V, T, $vectors, true>(job, pace) }
                 }
                 unsafe fn row_of<V: Vector, T: Item<V>>(job: &Row) {
                     unsafe { row::<V, T>(job) }
@@ -40,6 +46,7 @@ pub fn widening(leaves: Leaves, simd: Simd) -> Option<Leaves> {
                     crossed_dots: crossed_dots_of::<V, T>,
                     stretches: [stretches_of::<V, T, V::Number, true>, stretches_of::<V, T, V::Number, false>],
                     item_stretches: [stretches_of::<V, T, T, true>, stretches_of::<V, T, T, false>],
+                    paced_panels: [paced_panel_of::<V, T>, leaves.paced_panels[1]],
                     row: [row_of::<V, T>, rows_of::<V, T>],
                     ..leaves
                 })
@@ -58,7 +65,7 @@ pub fn widening(leaves: Leaves, simd: Simd) -> Option<Leaves> {
     }
     match simd.level() {
         Level::Baseline => None,
-        Level::Avx2 => leaves!(Avx2, F32x8, I32x8),
-        Level::Avx512 => leaves!(Avx512, F32x16, I32x16),
+        Level::Avx2 => leaves!(Avx2, F32x8, I32x8, 2),
+        Level::Avx512 => leaves!(Avx512, F32x16, I32x16, 4),
     }
 }

@@ -165,7 +165,7 @@ pub unsafe fn listed<V: Vector, const VECTORS: usize>(job: &Listed) {
 }
 
 #[inline(always)]
-fn prefetch_lines<V, const VECTORS: usize>(first: *const u8, ahead: isize) {
+pub fn prefetch_lines<V, const VECTORS: usize>(first: *const u8, ahead: isize) {
     for line in 0..size_of::<[V; VECTORS]>().div_ceil(CACHE_LINE) {
         prefetch(first, ahead + (line * CACHE_LINE) as isize);
     }
@@ -187,7 +187,18 @@ unsafe fn step<V: Vector, const VECTORS: usize, const HEIGHT: usize>(
                 tail.filter(|_| v == VECTORS - 1),
             );
         }
-        for row in 0..HEIGHT {
+        add_products(sums, (lhs, along), columns);
+    }
+}
+
+#[inline(always)]
+pub unsafe fn add_products<V: Vector, const VECTORS: usize, const HEIGHT: usize>(
+    sums: &mut Sums<V, VECTORS, HEIGHT>,
+    (lhs, along): (&[*const u8; ROWS], isize),
+    columns: [V; VECTORS],
+) {
+    for row in 0..HEIGHT {
+        unsafe {
             let factor = V::splat(*lhs[row].offset(along).cast());
             for v in 0..VECTORS {
                 sums[row][v] = sums[row][v].add_product(factor, columns[v]);
@@ -197,7 +208,7 @@ unsafe fn step<V: Vector, const VECTORS: usize, const HEIGHT: usize>(
 }
 
 #[inline(always)]
-unsafe fn store<V: Vector, const VECTORS: usize, const HEIGHT: usize>(
+pub unsafe fn store<V: Vector, const VECTORS: usize, const HEIGHT: usize>(
     sums: Sums<V, VECTORS, HEIGHT>,
     job: &Panel,
     tail: Option<usize>,
