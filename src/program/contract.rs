@@ -59,6 +59,11 @@ impl Contract {
         }
     }
 
+    /// The same product, transposed if it has more rows than columns.
+    pub fn with_fewer_rows(&self) -> Self {
+        if self.rows.count() <= self.columns.count() { self.clone() } else { self.transposed() }
+    }
+
     /// The same product into a dense `[batch, row, column]` array of `dtype` in `buffer`, and the
     /// strides that lead from there to the real output.
     pub fn redirected(&self, buffer: BufferId, dtype: DType) -> (Self, Axes<2>) {

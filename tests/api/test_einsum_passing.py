@@ -10,7 +10,7 @@ from oracle.einsum import expect_einsum
 from sampling.contractions import contraction
 from sampling.values import pick, seeded
 
-KINDS = ["ij,jk->ik", "jk,ji->ki", "hji,jk->ihk", "bij,bjk->bik", "bij,jbk->kbi"]
+KINDS = ["ij,jk->ik", "jk,ji->ki", "hji,jk->ihk", "bij,bjk->bik", "bij,jbk->kbi", "bjk,ij->bik"]
 
 
 def sizes_for(rng, subscripts, dtype):
@@ -44,6 +44,17 @@ def test_many_batches_to_a_task(backend):
     sizes = {"b": 37, "i": 7, "j": 35, "k": 270}
     rng, kinds = seeded("passing batches"), ["bij,bjk->bik", "bij,bjk->bki"]
     backend.check(expect_einsum, (contraction(rng, own, sizes, "float32") for own in kinds))
+
+
+@ON_EACH_WIDTH
+@pytest.mark.parametrize("dtype", ["float32", "int64", "complex64"])
+def test_a_stack_of_matrices_with_short_rows(backend, dtype):
+    rng, kinds = seeded("stack", dtype), ["bjk,ij->bik", "ji,bjk->ibk", "bhjk,ij->hibk"]
+
+    def sizes():
+        return {"b": 131, "h": 2, "i": pick(rng, [3, 7, 16, 29]), "j": 43, "k": pick(rng, [49, 64])}
+
+    backend.check(expect_einsum, (contraction(rng, own, sizes(), dtype) for own in kinds))
 
 
 def test_the_number_of_threads_changes_no_bit(shared):

@@ -5,6 +5,7 @@
 //! | Large ones with short runs, crossed axes or interleaved batches, if an estimate says that those below would be slower | [`bricks`] |
 //! | Matrix products, skinny and small ones included | [`blocked`], with [`panels`], [`pairs`] or [`library`] |
 //! | Several rows times a large matrix, across memory | [`blocked`], with [`passing`] |
+//! | Several rows times a stack of matrices | [`blocked`], after [`stack`] has made batches of those |
 //! | A large tensor times a small matrix, into rows of the result | [`gate`] |
 //! | A real matrix times a complex one | Any, after [`parts`] has made the product real |
 //! | A matrix times its own transpose | [`blocked`], for the half that [`symmetry`] leaves |
@@ -46,6 +47,7 @@ mod row;
 mod runs;
 mod slabs;
 mod small;
+mod stack;
 mod stages;
 mod symmetry;
 #[cfg(target_arch = "x86_64")]
@@ -97,6 +99,8 @@ enum Driver {
 
 pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     let step = &parts::real_product(step).unwrap_or_else(|| with_signed_places(step));
+    let batched = stack::as_batches(step, tuning);
+    let step = batched.as_ref().unwrap_or(step);
     let may_rewrite = tuning.rewrites < MOST_REWRITES;
     let (nest, tuning) =
         (Nest::of(step, tuning.simd), Tuning { rewrites: tuning.rewrites + 1, ..tuning });

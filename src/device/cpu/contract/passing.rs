@@ -15,9 +15,10 @@ use super::leaves::{FEW_VECTORS, LOW_ROWS, Leaves, Pace, Panel, ROWS};
 use super::panels::{ahead_for_packing, packed_pitch};
 use crate::program::{Contract, LHS, OUT, RHS};
 
-/// Of a tile's sums along one row, and the least of the whole result's. Shorter rows are read as one stream.
+/// Of a tile's sums along one row.
 const TILE_BYTES: usize = 4096;
-const LEAST_ROW_BYTES: usize = 1024;
+/// Of the result. A matrix with shorter rows is quicker to read as one stream.
+pub const LEAST_ROW_BYTES: usize = 1024;
 const LEAST_DEPTH: usize = 32;
 const ENOUGH_TASKS: usize = 8;
 /// Of the depth, for a part's sums to cost little beside it.
@@ -30,8 +31,7 @@ pub fn oriented(step: &Contract, tuning: Tuning) -> Option<Contract> {
     if !tuning.prefetch {
         return None;
     }
-    let step =
-        if step.rows.count() <= step.columns.count() { step.clone() } else { step.transposed() };
+    let step = step.with_fewer_rows();
     let ([columns], [depth]) = (&step.columns[..], &step.depth[..]) else { return None };
     let rows = step.rows.count();
     let suits = (FEW_VECTORS + 1..=most_rows(&step, tuning)).contains(&rows)

@@ -43,11 +43,7 @@ pub struct RowProduct {
 impl RowProduct {
     /// The step with its vector on the left, if it is such a product.
     pub fn oriented(step: &Contract, tuning: Tuning) -> Option<Contract> {
-        let step = if step.rows.count() <= step.columns.count() {
-            step.clone()
-        } else {
-            step.transposed()
-        };
+        let step = step.with_fewer_rows();
         let most_vectors = if is_cached(&step) { 1 } else { MOST_VECTORS };
         if step.batch.len() > 1 || step.rows.len() > 1 || step.rows.count() > most_vectors {
             return None;
