@@ -14,7 +14,7 @@ use crate::program::{BufferId, Loop, Output, Place, Program, Step, Window};
 use crate::tensor::{Tensor, TensorType};
 
 /// A smaller result is as likely to find a fresh buffer in cache.
-const WORTH_OVERWRITING: usize = 256 << 10;
+const WORTH_OVERWRITING: usize = 2 << 20;
 
 /// A program on its way to being a device's own kernels.
 pub struct Lowering<K> {

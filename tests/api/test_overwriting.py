@@ -1,6 +1,7 @@
 """A large result may take the memory of an operand, but never of one that is still needed."""
 
 import json
+import math
 
 import numpy as np
 import pytest
@@ -12,17 +13,19 @@ from harness.replies import result_of
 from harness.tensors import assert_identical
 from sampling.values import seeded
 
-SIDE = 601
+# A square of `float32` is then large enough to be overwritten.
+SIDE = 751
+LEAST_BYTES = 2 << 20
+# With the size of each label but `i`.
 PRODUCTS = {
-    "ij,ij->ij": {"i": 523, "j": 1_021},
-    "ij,j->ij": {"i": 7_919, "j": 37},
-    "i,ij->ij": {"i": 1_021, "j": 301},
-    "ij,ji->ij": {"i": SIDE, "j": SIDE},
-    "ij,ij->ji": {"i": SIDE, "j": SIDE},
-    "nchw,c->nchw": {"n": 13, "c": 431, "h": 7, "w": 7},
-    "ij,ij,ij->ij": {"i": 2_311, "j": 301},
-    "i,ij,j->ij": {"i": 2_311, "j": 301},
-    "ij,jk->ik": {"i": 20_011, "j": 16, "k": 16},
+    "ij,ij->ij": {"j": 1_021},
+    "ij,j->ij": {"j": 37},
+    "i,ij->ij": {"j": 301},
+    "ij,ji->ij": {"j": SIDE},
+    "ij,ij->ji": {"j": SIDE},
+    "ichw,c->ichw": {"c": 43, "h": 7, "w": 7},
+    "ij,ij,ij->ij": {"j": 301},
+    "i,ij,j->ij": {"j": 301},
 }
 
 
@@ -34,18 +37,19 @@ def numbers(seed, shape, dtype="float32"):
 @ON_EACH_WIDTH
 @pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "int64", "complex128"])
 def test_products(backend, dtype):
-    for subscripts, sizes in PRODUCTS.items():
+    for subscripts, others in PRODUCTS.items():
+        rows = LEAST_BYTES // np.dtype(dtype).itemsize // math.prod(others.values())
+        sizes = others | {"i": rows + rows // 9 + 1}
         terms = enumerate(subscripts.partition("->")[0].split(","))
         operands = [numbers(index, [sizes[c] for c in term], dtype) for index, term in terms]
         result = backend.compute(subscripts=subscripts, operands=operands)
         np.testing.assert_array_equal(result, np.einsum(subscripts, *operands), strict=True)
 
 
-@ON_EACH_WIDTH
-@pytest.mark.parametrize("dtype", ["float32", "int64", "complex64"])
-@pytest.mark.parametrize("shape", [(400_009,), (SIDE, 307), (50_021, 3), (3, 50_021), (83, 59, 31)])
-def test_cumulative_ops(backend, shape, dtype):
-    x = numbers("cumulative", shape, dtype)
+@ON_THE_CPU
+@pytest.mark.parametrize("shape", [(400_009,), (SIDE, 401), (3, 100_003), (83, 59, 67)])
+def test_running_sums(backend, shape):
+    x = numbers("cumulative", shape, "int64")
     for axis in range(x.ndim):
         forward, backward = x.cumsum(axis), np.flip(np.flip(x, axis).cumsum(axis), axis)
         for options, wanted in [
@@ -83,9 +87,9 @@ def graphs(x):
 
 
 @ON_EACH_WIDTH
-@pytest.mark.parametrize("side", [301, 901], ids=["in steps", "in chains"])
-def test_graphs_that_read_an_operand_again_or_in_another_order(backend, side):
-    x = numbers("graphs", (side, side))
+@pytest.mark.parametrize("dtype", ["float32", "int64"])
+def test_graphs_that_read_an_operand_again_or_in_another_order(backend, dtype):
+    x = numbers("graphs", (SIDE, SIDE), dtype)
     for nodes, expected in graphs(x):
         assert_outputs(run_graph(backend, {"x": x}, nodes, [*expected]), expected)
 

@@ -36,11 +36,12 @@ pub fn lower(step: &Prefix, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     let step = &Prefix { kept, ..step.clone() };
     let pass = |step: &Prefix, seeds: Option<Seeds>, lowering: &mut Lowering<Launch>| {
         let starts = seeds.as_ref().map(|own| own.stored.buffer);
-        let launch = match IntegerRows::new(step, seeds.clone(), tuning) {
-            Some(kernel) => Launch::new(kernel, tuning),
-            None => Launch::new(Pass::new(step, seeds, fold.clone(), tuning), tuning),
+        let Some(kernel) = IntegerRows::new(step, seeds.clone(), tuning) else {
+            // Its threads may share rows, and would be up to 3 times as slow if they wrote what the others prefetch.
+            let kernel = Pass::new(step, seeds, fold.clone(), tuning);
+            return lowering.push(Launch::new(kernel, tuning), &places, starts);
         };
-        lowering.push(launch, &places, starts);
+        lowering.push(Launch::new(kernel, tuning), &places, starts);
         lowering.allow(Overwrite::by_elements(&places, &[&step.kept[..], &[step.along]].concat()));
     };
     let Some((count, len)) = segments(step, tuning) else {

@@ -75,12 +75,12 @@ impl Pass {
         }
     }
 
-    /// None if the lanes can use the slab where it lies, and it `may_stay` there.
-    fn stage_for(&self, slab: Grid, room: *mut u8, may_stay: bool) -> Option<Grid<'static>> {
+    /// None if the lanes can use the slab where it lies.
+    fn stage_for(&self, slab: Grid, room: *mut u8) -> Option<Grid<'static>> {
         let (dtype, width) = (self.running.dtype, slab.columns.len);
         let can_stay =
             self.tiling.woven == 1 && same_bits(slab.dtype, dtype) && slab.columns.is_contiguous();
-        (!(can_stay && may_stay)).then(|| Grid::dense(room, dtype, slab.rows.len, width, width))
+        (!can_stay).then(|| Grid::dense(room, dtype, slab.rows.len, width, width))
     }
 
     /// # Safety
@@ -146,9 +146,7 @@ impl Kernel for Pass {
         let states = States(tiles[0].get(STATES_BYTES));
         let rooms =
             [1, 2].map(|own| tiles[own].get(tiling.slab_items() * self.running.dtype.size()));
-        let overwrites = frame.overwrites(self.places[1]);
-        let (bypass, mut drain) =
-            (Bypass::new(self.tuning.simd, self.bypasses && !overwrites), None);
+        let (bypass, mut drain) = (Bypass::new(self.tuning.simd, self.bypasses), None);
         // SAFETY: only this task has these lanes, each room holds a slab, and a drain ends before its stage is
         // taken again.
         unsafe {
@@ -172,14 +170,13 @@ impl Kernel for Pass {
                     let mut traffic = Traffic::draining(std::mem::replace(&mut drain, next));
                     if self.tuning.prefetch {
                         traffic.ask_for(0, Spans::of(self.after(source, 0, [tile, turn])));
-                        if outlet.is_none() && !overwrites {
+                        if outlet.is_none() {
                             traffic.ask_for(1, Spans::of(self.after(target, 1, [tile, turn])));
                         }
                     }
                     let target = outlet.unwrap_or(target);
-                    // A leaf goes one element at a time if its items and results overlap.
-                    let items = self.stage_for(source, rooms[0], !overwrites);
-                    let results = self.stage_for(target, rooms[1], true);
+                    let (items, results) =
+                        (self.stage_for(source, rooms[0]), self.stage_for(target, rooms[1]));
                     items.inspect(|&items| transfer.copy(items, source, 0));
                     self.advance(
                         states,
