@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from harness.backend import Backend
+from harness.devices import ON_EACH_WIDTH
 from harness.tensors import HALVES, NARROW, assert_identical
 from oracle.einsum import expect_einsum
 from sampling.contractions import contraction
@@ -24,7 +25,7 @@ def test_bfloat16_products_of_odd_and_even_depths(backend, subscripts):
         }
         return contraction(rng, subscripts, sizes, "bfloat16")
 
-    depths = [49] if backend.emulated else [16, 17, 33, 48, 63, 64, 127, 129, 385, 771] * 3
+    depths = [49] if backend.emulated else [4, 5, 16, 17, 33, 48, 63, 64, 127, 129, 385, 771] * 3
     backend.check(expect_einsum, map(product, depths))
 
 
@@ -101,3 +102,16 @@ def test_products_that_are_cast_in_slabs(shared, subscripts):
 
     backend = Backend(shared("--gpu", "off", "--max-memory", "64MiB"))
     backend.check(expect_einsum, map(product, pairs))
+
+
+@ON_EACH_WIDTH
+@pytest.mark.parametrize("dtype", NARROW)
+def test_shallow_products_whose_sums_are_narrowed_as_they_are_stored(backend, dtype):
+    rng = seeded("narrowed", dtype)
+    kinds = ["ij,jk->ik", "ij,kj->ki", "bij,bjk->bik", "ij,bjk->ibk", "ij,jk,kl->il", "i,j,k->ijk"]
+
+    def sizes():
+        sides = {label: pick(rng, [64, 65, 79, 131, 200]) for label in "ikl"}
+        return sides | {"b": 3, "j": pick(rng, [3, 4, 9, 33])}
+
+    backend.check(expect_einsum, (contraction(rng, own, sizes(), dtype) for own in kinds * 2))

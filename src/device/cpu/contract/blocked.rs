@@ -29,14 +29,14 @@ const TASK_PRODUCTS: usize = 1 << 20;
 
 /// One block of a product: `out = lhs * rhs`, or `out += lhs * rhs`, for each of several batches.
 pub struct Block<'a> {
-    /// `out` has the accumulator's dtype, and columns in contiguous runs.
+    /// `out` has the accumulator's dtype or one that the leaves narrow to, and columns in contiguous runs.
     pub grids: [Grid<'a>; 3],
     /// How far each batch shifts each grid.
     pub batches: [Line<'a>; 3],
     pub accumulate: bool,
     pub has_whole_depth: bool,
-    /// Whether the right operand is one strip, as it would be packed.
-    pub rhs_is_strip: bool,
+    /// Whether the right operand is in strips, as it would be packed.
+    pub rhs_is_packed: bool,
     /// Whether whole lines of `out` may go round the caches.
     pub bypasses: bool,
 }
@@ -152,14 +152,18 @@ impl Blocked {
         } else {
             leaves.lanes
         };
-        let in_place = same_bits(leaves.dtype, step.places[OUT].dtype)
-            && out_run.strides == [1]
-            && (out_run.len == n || out_run.len >= least_run);
-
         // A right operand that is read once, row by row, is best read in long rows and few at a time.
         let streams = m <= FEW_ROWS && columns.of(RHS).inner().strides == [1] && n * size > 1024;
         let block_depth =
             Cut::evenly(k, if streams { 16 } else { (2048 / size).min(384) }, 16).step;
+        // Sums are narrowed only once they are whole.
+        if k <= block_depth {
+            leaves = leaves.storing(step.places[OUT].dtype, tuning.simd);
+        }
+        let in_place = (same_bits(leaves.dtype, step.places[OUT].dtype)
+            || leaves.narrowing.is_some())
+            && out_run.strides == [1]
+            && (out_run.len == n || out_run.len >= least_run);
         let (most_rows, most_columns) = match (streams, in_place) {
             (true, _) => (FEW_ROWS, 8192 / size),
             // Writing the result is then much of the work, and is quickest in long rows.
@@ -238,6 +242,7 @@ impl Blocked {
             block_depth,
             in_place,
             bypasses: in_place
+                && leaves.narrowing.is_none()
                 && k <= block_depth
                 && !scatters_lines
                 && tuning.bypasses(step.outputs().count(), leaves.dtype),
@@ -363,7 +368,7 @@ impl Blocked {
                 batches: shifts,
                 accumulate: block.start > depth.start,
                 has_whole_depth: block.len() == depth.len(),
-                rhs_is_strip: false,
+                rhs_is_packed: false,
                 bypasses: bypass.is_on(),
             };
             // SAFETY: the grids lie in their buffers, and only this task has this tile of the output.

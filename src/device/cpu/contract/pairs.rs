@@ -7,7 +7,6 @@ use std::arch::x86_64::*;
 use std::array::from_fn;
 use std::mem::transmute;
 
-use super::super::cut::chunks;
 use super::super::grid::{Grid, Line};
 use super::super::prefetch::prefetch;
 use super::super::scratch::Tile;
@@ -20,12 +19,12 @@ use super::vector::Vector;
 use super::vector::x86::F32x16;
 use crate::memory::is_amd;
 use crate::program::{Contract, LHS, OUT, RHS};
-use crate::tensor::DType;
+use crate::tensor::{Axes, Axis, DType};
 
 /// The bits of 2^-56. Every sum of products of numbers from there on is a multiple of 2^-126.
 const LEAST_MAGNITUDE: u16 = (127 - 56) << 7;
 /// A shallower or smaller product does not repay pairing its operands.
-const LEAST_DEPTH: usize = 16;
+const LEAST_DEPTH: usize = 4;
 const LEAST_PRODUCTS: usize = 1 << 15;
 /// The numbers in a register, and the columns of the widest panel.
 const HALVES: usize = 2 * Pairs::LANES;
@@ -131,6 +130,10 @@ pub unsafe fn multiply(
     let pitch = panels::packed_pitch(turns, 4);
     let lhs_pairs = Grid::dense(own[0].get(4 * rows * pitch), DType::F32, rows, turns, pitch);
     let strips = own[1].get(4 * turns * columns.next_multiple_of(STRIP));
+    let (whole, mut table) = (columns - columns % STRIP, Vec::new());
+    let nest = [(columns.div_ceil(STRIP), turns * STRIP), (STRIP, 1)]
+        .map(|(len, stride)| Axis { len, strides: [stride as isize] });
+    let in_strips = Line::new(&Axes::from_iter(nest), 0..columns, &mut table);
     let paired = leaves.with_panels(&PANELS);
     for batch in 0..block.batches[OUT].len {
         let grids @ [lhs, rhs, out] =
@@ -146,11 +149,12 @@ pub unsafe fn multiply(
                 panels::multiply(&alone, leaves, packed, transfer);
                 continue;
             }
-            for own in chunks(0..columns, STRIP) {
+            for own in [0..whole, whole..columns].into_iter().filter(|own| !own.is_empty()) {
                 let (base, pitch) = (strips.add(4 * turns * own.start), strip_pitch(own.len()));
                 let rhs = Grid::dense(base, DType::F32, turns, own.len(), pitch);
+                let rhs = Grid { columns: in_strips.slice(0..own.len()), ..rhs };
                 let grids = [lhs_pairs, rhs, Grid { columns: out.columns.slice(own), ..out }];
-                let strip = Block { grids, rhs_is_strip: true, ..alone };
+                let strip = Block { grids, rhs_is_packed: true, ..alone };
                 panels::multiply(&strip, &paired, packed, transfer);
             }
         }

@@ -1,5 +1,7 @@
 //! Multiplies a block with our own kernels, packing an operand only where that pays.
 
+use std::mem::MaybeUninit;
+
 use smallvec::SmallVec;
 
 use super::super::cast::same_bits;
@@ -28,6 +30,10 @@ const ALONG_ROWS: isize = 512;
 
 /// With no more panels than this in a batch, setting them up would take as long as they do.
 const FEW_PANELS: usize = 8;
+
+/// Room for the widest panel's sums on their way to being narrowed.
+#[repr(align(64))]
+struct StageRow(#[expect(dead_code, reason = "only leaves touch it")] [u8; 256]);
 
 /// A few vectors of neighbouring columns.
 struct Strip {
@@ -66,10 +72,10 @@ pub unsafe fn multiply(
         && parts == 1
         && rhs.rows.is_strided()
         && rhs.columns.contiguous_run() >= columns.min(least_run)
-        && (block.rhs_is_strip
+        && (block.rhs_is_packed
             || rows <= FEW_ROWS
             || rows < MANY_ROWS && compact(rhs, rhs.rows.stride));
-    let is_packed = (!rhs_in_place || block.rhs_is_strip && out.columns.is_contiguous())
+    let is_packed = (!rhs_in_place || block.rhs_is_packed && out.columns.is_contiguous())
         && (!lhs_in_place || lhs.columns.stride == 1)
         && depth * size >= LEAST_PACKED_BYTES;
 
@@ -103,8 +109,13 @@ pub unsafe fn multiply(
         pitch,
     );
 
+    let narrowing = leaves.narrowing.filter(|_| out.dtype != dtype);
+    let mut stage = MaybeUninit::<[StageRow; ROWS]>::uninit();
+    let stage =
+        std::array::from_fn(|row| stage.as_mut_ptr().cast::<StageRow>().wrapping_add(row).cast());
     // Small batches that need no packing are all the first one, moved along.
-    let replays = lhs_in_place
+    let replays = narrowing.is_none()
+        && lhs_in_place
         && rhs_in_place
         && rows.div_ceil(ROWS) * strips.len() <= FEW_PANELS
         && block.batches[OUT].len > 1;
@@ -139,7 +150,7 @@ pub unsafe fn multiply(
                 true if block.has_whole_depth && depth <= 16 => ALONG_ROWS,
                 true => 16 * rhs.bytes(rhs.rows.stride),
             },
-            out: [std::ptr::null_mut(); ROWS],
+            out: stage,
             out_ahead: 0,
             rows: 0,
             width: 0,
@@ -183,25 +194,35 @@ pub unsafe fn multiply(
             let lhs_base = lhs.base.wrapping_offset(lhs.bytes(lhs.columns.at(0)));
             for row in (0..rows).step_by(ROWS) {
                 job.rows = ROWS.min(rows - row);
-                let mut out_rows = job.out;
+                let mut out_rows = [std::ptr::null_mut(); ROWS];
                 for (i, out_row) in out_rows.iter_mut().enumerate() {
                     let row = row + i.min(job.rows - 1);
                     job.lhs[i] = lhs_base.wrapping_offset(lhs.rows.at(row) * size as isize);
-                    *out_row = out.base.wrapping_offset(out.rows.at(row) * size as isize);
+                    *out_row = out.base.wrapping_offset(out.bytes(out.rows.at(row)));
                 }
                 for (index, strip) in strips.iter().enumerate() {
                     // Asked for any sooner, the next rows would push these out of the cache.
                     job.lhs_ahead = if index + 1 == strips.len() { next_rows } else { 0 };
+                    (job.width, job.rhs, job.rhs_step) =
+                        (parts * strip.width, strip.rhs.0, strip.rhs.1);
+                    let kernel = strip.kernels[usize::from(job.rows > LOW_ROWS)];
+                    if let Some(narrow) = narrowing {
+                        let ahead = out.bytes(out.rows.stride * ROWS as isize);
+                        // SAFETY: as below, and the job's rows are the stage's.
+                        unsafe {
+                            kernel(&job);
+                            narrow(&job, &out_rows, [strip.column, ahead]);
+                        }
+                        continue;
+                    }
                     job.out = out_rows.map(|row| row.wrapping_offset(strip.column));
+                    job.out_ahead = strip.out_ahead;
                     job.bypasses = bypasses
                         && job
                             .out
                             .iter()
                             .fold(strip.width * size, |all, row| all | row.addr())
                             .is_multiple_of(CACHE_LINE);
-                    (job.width, job.out_ahead) = (parts * strip.width, strip.out_ahead);
-                    (job.rhs, job.rhs_step) = strip.rhs;
-                    let kernel = strip.kernels[usize::from(job.rows > LOW_ROWS)];
                     // SAFETY: the strip is contiguous in the output and in what `job.rhs` names.
                     unsafe { kernel(&job) };
                     if replays {

@@ -12,6 +12,8 @@ mod shape;
 #[cfg(test)]
 mod tests;
 
+use std::ops::Range;
+
 use super::super::{Launch, Tuning};
 use super::leaves::Leaves;
 use super::passing;
@@ -24,8 +26,8 @@ use shape::{MOST_AXES, Shape};
 
 /// Of choosing a shape and making its tables.
 const START_CYCLES: f64 = 1e5;
-/// A matrix meets up to so many without being packed.
-const FEW_VECTORS: usize = 8;
+/// The shorter side of a product of narrow matrices. With less, nothing is packed, and with more, packing pays.
+const NARROW_SIDES: Range<usize> = 9..64;
 
 pub struct Bricks {
     step: Contract,
@@ -82,8 +84,8 @@ fn has_own_driver(step: &Contract, tuning: Tuning) -> bool {
     // Those for vectors and for elementwise and outer products cast in registers.
     let is_matrix = side > 1 && !step.depth.is_empty();
     let casts = step.places.iter().any(|own| own.dtype != step.accumulator());
-    let packs_slowly =
-        side > FEW_VECTORS && [LHS, RHS].into_iter().all(|own| rival::packs_slowly(step, own));
+    let packs_slowly = NARROW_SIDES.contains(&side)
+        && [LHS, RHS].into_iter().all(|own| rival::packs_slowly(step, own));
     (casts && !is_matrix)
         || (is_plain(step) && (!packs_slowly || passing::oriented(step, tuning).is_some()))
 }

@@ -28,7 +28,7 @@ pub use dots::{DOTS, Dots};
 pub use paced::Pace;
 use paced::{PacedPanel, paced_panel};
 pub use panel::{LOW_ROWS, Listed, Panel, ROWS, packed_panel, panel};
-use panel::{TurnRows, listed, turn_rows};
+use panel::{Narrowing, TurnRows, listed, turn_rows};
 pub use row::{DEEPEST_ROWS, FEW_VECTORS, MOST_VECTORS, Row};
 use row::{row, rows};
 pub use staged::{MOST_LANES, PACED_TURNS, STAGED_ROWS, Squares, Staged, Wanted, staged_columns};
@@ -48,6 +48,8 @@ pub struct Leaves {
     pub paced_panels: [PacedPanel; 2],
     /// If the panels are those of real numbers, and take each complex one as two.
     pub turn_rows: Option<TurnRows>,
+    /// If panels store a result that is narrower than `dtype`.
+    pub narrowing: Option<Narrowing>,
     /// For one pair, and for [`DOTS`].
     pub dots: [unsafe fn(&Dots); 2],
     pub crossed_dots: unsafe fn(&CrossedDots),
@@ -122,6 +124,7 @@ macro_rules! leaves {
             listed: &[$(listed_of::<$vectors>),+],
             paced_panels: [paced_panel_of::<true>, paced_panel_of::<false>],
             turn_rows: None,
+            narrowing: None,
             dots: [dots_of::<1>, dots_of::<DOTS>],
             crossed_dots: crossed_dots_of,
             lanewise: lanewise_of,
@@ -197,6 +200,17 @@ impl Leaves {
             _ => narrow::widening(Self { item: dtype, ..leaves }, simd),
             #[cfg(not(target_arch = "x86_64"))]
             _ => None,
+        }
+    }
+
+    /// With panels that store their sums as `result`, if it is narrow and there are such.
+    pub fn storing(self, result: DType, simd: Simd) -> Self {
+        #[cfg(target_arch = "x86_64")]
+        return Self { narrowing: narrow::narrowing(result, simd), ..self };
+        #[cfg(not(target_arch = "x86_64"))]
+        {
+            _ = (result, simd);
+            self
         }
     }
 

@@ -10,7 +10,7 @@ use super::across::{Stretches, stretches};
 use super::crossed::{CrossedDots, crossed_dots};
 use super::dots::{DOTS, Dots, dots};
 use super::paced::{Pace, paced_panel};
-use super::panel::Panel;
+use super::panel::{Narrowing, Panel, ROWS, narrow};
 use super::row::{Row, row, rows};
 use crate::tensor::{DType, Truth};
 
@@ -67,5 +67,32 @@ pub fn widening(leaves: Leaves, simd: Simd) -> Option<Leaves> {
         Level::Baseline => None,
         Level::Avx2 => leaves!(Avx2, F32x8, I32x8, 2),
         Level::Avx512 => leaves!(Avx512, F32x16, I32x16, 4),
+    }
+}
+
+/// If this level can store a panel's sums as `dtype`.
+pub fn narrowing(dtype: DType, simd: Simd) -> Option<Narrowing> {
+    macro_rules! leaf {
+        ($level:ident, $floats:ty, $integers:ty) => {{
+            // SAFETY: as the caller of a leaf promises.
+            for_level! { $level
+                unsafe fn narrow_of<V: Vector, T: Item<V>>(job: &Panel, rows: &[*mut u8; ROWS], bytes: [isize; 2]) {
+                    unsafe { narrow::<V, T>(job, rows, bytes) }
+                }
+            }
+            Some(match dtype {
+                DType::F16 => narrow_of::<$floats, f16>,
+                DType::BF16 => narrow_of::<$floats, bf16>,
+                DType::Bool => narrow_of::<$floats, Truth>,
+                DType::I8 | DType::U8 => narrow_of::<$integers, i8>,
+                DType::I16 | DType::U16 => narrow_of::<$integers, i16>,
+                _ => return None,
+            })
+        }};
+    }
+    match simd.level() {
+        Level::Baseline => None,
+        Level::Avx2 => leaf!(Avx2, F32x8, I32x8),
+        Level::Avx512 => leaf!(Avx512, F32x16, I32x16),
     }
 }

@@ -237,6 +237,36 @@ unsafe fn store_row<V: Vector, const VECTORS: usize>(
     }
 }
 
+/// Takes a panel whose sums are in a stage, and the rows of the result. Then the bytes from those to the panel's
+/// columns, and on to what is prefetched.
+pub type Narrowing = unsafe fn(&Panel, &[*mut u8; ROWS], [isize; 2]);
+
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+pub unsafe fn narrow<V: Vector, T: Item<V>>(
+    job: &Panel,
+    rows: &[*mut u8; ROWS],
+    [column, ahead]: [isize; 2],
+) {
+    let whole = job.width - job.width % V::LANES;
+    for (from, to) in job.out.iter().zip(rows).take(job.rows) {
+        let (from, to) = (from.cast::<V::Number>(), to.wrapping_offset(column).cast::<T>());
+        prefetch(to, ahead);
+        prefetch(to.wrapping_add(job.width / 2), ahead);
+        unsafe {
+            let mut at = 0;
+            while at < whole {
+                T::store(V::load(from.add(at)), to.add(at));
+                at = opaque((at + V::LANES) as isize) as usize;
+            }
+            if whole < job.width {
+                let left = job.width - whole;
+                T::store_first(V::load_first(from.add(whole), left), to.add(whole), left);
+            }
+        }
+    }
+}
+
 /// Writes `i` times each row into the row after it. Takes so many pairs of dense rows, of so many complex
 /// numbers each.
 pub type TurnRows = unsafe fn(Simd, *mut u8, [usize; 2]);
