@@ -279,6 +279,10 @@ impl Pool {
             // Work that never started is placed afresh. Work that failed gets one more try, and
             // only on the CPU, in case it was the work that broke the GPU.
             if outcome.started {
+                assert!(
+                    !Arc::ptr_eq(&station, &self.stations[0]),
+                    "the CPU may have spent its inputs"
+                );
                 if submission.device != DeviceChoice::Auto {
                     return Err(error!(DeviceUnavailable, "{reason}"));
                 }

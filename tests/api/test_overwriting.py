@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from harness.devices import ON_EACH_WIDTH, ON_THE_CPU
-from harness.files import npy
-from harness.graphs import assert_outputs, node, outputs_of, run_graph
+from harness.files import load, npy
+from harness.graphs import along, assert_outputs, node, outputs_of, run_graph, state
 from harness.replies import result_of
 from harness.tensors import assert_identical
 from sampling.values import seeded
@@ -47,7 +47,7 @@ def test_products(backend, dtype):
 
 
 @ON_THE_CPU
-@pytest.mark.parametrize("shape", [(400_009,), (SIDE, 401), (3, 100_003), (83, 59, 67)])
+@pytest.mark.parametrize("shape", [(400_009,), (263_185,), (SIDE, 401), (3, 100_003), (83, 59, 67)])
 def test_running_sums(backend, shape):
     x = numbers("cumulative", shape, "int64")
     for axis in range(x.ndim):
@@ -66,6 +66,13 @@ def graphs(x):
     double, peak = node("d", "add", "x", "x"), node("m", "max", "x", axis=1, keepdims=True)
     flipped = node("f", "slice", "x", axis=0, step=-1)
     halves = [node("a", "slice", "x", axis=0, stop=9), node("b", "slice", "x", axis=0, start=9)]
+    scaled = [node("n", "min", "e", axis=1, keepdims=True), node("y", "multiply", "e", "n")]
+    rows = {
+        "op": "scan",
+        "states": [state("total", "zeros", "next")],
+        "sequences": [along("row", "x")],
+        "body": [node("next", "add", "total", "row")],
+    }
     centred = x - x.max(1, keepdims=True)
     return [
         ([double], {"d": 2 * x}),
@@ -82,6 +89,8 @@ def graphs(x):
         ([peak, node("y", "subtract", "x", "m")], {"y": centred}),
         ([peak, node("y", "subtract", "x", "m"), double], {"y": centred, "d": 2 * x}),
         ([peak, flipped, node("y", "subtract", "f", "m")], {"y": x[::-1] - x + centred}),
+        ([peak, node("e", "subtract", "x", "m"), *scaled], {"y": centred * centred.min(1)[:, None]}),
+        ([double, rows], {"d": 2 * x, "total": x.sum(0)}),
         ([double, node("i", "astype", "d", dtype="int32")], {"i": (2 * x).astype("int32")}),
     ]
 
@@ -91,7 +100,8 @@ def graphs(x):
 def test_graphs_that_read_an_operand_again_or_in_another_order(backend, dtype):
     x = numbers("graphs", (SIDE, SIDE), dtype)
     for nodes, expected in graphs(x):
-        assert_outputs(run_graph(backend, {"x": x}, nodes, [*expected]), expected)
+        inputs = {"x": x} | ({"zeros": 0 * x[0]} if "total" in expected else {})
+        assert_outputs(run_graph(backend, inputs, nodes, [*expected]), expected)
 
 
 @ON_THE_CPU
@@ -113,14 +123,27 @@ def test_a_stored_operand_stays_as_it_was(launch, tmp_path):
         assert_identical(result_of(client.einsum("ij,j->ij", {"ref": "x"}, x[0])), x * x[0])
 
 
-def test_a_result_takes_no_memory_of_its_own(launch):
-    server, x = launch("--gpu", "off"), numbers("memory", (4_096, 4_096))
+@ON_EACH_WIDTH
+def test_a_chain_that_ends_in_a_product(backend):
+    x, turn = numbers("points", (40_009, 16)), numbers("turn", (16, 16))
+    nodes = [node("s", "square", "x"), node("y", "matmul", "s", "turn")]
+    assert_outputs(run_graph(backend, {"x": x, "turn": turn}, nodes, ["y"]), {"y": (x * x) @ turn})
+
+
+SPENDING = {
+    "product": [node("y", "einsum", "x", "row", subscripts="ij,j->ij")],
+    "map": [node("y", "add", "x", "row")],
+    "running sum": [node("y", "cumsum", "x", axis=1)],
+    "chain": [node("m", "max", "x", axis=1, keepdims=True), node("y", "subtract", "x", "m")],
+}
+
+
+@pytest.mark.parametrize("kind", SPENDING)
+def test_a_result_takes_no_memory_of_its_own(launch, kind):
+    server, x = launch("--gpu", "off"), numbers("memory", (4_096, 2_048), "int64")
     server.client.assert_serving()
-    before = server.peak_resident_bytes()
-    reply = server.client.send_fields(
-        "/einsum",
-        {"subscripts": "ij,j->ij", "operands": [x, x[0]]},
-        headers={"Accept": "application/x-npy"},
-    )
-    assert reply.content.endswith((x * x[0]).tobytes())
+    before, inputs = server.peak_resident_bytes(), {"x": x, "row": x[0]}
+    fields = {"inputs": inputs, "nodes": SPENDING[kind], "outputs": ["y"]}
+    reply = server.client.send_fields("/graph", fields, headers={"Accept": "application/x-npy"})
+    assert load(reply.content).shape == x.shape
     assert server.peak_resident_bytes() - before < 1.5 * x.nbytes

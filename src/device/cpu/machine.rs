@@ -81,11 +81,14 @@ struct CpuMachine<'a> {
 }
 
 impl CpuMachine<'_> {
-    /// Two inputs may be one part of a body, or entries of an archive that overlap.
+    /// Two inputs may be one part of a body, or entries of an archive that overlap. The result keeps all of that body
+    /// until it has been sent, and so has to be a fair share of it.
     fn can_overwrite(&self, input: &Tensor) -> bool {
         let own = input.data().as_ptr_range();
         let others = self.inputs.iter().map(|other| other.data().as_ptr_range());
+        let sent = self.inputs.iter().filter(|other| other.is_expendable());
         input.is_expendable()
+            && sent.map(|other| other.data().len()).sum::<usize>() <= 4 * input.data().len()
             && own.start.addr().is_multiple_of(ALIGNMENT)
             && others.filter(|other| other.start < own.end && own.start < other.end).count() == 1
     }
@@ -107,6 +110,11 @@ impl Machine<Launch> for CpuMachine<'_> {
             Some(_) => return false,
             None => self.buffers[operand].take(),
         };
+        if operand < self.inputs.len() {
+            // So large an input lies in mapped pages. A pointer that came from its shared bytes could not write them.
+            let address = self.frame.addresses[operand].addr();
+            self.frame.addresses[operand] = std::ptr::with_exposed_provenance_mut(address);
+        }
         self.frame.addresses[buffer] = self.frame.addresses[operand];
         self.frame.heir = Some(buffer);
         true

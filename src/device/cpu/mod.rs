@@ -227,7 +227,7 @@ struct Frame<'a> {
     cancel: &'a Cancel,
     /// The lowest refusal raised, or `usize::MAX`.
     refusal: AtomicUsize,
-    /// The latest result to have taken an operand's memory.
+    /// The latest result to have taken an operand's memory. No step has two such results.
     heir: Option<BufferId>,
 }
 

@@ -20,6 +20,8 @@ pub fn as_batches(step: &Contract, tuning: Tuning) -> Option<Contract> {
     let (row, stack) = (columns.inner(), columns.outer());
     if row.strides[RHS..] != [1, 1]
         || stack.is_empty()
+        // Otherwise the operand that all batches share would be the larger, and be read for each.
+        || step.rows.count() > row.len
         || stack.finest_stride(RHS) <= depth.strides[RHS].unsigned_abs()
     {
         return None;
@@ -29,6 +31,6 @@ pub fn as_batches(step: &Contract, tuning: Tuning) -> Option<Contract> {
     let suits_panels = is_deep
         && [LHS, RHS].iter().all(|&own| step.places[own].dtype == dtype)
         && (CACHE_LINE..passing::LEAST_ROW_BYTES).contains(&(row.len * dtype.size()))
-        && (3..=MOST_ROWS.min(row.len)).contains(&step.rows.count());
+        && (3..=MOST_ROWS).contains(&step.rows.count());
     (suits_panels || passing::oriented(&step, tuning).is_some()).then_some(step)
 }

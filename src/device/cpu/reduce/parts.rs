@@ -66,17 +66,19 @@ fn doubled<const N: usize>(strides: [isize; N]) -> [isize; N] {
 }
 
 /// From a real part to its imaginary part.
-fn pair<const N: usize>() -> Axes<N> {
-    Axes::from_iter([Axis { len: 2, strides: [1; N] }])
+fn pair() -> Axes<2> {
+    Axes::from_iter([Axis { len: 2, strides: [1, 1] }])
 }
 
 /// With each result as a pair of real numbers at `output`.
 fn of_parts(step: &Reduce, output: Place) -> Reduce {
+    // The absent mask moves as the input does, and so keeps no axes from merging.
+    let kept = step.kept.map(|[input, output, _]| doubled([input, output])).around(&pair());
     Reduce {
         method: Method::new(step.method.fold, step.method.input.real(), output.dtype),
         input: parts(step.input),
         output,
-        kept: step.kept.map(doubled).around(&pair()),
+        kept: kept.map(|[input, output]| [input, output, input]),
         reduced: step.reduced.map(doubled),
         ..*step
     }
