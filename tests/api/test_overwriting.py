@@ -89,7 +89,10 @@ def graphs(x):
         ([peak, node("y", "subtract", "x", "m")], {"y": centred}),
         ([peak, node("y", "subtract", "x", "m"), double], {"y": centred, "d": 2 * x}),
         ([peak, flipped, node("y", "subtract", "f", "m")], {"y": x[::-1] - x + centred}),
-        ([peak, node("e", "subtract", "x", "m"), *scaled], {"y": centred * centred.min(1)[:, None]}),
+        (
+            [peak, node("e", "subtract", "x", "m"), *scaled],
+            {"y": centred * centred.min(1)[:, None]},
+        ),
         ([double, rows], {"d": 2 * x, "total": x.sum(0)}),
         ([double, node("i", "astype", "d", dtype="int32")], {"i": (2 * x).astype("int32")}),
     ]

@@ -55,9 +55,10 @@ def test_floats_that_are_read_along_several_streams(backend, shape, dtype):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int32"])
-@pytest.mark.parametrize("shape", [(1, 2_051, 1_031), (67, 109, 301)], ids=str)
-def test_wide_columns_that_are_read_row_by_row(backend, shape, dtype):
-    """From 8 MiB some CPUs take whole rows singly."""
+@pytest.mark.parametrize(("bands", "width"), [(1, 1_031), (67, 301)])
+def test_wide_columns_that_are_read_row_by_row(backend, bands, width, dtype):
+    """From 30 MiB some CPUs take whole rows singly."""
+    shape = (bands, (30 << 20) // (bands * width * np.dtype(dtype).itemsize) + 3, width)
     rng = seeded("single rows", shape, dtype)
     shape = [min(size, 19) for size in shape] if backend.emulated else shape
     x = rng.integers(-10_000, 10_000, shape).astype(dtype)

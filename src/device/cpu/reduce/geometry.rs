@@ -35,6 +35,8 @@ const PART_PER_STATE: usize = 256;
 /// A fold with no larger a state outruns memory, which is where a tensor of this size comes from.
 const LIGHT_STATE: usize = 16;
 const UNCACHED_BYTES: usize = 8 << 20;
+/// Most of a smaller tensor is still in the cache that the cores share.
+const SHARED_CACHE_BYTES: usize = 30 << 20;
 /// With shorter rows, joining across a vector takes longer than reading them. By hand, a quarter of this does.
 const SPREAD_ROW_BYTES: usize = 2048;
 /// A group of shorter rows stays in the first-level cache from when it is prefetched.
@@ -105,6 +107,7 @@ impl Geometry {
             // Each part of a `logsumexp` starts with peaks that keep moving, so it is better cut into tiles.
             let is_tall = is_plain
                 && step.method.fold != Fold::LogSumExp
+                && !is_in_shared_cache(step, fold)
                 && length >= TALL
                 && outputs * length >= TALL * MOST_LANES;
             // Whole rows make longer streams, but leave the tasks to the parts alone.
@@ -209,7 +212,7 @@ impl Geometry {
 
 /// Whether the fold is quicker than its items can be read.
 pub fn waits_for_memory(step: &Reduce, fold: &dyn LaneFold) -> bool {
-    fold.state_bytes() <= LIGHT_STATE && is_uncached(step, fold)
+    fold.state_bytes() <= LIGHT_STATE && is_uncached(step, fold) && !is_in_shared_cache(step, fold)
 }
 
 /// On a CPU that reads one stream best, for dense rows of so many columns. Products and narrower items have too much
@@ -226,6 +229,12 @@ fn gains_from_single_rows(step: &Reduce, fold: &dyn LaneFold, across: usize) -> 
 
 fn is_uncached(step: &Reduce, fold: &dyn LaneFold) -> bool {
     step.kept.count() * step.reduced.count() >= UNCACHED_BYTES / fold.item().size()
+}
+
+/// On a CPU that reads one stream best. What saves it a tenth from memory costs it a quarter from there.
+fn is_in_shared_cache(step: &Reduce, fold: &dyn LaneFold) -> bool {
+    reading() == Reading::InOrder
+        && step.kept.count() * step.reduced.count() < SHARED_CACHE_BYTES / fold.item().size()
 }
 
 /// Items in the tile through which elements pass when they cannot be folded where they lie.
