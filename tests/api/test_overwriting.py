@@ -9,6 +9,7 @@ import pytest
 from harness.devices import ON_EACH_WIDTH, ON_THE_CPU
 from harness.files import load, npy
 from harness.graphs import along, assert_outputs, node, outputs_of, run_graph, state
+from harness.onnx_models import model_of, run_model
 from harness.replies import result_of
 from harness.tensors import assert_identical
 from sampling.values import seeded
@@ -117,6 +118,17 @@ def test_one_part_as_two_inputs(backend):
         request = json.dumps(fields | backend.options)
         reply = backend.server.client.post("/graph", {"request": request}, files={"x": content})
         assert_outputs(outputs_of(reply), {"d": 2 * x, "c": x.cumsum(0)})
+
+
+@ON_THE_CPU
+def test_a_models_weights_wherever_they_lie_in_a_cache_line(backend):
+    weights, inputs = numbers("weights", (SIDE, SIDE)), {"row": numbers("row", SIDE)}
+    nodes = "y = Mul(w, row)  z = Add(w, row)"
+    model = model_of(nodes, inputs, "y z", initializers={"w": weights})
+    expected = {"y": weights * inputs["row"], "z": weights + inputs["row"]}
+    for padding in range(1, 65):
+        model.producer_name = "p" * padding
+        assert_outputs(run_model(backend, model, inputs), expected)
 
 
 def test_a_stored_operand_stays_as_it_was(launch, tmp_path):
