@@ -22,6 +22,7 @@ PRODUCTS = {
     "ij,ij->ij": {"j": 1_021},
     "ij,j->ij": {"j": 37},
     "i,ij->ij": {"j": 301},
+    "ij,i->ij": {"j": 3},
     "ij,ji->ij": {"j": SIDE},
     "ij,ij->ji": {"j": SIDE},
     "ichw,c->ichw": {"c": 43, "h": 7, "w": 7},

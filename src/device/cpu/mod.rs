@@ -24,6 +24,8 @@ mod scratch;
 mod simd;
 mod spans;
 mod sparse;
+#[cfg(target_arch = "x86_64")]
+mod spread;
 mod team;
 mod top_k;
 mod traffic;

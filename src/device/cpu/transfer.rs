@@ -36,6 +36,11 @@ impl Transfer<'_> {
     /// # Safety
     /// The grids have one shape, lie in live memory and do not overlap.
     pub unsafe fn copy(&mut self, to: Grid, from: Grid, ahead: isize) {
+        #[cfg(target_arch = "x86_64")]
+        if same_bits(from.dtype, to.dtype) && super::spread::suits(self.simd, to, from) {
+            // SAFETY: as the caller promises.
+            return unsafe { super::spread::spread(to, from, ahead) };
+        }
         let run = |to: Line, from: Line| to.contiguous_run().min(from.contiguous_run());
         let is_large_cast =
             !same_bits(from.dtype, to.dtype) && to.rows.len.min(to.columns.len) >= WORTHWHILE_RUN;

@@ -13,6 +13,7 @@
 //! | A matrix or a few rows times a few vectors, along memory | [`queries`] |
 //! | A vector or a few times a matrix, across memory | [`row`] |
 //! | Sets of points, each times a small matrix or summed into one | [`points`] |
+//! | Short rows, each times a factor of its own | [`scaling`] |
 //! | Many tiny products | [`tiny`] for the least with AVX-512, and otherwise [`small`] |
 //! | Those in other dtypes or orders, and others with a few cells beside one long axis | [`planes`] |
 //! | Elementwise and outer products, and other sums across memory | [`runs`], after [`nest`] has arranged them |
@@ -45,6 +46,8 @@ mod queries;
 mod relaid;
 mod row;
 mod runs;
+#[cfg(target_arch = "x86_64")]
+mod scaling;
 mod slabs;
 mod small;
 mod stack;
@@ -104,6 +107,13 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     let may_rewrite = tuning.rewrites < MOST_REWRITES;
     let (nest, tuning) =
         (Nest::of(step, tuning.simd), Tuning { rewrites: tuning.rewrites + 1, ..tuning });
+    #[cfg(target_arch = "x86_64")]
+    if let Some(nest) = &nest
+        && let Some(kernel) = scaling::Scaling::new(nest, tuning)
+    {
+        lowering.push(Launch::new(kernel, tuning), &step.places, None);
+        return lowering.allow(nest.overwrite());
+    }
     let has_long_runs = nest
         .as_ref()
         .and_then(Nest::run)

@@ -359,9 +359,11 @@ impl MapKernel {
 }
 
 /// How far to prefetch in a tile that is not dense: a few rows on if they are contiguous, or a few columns.
+/// A column that is repeated is a stream.
 fn ahead_of(tile: Grid) -> isize {
     match tile.columns.stride {
         _ if tile.rows.len == 1 => 0,
+        0 if tile.rows.is_contiguous() => STREAM_AHEAD,
         1 => {
             tile.bytes(tile.rows.stride)
                 * (STREAM_AHEAD / 2 / tile.bytes(tile.columns.len as isize)).max(2)
