@@ -15,6 +15,7 @@ import numpy as np
 from bench import BenchmarkError
 from bench.arrays import Array, widen
 from bench.graph_cases import GROUPS, Graph
+from bench.oracle import check_all_right, check_shape
 from bench.peers import Peer
 from bench.race import (
     OURS,
@@ -45,15 +46,13 @@ def extended(array: Array) -> Array:
 
 def check(result: Array, expected: Array, tolerance: int) -> None:
     """The test says what is right, so NaN does not pass it."""
-    if result.shape != expected.shape:
-        raise BenchmarkError(f"the shape is {result.shape}, not {expected.shape}")
+    check_shape(result, expected)
     if result.dtype.kind in "fc":
         share = min(tolerance * float(np.finfo(result.dtype).eps), 0.1)
         right = np.abs(result - expected) <= share * (np.abs(expected) + np.abs(expected).mean())
     else:
         right = result == expected
-    if wrong := np.count_nonzero(~right):
-        raise BenchmarkError(f"{wrong} of {result.size} values differ from NumPy's")
+    check_all_right(right, "NumPy")
 
 
 def race_one(server: Server, peers: Sequence[Peer], graph: Graph, rounds: int) -> Race:

@@ -20,6 +20,7 @@ from bench import BenchmarkError
 from bench.arrays import Array
 from bench.client import Client, Reply, Request
 from bench.operands import operands_for
+from bench.oracle import check_all_right, check_shape
 from bench.race import OURS, Contender, Race, quiet, race, race_each
 from bench.report import Report, mean_and_worst, milliseconds, times
 from bench.server import Launcher, Server, argument_parser, positive
@@ -112,11 +113,9 @@ class Case:
     def check(self, result: Array, tolerance: float) -> None:
         """Judges the valid cells. The test says what is right, so NaN does not pass it."""
         expected = self._expected
-        if result.shape != expected.shape:
-            raise BenchmarkError(f"the shape is {result.shape}, not {expected.shape}")
+        check_shape(result, expected)
         right = np.abs(result - expected) <= tolerance * (np.abs(expected) + 1e-3)
-        if wrong := np.count_nonzero(self._valid & ~right):
-            raise BenchmarkError(f"{wrong} of {result.size} values differ from torch.masked's")
+        check_all_right(right | ~self._valid, "torch.masked")
 
 
 def race_one(server: Server, case: Case, rounds: int) -> Race:

@@ -53,8 +53,7 @@ class Oracle:
 
     def _compare(self, result: Array, tolerance: float) -> None:
         expected = self._expected
-        if result.shape != expected.shape:
-            raise BenchmarkError(f"the shape is {result.shape}, not {expected.shape}")
+        check_shape(result, expected)
         if result.dtype == BFLOAT16:
             result = widen(result)
         ours, theirs, right = result.ravel(), expected.ravel(), np.zeros(result.size, bool)
@@ -75,6 +74,17 @@ class Oracle:
         with np.errstate(over="ignore", invalid="ignore"):
             near = np.abs(result - expected) <= tolerance * (np.abs(expected) + self._typical)
             return np.asarray(near | (result == expected.astype(result.dtype)))  # float16 overflows
+
+
+def check_shape(result: Array, expected: Array) -> None:
+    if result.shape != expected.shape:
+        raise BenchmarkError(f"the shape is {result.shape}, not {expected.shape}")
+
+
+def check_all_right(right: Array, reference: str) -> None:
+    """`right` says of each value whether it agrees with the library named `reference`."""
+    if wrong := np.count_nonzero(~right):
+        raise BenchmarkError(f"{wrong} of {right.size} values differ from {reference}'s")
 
 
 def _typical_size(workload: Workload) -> float:

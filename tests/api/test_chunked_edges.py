@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy import inf, nan
 
-from harness.chunks import chunk, chunked, in_slabs
+from harness.chunks import chunk, chunked, in_slabs, send_chunked
 from harness.devices import ON_EACH_DEVICE
 from harness.files import npy, npz
 from harness.outputs import AllOutputs, assert_outputs, outputs_of
@@ -154,10 +154,6 @@ REFUSED = {
 }
 
 
-def send(client, source, op="sum", **fields):
-    return client.send_fields("/reduce", {"op": op, "chunked": source} | fields)
-
-
 @ON_EACH_DEVICE
 @pytest.mark.parametrize("name", EXACT)
 def test_exact_result(backend, name):
@@ -167,43 +163,45 @@ def test_exact_result(backend, name):
 
 @pytest.mark.parametrize(("tensors", "dtype"), PROMOTED)
 def test_chunks_promote(client, tensors, dtype):
-    assert_outputs(outputs_of(send(client, stacked("max", *tensors), "max")), np.ones((), dtype))
+    assert_outputs(
+        outputs_of(send_chunked(client, stacked("max", *tensors), "max")), np.ones((), dtype)
+    )
 
 
 def test_chunks_promote_before_they_combine(client):
     source = stacked("sum", *(np.array([100], dtype) for dtype in ("int8", "int8", "int16")))
-    assert_outputs(outputs_of(send(client, source, "max")), np.int16(300))
+    assert_outputs(outputs_of(send_chunked(client, source, "max")), np.int16(300))
 
 
 @pytest.mark.parametrize("name", REFUSED)
 def test_refusal(client, name):
     source, field = REFUSED[name]
-    assert_problem(send(client, source), 422, code="invalid", pointer=f"/chunked{field}")
+    assert_problem(send_chunked(client, source), 422, code="invalid", pointer=f"/chunked{field}")
 
 
 @pytest.mark.parametrize(("source", "dtype"), [("int64", "int64"), ("complex64", "float32")])
 def test_a_variance_in_a_dtype_that_loses_the_input_is_unsupported(client, source, dtype):
-    reply = send(client, in_slabs(np.ones(2, source), 2), "var", dtype=dtype)
+    reply = send_chunked(client, in_slabs(np.ones(2, source), 2), "var", dtype=dtype)
     assert_problem(reply, 422, code="unsupported", pointer="/dtype")
 
 
 def test_a_shape_is_limited_by_its_indices_and_not_by_memory(client):
-    reply = send(client, vast("max", BILLION), "argmax")
+    reply = send_chunked(client, vast("max", BILLION), "argmax")
     assert_outputs(outputs_of(reply), (BILLION - 1) * BILLION + 7)
 
 
 def test_a_vast_result_is_refused(client):
-    assert_problem(send(client, vast("sum"), axis=[]), 413, "--max-memory")
+    assert_problem(send_chunked(client, vast("sum"), axis=[]), 413, "--max-memory")
 
 
 def test_thousands_of_chunks_with_halos(client):
     x = counting(5_002, dtype="int64")
     chunks = [chunk([start], x[start : start + 3].tolist()) for start in range(5_000)]
-    assert_outputs(outputs_of(send(client, chunked(x.shape, *reversed(chunks)))), x.sum())
+    assert_outputs(outputs_of(send_chunked(client, chunked(x.shape, *reversed(chunks)))), x.sum())
 
 
 def test_the_number_of_chunks_is_limited(client):
-    assert_problem(send(client, stacked("sum", *[[1]] * 65_537)), 413, "chunks")
+    assert_problem(send_chunked(client, stacked("sum", *[[1]] * 65_537)), 413, "chunks")
 
 
 def test_chunks_take_any_form(client):
@@ -225,7 +223,7 @@ def test_a_missing_or_stale_chunk_is_named(client):
         (404, ref("chunked-absent")),
         (412, ref("chunked-present", etag="0" * 64)),
     ]:
-        reply = send(client, stacked("sum", f32([1]), tensor))
+        reply = send_chunked(client, stacked("sum", f32([1]), tensor))
         assert_problem(reply, status, tensor["ref"], pointer="/chunked/chunks/1")
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.chunks import in_slabs
+from harness.chunks import in_slabs, send_chunked
 from harness.gpus import ILLEGAL_ADDRESS, named
 from harness.outputs import assert_outputs, outputs_of
 from harness.replies import assert_problem, result_of
@@ -28,8 +28,7 @@ def stored(gpus):
 
 
 def send(gpus, source, device, op="sum"):
-    fields = {"op": op, "chunked": source, "axis": 0, "device": device}
-    return gpus.client.send_fields("/reduce", fields)
+    return send_chunked(gpus.client, source, op, axis=0, device=device)
 
 
 def copied(calls, direction):

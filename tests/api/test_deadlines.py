@@ -35,10 +35,7 @@ def start_search(server, **fields):
 
 def assert_work_stops(server):
     server.wait_until_idle(STOP_SECONDS)
-    # The counters could be back to zero while a thread still runs.
-    before = server.cpu_seconds()
-    time.sleep(0.4)
-    assert server.cpu_seconds() - before < 0.1
+    server.assert_cpu_idle(0.4)
     server.client.assert_serving()
 
 

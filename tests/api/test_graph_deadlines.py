@@ -4,7 +4,6 @@ The bounds are far above the 100 ms that is promised, and far below the time the
 """
 
 import json
-import time
 
 import numpy as np
 import pytest
@@ -50,10 +49,7 @@ def assert_work_stops(backend):
     server = backend.server
     wait_until(lambda: not server.device(backend.device)["running"], STOP_SECONDS, "work to stop")
     server.wait_until_idle(STOP_SECONDS)
-    # The counters could be back to zero while a thread still runs.
-    before = server.cpu_seconds()
-    time.sleep(0.2)
-    assert server.cpu_seconds() - before < 0.1
+    server.assert_cpu_idle(0.2)
 
 
 @ON_EACH_DEVICE

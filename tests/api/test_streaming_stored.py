@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from harness.chunks import chunk, chunked, in_slabs
+from harness.chunks import chunk, chunked, in_slabs, send_chunked
 from harness.files import npy
 from harness.outputs import assert_outputs, outputs_of
 from harness.replies import assert_computed, assert_problem, result_of
@@ -39,13 +39,9 @@ def stored_slabs(store, array, count):
     return in_slabs(array, count, lambda index, slab: keep(store, f"slab{index}", slab))
 
 
-def send(server, op, source, **fields):
-    return server.client.send_fields("/reduce", {"op": op, "chunked": source} | fields)
-
-
 def assert_reduces_to(server, source, array):
     for op, axis in [("sum", 1), ("argmax", 0), ("max", None)]:
-        reply = send(server, op, source, axis=axis, encoding="base64")
+        reply = send_chunked(server.client, source, op, axis=axis, encoding="base64")
         assert_outputs(outputs_of(reply), getattr(array, op)(axis))
 
 
@@ -62,7 +58,7 @@ def test_memory_follows_the_result(launch, folder, x):
     server = folder.serve(launch, "--max-memory", "64MiB")
     tensors = [keep(folder, f"x{index}", x + index) for index in range(4)] * 4
     chunks = [chunk([index * len(x), 0], tensor) for index, tensor in enumerate(tensors)]
-    reply = send(server, "sum", chunked([16 * len(x), 256], *chunks), axis=0)
+    reply = send_chunked(server.client, chunked([16 * len(x), 256], *chunks), axis=0)
     assert_outputs(outputs_of(reply), 16 * x.sum(0) + 24 * len(x))
     assert server.peak_resident_bytes() < 1.5 * 64 * MIB
 
@@ -97,7 +93,8 @@ def test_replicas_with_halos_beside_a_chunk_in_the_request(small, folder, x):
 
 def test_a_mask_over_stored_chunks(small, folder, x):
     mask = np.arange(256) % 3 > 0
-    reply = send(small, "max", stored_slabs(folder, x, 7), axis=0, where=keep(folder, "mask", mask))
+    source = stored_slabs(folder, x, 7)
+    reply = send_chunked(small.client, source, "max", axis=0, where=keep(folder, "mask", mask))
     assert_outputs(outputs_of(reply), np.where(mask, x.max(0), 0), mask)
 
 
@@ -116,7 +113,7 @@ def test_a_damaged_file_gives_no_answer(small, folder, x):
     content[len(content) // 2] ^= 1
     folder.write("x.safetensors", content)
     assert_problem(small.client.reduce("sum", ref("x")), 500)
-    assert_problem(send(small, "sum", chunked(x.shape, chunk([0, 0], ref("x")))), 500)
+    assert_problem(send_chunked(small.client, chunked(x.shape, chunk([0, 0], ref("x")))), 500)
 
 
 def test_a_name_that_is_being_replaced_gives_one_whole_version(launch, small, folder, x):
@@ -133,13 +130,13 @@ def test_a_name_that_is_being_replaced_gives_one_whole_version(launch, small, fo
     with ThreadPoolExecutor(1) as thread:
         replacing = thread.submit(replace)
         while not replacing.done():
-            reply = send(small, "sum", twice)
+            reply = send_chunked(small.client, twice)
             if reply.status_code == 200:
                 assert result_of(reply).item() in totals
             else:
                 assert_problem(reply, 503)
         replacing.result()
-    assert_outputs(outputs_of(send(small, "sum", twice)), 2 * x.sum())
+    assert_outputs(outputs_of(send_chunked(small.client, twice)), 2 * x.sum())
 
 
 def test_an_upload_that_only_just_fits_beside_its_stored_mask(small, folder):

@@ -20,3 +20,7 @@ def in_slabs(array, count, place=lambda _, slab: slab):
         chunks.append(chunk([start] + [0] * (array.ndim - 1), place(index, slab)))
         start += len(slab)
     return chunked(array.shape, *chunks)
+
+
+def send_chunked(client, source, op="sum", **fields):
+    return client.send_fields("/reduce", {"op": op, "chunked": source} | fields)

@@ -130,6 +130,12 @@ class Server:
 
         wait_until(idle, seconds, "the server to fall idle and free its memory")
 
+    def assert_cpu_idle(self, seconds):
+        """Watches for so long. The counters could be back to zero while a thread still runs."""
+        before = self.cpu_seconds()
+        time.sleep(seconds)
+        assert self.cpu_seconds() - before < 0.1
+
     def cpu_seconds(self):
         after_name = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
         user, system = after_name[11:13]

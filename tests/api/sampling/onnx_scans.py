@@ -6,6 +6,7 @@ import numpy as np
 from onnx import helper, numpy_helper
 
 from harness.onnx_models import declare, with_opset
+from sampling.graphs import broadcasts_to
 from sampling.values import pick
 
 # Integers wrap, so they are exact. These ops keep floats within 1, so that errors do not grow.
@@ -90,7 +91,7 @@ class _Scope:
     def mix(self, name):
         """A new value of `name`'s shape, from it and from something that broadcasts to it."""
         shape, op = self.visible[name], pick(self.rng, list(self.builder.ops))
-        others = [other for other, each in self.visible.items() if _broadcasts(each, shape)]
+        others = [other for other, each in self.visible.items() if broadcasts_to(each, shape)]
         return self.node(op, [name, pick(self.rng, others)][: self.builder.ops[op]], shape)
 
     def scan(self, depth):
@@ -159,8 +160,3 @@ class _Scope:
 def _insert(shape, axis, length):
     at = axis % (len(shape) + 1)
     return [*shape[:at], length, *shape[at:]]
-
-
-def _broadcasts(shape, target):
-    pairs = zip(reversed(shape), reversed(target), strict=False)
-    return len(shape) <= len(target) and all(size in (1, wanted) for size, wanted in pairs)
