@@ -4,10 +4,12 @@ import functools
 import itertools
 
 import numpy as np
+import pytest
 from numpy import inf, nan
 
 from harness.devices import ON_EACH_DEVICE, ON_EACH_WIDTH
 from harness.graphs import assert_outputs, call, check_calls, check_judged, node, run_graph
+from harness.replies import assert_problem
 from harness.tensors import DTYPES, FLOATS, INTEGERS
 from oracle.nodes import expect_node
 from oracle.reduce import OPS
@@ -45,6 +47,36 @@ def test_a_masked_reduction_and_its_second_output(backend):
         "least": [0, 0, 2],
     }
     assert_outputs(run_graph(backend, inputs, nodes, list(expected)), expected)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "initial"),
+    [("int8", 2.5), ("int8", -128.9), ("uint8", -0.5), ("int64", -(2.0**63)), ("uint64", 2.0**63)],
+)
+def test_a_float_initial_loses_its_fraction(backend, dtype, initial):
+    x = np.array([1], dtype)
+    outputs = run_graph(
+        backend, {"x": x}, [node("y", "sum", "x", dtype=dtype, initial=initial)], ["y"]
+    )
+    assert_outputs(outputs, {"y": x.sum(dtype=dtype, initial=initial)})
+
+
+@pytest.mark.parametrize(
+    ("dtype", "initial"),
+    [
+        ("int8", 300.0),
+        ("uint8", -1.0),
+        ("int64", 2.0**63),
+        ("uint64", 1e30),
+        ("int32", inf),
+        ("int64", nan),
+    ],
+)
+def test_a_float_initial_is_never_wrapped(client, dtype, initial):
+    nodes = [node("y", "min", "x", initial=initial)]
+    fields = {"inputs": {"x": np.array([1], dtype)}, "nodes": nodes, "outputs": ["y"]}
+    reply = client.send_fields("/graph", fields)
+    assert_problem(reply, 422, "out of range", dtype, pointer="/nodes/0/initial")
 
 
 @ON_EACH_DEVICE

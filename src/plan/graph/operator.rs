@@ -219,7 +219,7 @@ fn reduce(
             return Ok(None);
         };
         let own = match (field, value.typing) {
-            ("initial", Typing::Number) => value.to(dtype).at(field)?,
+            ("initial", Typing::Number) => value.truncated(dtype).at(field)?,
             ("initial", Typing::Untyped) => value.exactly(dtype, program).at(field)?,
             _ => value.expr.clone(),
         };

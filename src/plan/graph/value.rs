@@ -72,6 +72,18 @@ impl Value {
         }
     }
 
+    /// As [`Value::to`], and a Python float loses its fraction but is never wrapped.
+    pub fn truncated(&self, dtype: DType) -> Result<Expr> {
+        let cast = self.to(dtype)?;
+        let is_kept = |x: f64| x.is_finite() && cast.constant().map(exact) == Some(x as i128);
+        match self.expr.constant() {
+            Some(Scalar::Float(number)) if dtype.is_integer() && !is_kept(number) => {
+                Err(error!(Invalid, "the number {number:?} is out of range for {dtype}"))
+            }
+            _ => Ok(cast),
+        }
+    }
+
     /// As [`Value::to`], and plain JSON is never wrapped or truncated either.
     pub fn exactly(&self, dtype: DType, program: &mut Builder) -> Result<Expr> {
         let cast = self.to(dtype)?;
