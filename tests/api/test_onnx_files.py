@@ -83,6 +83,14 @@ def test_external_data_is_refused(client, tmp_path, place):
     assert_problem(post_model(client, model, INPUTS), 422, "external", code="unsupported")
 
 
+@pytest.mark.parametrize("wrap", [helper.make_sequence_type_proto, helper.make_optional_type_proto])
+def test_an_input_that_is_not_a_tensor(client, wrap):
+    model = model_of("y = Identity(x)", INPUTS)
+    declared = model.graph.input[0].type
+    declared.CopyFrom(wrap(declared))
+    assert_problem(post_model(client, model, INPUTS), 422, "sequences", code="unsupported")
+
+
 @pytest.mark.parametrize("element", ["STRING", "FLOAT8E4M3FN", "INT4"])
 def test_an_initializer_of_another_dtype(client, element):
     model = weighted()

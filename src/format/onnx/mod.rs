@@ -183,6 +183,13 @@ impl Reader<'_> {
             1 => reader.name(field).map(|name| declared.name = name),
             2 => reader.each(field, |reader, tag, field| match tag {
                 1 => reader.tensor_type(field, &mut declared),
+                4 | 5 | 8 | 9 => {
+                    declared.dtype = Err(error!(
+                        Unsupported,
+                        "sequences, maps, optionals and sparse tensors are not read"
+                    ));
+                    Ok(())
+                }
                 _ => Ok(()),
             }),
             _ => Ok(()),

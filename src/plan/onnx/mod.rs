@@ -7,7 +7,7 @@ mod reductions;
 mod scan;
 mod shapes;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use call::Call;
 
@@ -88,9 +88,10 @@ pub fn plan(
     evaluate: &Evaluate,
 ) -> Result<Program> {
     let first_given = inputs.len() - given.len();
+    let declared: HashMap<_, _> =
+        model.graph.inputs.iter().map(|input| (&input.name, input)).collect();
     for (name, ty) in given.iter().zip(&inputs[first_given..]) {
-        let declared = model.graph.inputs.iter().find(|input| input.name == *name);
-        declared.map(|declared| check_input(declared, ty)).transpose().at(name).at("inputs")?;
+        declared.get(name).map(|own| check_input(own, ty)).transpose().at(name).at("inputs")?;
     }
     let mut planner = Planner::new(inputs, context);
     planner.program.pointer = "/model".into();
