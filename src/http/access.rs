@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use axum::extract::Request;
 use axum::http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HOST, IF_NONE_MATCH, ORIGIN};
 use axum::http::uri::Authority;
-use axum::http::{HeaderValue, Method, StatusCode};
+use axum::http::{HeaderName, HeaderValue, Method, StatusCode};
 use subtle::{Choice, ConstantTimeEq};
 use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 
@@ -99,6 +99,8 @@ impl Access {
                 CONTENT_TYPE,
                 IF_NONE_MATCH,
                 REQUEST_ID,
+                HeaderName::from_static("traceparent"),
+                HeaderName::from_static("tracestate"),
             ]))
             .expose_headers(EXPOSED)
             .max_age(std::time::Duration::from_secs(600));

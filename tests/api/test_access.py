@@ -92,7 +92,8 @@ def test_a_listed_origin_passes_preflight_without_a_key(guarded):
     assert reply.ok
     assert reply.headers["Access-Control-Allow-Origin"] == FRIEND
     # A wildcard would not do: browsers never let it cover Authorization.
-    assert "authorization" in reply.headers["Access-Control-Allow-Headers"].lower()
+    allowed = reply.headers["Access-Control-Allow-Headers"].lower()
+    assert all(name in allowed for name in ["authorization", "traceparent", "tracestate"])
 
 
 def test_a_listed_origin_can_read_results_headers_and_errors(guarded):
