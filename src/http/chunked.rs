@@ -2,9 +2,9 @@
 
 use super::fields::Fields;
 use super::inputs::Given;
+use super::members::{members, needed, one_of};
 use super::tensors::read_shape;
-use super::value::{members, one_of};
-use crate::error::{At, Result, error};
+use crate::error::{At, Result};
 use crate::format::json::Json;
 use crate::limits;
 use crate::plan::reduce::{Chunk, Chunked, Overlap};
@@ -23,21 +23,18 @@ pub fn decode(
     fields: &mut Fields,
     inputs: &mut Vec<(String, Given)>,
 ) -> Result<Chunked> {
-    let needs = |name: &str, value: Option<Json>| {
-        value.ok_or_else(|| error!(Invalid, "'{name}' is needed here").at(name))
-    };
     let [shape, overlap, chunks] = members(json, ["shape", "overlap", "chunks"])?;
     let overlap = overlap
         .map(|word| one_of(&word.string()?, &OVERLAPS))
         .transpose()
         .at("overlap")?
         .unwrap_or_default();
-    let shape = read_shape(&needs("shape", shape)?).at("shape")?;
-    let chunks = needs("chunks", chunks)?.list("chunks", limits::ITEMS, |chunk| {
+    let shape = read_shape(&needed("shape", shape)?).at("shape")?;
+    let chunks = needed("chunks", chunks)?.list("chunks", limits::ITEMS, |chunk| {
         let [start, step, tensor] = members(&chunk, ["start", "step", "tensor"])?;
-        let start = read_shape(&needs("start", start)?).at("start")?;
+        let start = read_shape(&needed("start", start)?).at("start")?;
         let step = step.map(|step| read_shape(&step)).transpose().at("step")?;
-        let tensor = fields.json_tensor(needs("tensor", tensor)?).at("tensor")?;
+        let tensor = fields.json_tensor(needed("tensor", tensor)?).at("tensor")?;
         inputs.push((format!("/chunked/chunks/{}/tensor", inputs.len()), tensor));
         Ok(Chunk { start, step })
     });

@@ -8,15 +8,15 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 
 use super::fields::Fields;
+use super::members::{Members, named_members};
 use super::reply::Reply;
 use super::request::Request;
 use super::stored::StoredTensor;
-use super::value::{Members, named_members};
 use crate::error::{At, Result, error, excerpt, nearest};
 use crate::format::Format;
 use crate::format::json::{Encoding, Json, Wrapping, other_size};
 use crate::program::Output;
-use crate::store::Name;
+use crate::store::{Name, Writer};
 use crate::tensor::Tensor;
 
 type Outputs = Vec<(Arc<str>, Tensor)>;
@@ -118,13 +118,16 @@ impl Delivery {
         outputs: Outputs,
         request: Request<'_>,
     ) -> Result<(Outputs, Vec<(usize, Arc<str>, String)>)> {
-        let (mut sent, mut writers) = (Vec::new(), Vec::new());
+        let (mut sent, mut writers) = (Vec::new(), Vec::<(_, _, _, Writer)>::new());
         for (position, (output, tensor)) in outputs.into_iter().enumerate() {
             let Some(name) = self.destinations.0.get(&*output) else {
                 sent.push((output, tensor));
                 continue;
             };
-            let mut writer = request.app.store.create(name, tensor.ty().clone()).await?;
+            let mut writer = match writers.first_mut() {
+                Some((.., first)) => first.sibling(name, tensor.ty().clone()).await?,
+                None => request.app.store.create(name, tensor.ty().clone()).await?,
+            };
             writer.append(tensor.data().clone()).await?;
             writers.push((position, output, name, writer));
         }

@@ -6,9 +6,9 @@ use std::sync::LazyLock;
 use super::compute::Route;
 use super::fields::{Fields, Vocabulary};
 use super::inputs::{Given, adopt_typed_floats};
+use super::members::{Members, members, needed, one_of};
 use super::request::Request;
 use super::schema::{EinsumRequest, field_names};
-use super::value::{Members, members, one_of};
 use crate::cancel::Cancel;
 use crate::error::{At, Result, error};
 use crate::format::Source;
@@ -113,9 +113,8 @@ fn sublists(json: &Json) -> Result<Equation> {
     };
     let terms = |list: Json| list.list("labels (the rank)", limits::RANK + 1, term);
     let [inputs, output] = members(json, ["inputs", "output"])?;
-    let inputs = inputs.ok_or_else(|| error!(Invalid, "'sublists' needs 'inputs'"))?;
     Ok(Equation {
-        inputs: inputs.list("operands", limits::ITEMS, terms).at("inputs")?,
+        inputs: needed("inputs", inputs)?.list("operands", limits::ITEMS, terms).at("inputs")?,
         output: output.map(terms).transpose().at("output")?,
     })
 }

@@ -6,7 +6,8 @@ use std::collections::hash_map::Entry;
 use bytes::Bytes;
 
 use super::body::Content;
-use super::value::{Members, Value, one_of, plain_text, repeated};
+use super::members::{Members, one_of, repeated};
+use super::value::{Value, plain_text};
 use crate::cancel::Cancel;
 use crate::error::{At, Error, Result, error, excerpt, nearest};
 use crate::format::json::{Encoding, Json, Kind};

@@ -16,6 +16,7 @@ mod frames;
 mod graph;
 mod headers;
 mod inputs;
+mod members;
 mod metrics;
 mod nodes;
 mod onnx;

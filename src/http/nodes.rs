@@ -1,9 +1,9 @@
 //! A graph's nodes as they are written: one flat object each, whose op decides its other members.
 
 use super::einsum;
+use super::members::{Members, Object};
 use super::reduce::{self, axes};
 use super::tensors::{read_length, read_shape};
-use super::value::{Members, Object};
 use crate::cancel::Cancel;
 use crate::error::{Result, error, excerpt, nearest};
 use crate::format::json::{Json, Kind};

@@ -9,11 +9,11 @@ use axum::response::Response;
 
 use super::fields::{Fields, Vocabulary};
 use super::frames::Frames;
+use super::members::Members;
 use super::problem::Problem;
 use super::request::{Request, guarded, read_fields, within};
 use super::schema::{PathRequest, field_names};
 use super::tensors::read_shape;
-use super::value::Members;
 use super::{App, body, einsum, reply};
 use crate::cancel::Cancel;
 use crate::error::{Error, Result, error};

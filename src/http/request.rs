@@ -7,7 +7,7 @@ use axum::http::request::Parts;
 
 use super::body::Content;
 use super::fields::{Fields, Vocabulary};
-use super::value::Members;
+use super::members::Members;
 use super::{App, Settings};
 use crate::cancel::Cancel;
 use crate::error::{Result, error};

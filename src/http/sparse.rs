@@ -4,9 +4,9 @@ use std::hash::Hash;
 
 use super::fields::Fields;
 use super::inputs::Given;
+use super::members::{members, needed, one_of};
 use super::request::Request;
 use super::tensors::read_shape;
-use super::value::{members, one_of};
 use crate::device::cpu::Cpu;
 use crate::error::{At, Error, Result, error};
 use crate::format::json::Json;
@@ -43,8 +43,7 @@ impl Sparse {
     ) -> Result<Self> {
         let [shape, values, indices, indptr, absent] =
             members(json, ["shape", "values", "indices", "indptr", "absent"])?;
-        let missing = |name: &str| error!(Invalid, "'sparse' needs '{name}'").at(name);
-        let shape = read_shape(&shape.ok_or_else(|| missing("shape"))?).at("shape")?;
+        let shape = read_shape(&needed("shape", shape)?).at("shape")?;
         if shape.iter().any(|&len| i64::try_from(len).is_err()) {
             return Err(
                 error!(TooLarge, "an axis has a length past the limit of {}", i64::MAX).at("shape")
@@ -57,7 +56,7 @@ impl Sparse {
             .into_iter()
             .take(2 + usize::from(is_csr))
         {
-            let given = fields.json_tensor(json.ok_or_else(|| missing(name))?).at(name)?;
+            let given = fields.json_tensor(needed(name, json)?).at(name)?;
             inputs.push((format!("/sparse/{name}"), given));
         }
         Ok(Self { shape, absent: absent.unwrap_or_default(), is_csr, form: None })

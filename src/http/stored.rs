@@ -14,8 +14,8 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::fields::{Fields, Vocabulary};
+use super::members::Members;
 use super::reply::{Reply, json};
-use super::value::Members;
 use super::{App, accept};
 use crate::cancel::Cancel;
 use crate::error::{Error, Result, error};

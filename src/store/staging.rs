@@ -1,18 +1,19 @@
 //! Where a folder's files are written before they get their names.
 //!
-//! Each write has a directory of its own and holds a lock in it. The system frees the lock however
+//! Each request has a directory of its own and holds a lock in it. The system frees the lock however
 //! the process ends, so any replica can tell a dead write from a slow one and clear it away.
 
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 const STAGING: &str = ".staging";
 
 pub struct Staging {
     directory: PathBuf,
-    /// Where to write, relative to the store's folder.
-    pub file: object_store::path::Path,
+    id: String,
+    files: AtomicUsize,
     _lock: File,
 }
 
@@ -29,13 +30,14 @@ impl Staging {
             fs::create_dir(&directory)?;
             // Another write's sweep may get there first, and then there is the next name.
             if let Some(lock) = try_lock(&directory)? {
-                return Ok(Self {
-                    directory,
-                    file: format!("{STAGING}/{id}/tensor").into(),
-                    _lock: lock,
-                });
+                return Ok(Self { directory, id, files: AtomicUsize::new(0), _lock: lock });
             }
         }
+    }
+
+    /// Where to write one more tensor, relative to the store's folder.
+    pub fn next_file(&self) -> object_store::path::Path {
+        format!("{STAGING}/{}/tensor{}", self.id, self.files.fetch_add(1, Relaxed)).into()
     }
 }
 

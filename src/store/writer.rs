@@ -1,5 +1,7 @@
 //! Writes one tensor's file as its bytes come, holding only a part or two of it.
 
+use std::sync::Arc;
+
 use blake3::Hasher;
 use bytes::Bytes;
 use object_store::path::Path;
@@ -25,7 +27,9 @@ pub struct Writer {
     written: usize,
     hasher: Hasher,
     sink: Sink,
-    staging: Option<Staging>,
+    /// Where the file is written, which in a folder is not yet its target.
+    first_path: Path,
+    staging: Option<Arc<Staging>>,
 }
 
 enum Sink {
@@ -36,22 +40,35 @@ enum Sink {
 
 impl Writer {
     pub(super) async fn begin(backend: &Backend, name: &Name, ty: TensorType) -> Result<Self> {
-        assert_eq!(ty.order, Order::RowMajor);
         // On a disk that is nearly full, this write may need the space of one that has just failed.
         backend.clearing.wait().await;
         let staging = match backend.folder.clone() {
-            Some(folder) => Some(
-                offload(usize::MAX, move || {
-                    Staging::begin(&folder).map_err(|cause| failure(&cause))
-                })
-                .await?,
-            ),
+            Some(folder) => {
+                let begin = move || Staging::begin(&folder).map_err(|cause| failure(&cause));
+                Some(Arc::new(offload(usize::MAX, begin).await?))
+            }
             None => None,
         };
+        Self::open(backend, staging, name, ty).await
+    }
+
+    /// A writer for another name. They share a lock, so that a request holds one however many it has open.
+    pub async fn sibling(&mut self, name: &Name, ty: TensorType) -> Result<Self> {
+        Self::open(&self.backend, self.staging.clone(), name, ty).await
+    }
+
+    async fn open(
+        backend: &Backend,
+        staging: Option<Arc<Staging>>,
+        name: &Name,
+        ty: TensorType,
+    ) -> Result<Self> {
+        assert_eq!(ty.order, Order::RowMajor);
         let (target, hasher, header) = (Backend::path(name), file::hasher(&ty), file::header(&ty));
         let part_bytes = backend.part_bytes(ty.bytes());
         let mut writer = Self {
             backend: backend.clone(),
+            first_path: staging.as_ref().map_or_else(|| target.clone(), |own| own.next_file()),
             target,
             ty,
             written: 0,
@@ -62,17 +79,13 @@ impl Writer {
         if writer.ty.bytes() > part_bytes {
             let upload = backend
                 .objects
-                .put_multipart(writer.first_path())
+                .put_multipart(&writer.first_path)
                 .await
                 .map_err(|cause| failure(&cause))?;
             writer.sink = Sink::Parts(WriteMultipart::new_with_chunk_size(upload, part_bytes));
         }
         writer.push(header.into()).await?;
         Ok(writer)
-    }
-
-    fn first_path(&self) -> &Path {
-        self.staging.as_ref().map_or(&self.target, |staging| &staging.file)
     }
 
     /// The next of the tensor's little-endian, row-major bytes.
@@ -113,14 +126,17 @@ impl Writer {
         let objects = self.backend.objects.clone();
         let written = match std::mem::replace(&mut self.sink, Sink::Whole(vec![])) {
             Sink::Whole(pieces) => {
-                objects.put(self.first_path(), PutPayload::from_iter(pieces)).await
+                objects.put(&self.first_path, PutPayload::from_iter(pieces)).await
             }
             // On a task of its own, so that it ends one way or the other and leaves no parts.
             Sink::Parts(upload) => tokio::spawn(upload.finish()).await.map_err(Error::from_task)?,
         };
         written.map_err(|cause| failure(&cause))?;
-        if let Some(staging) = &self.staging {
-            objects.rename(&staging.file, &self.target).await.map_err(|cause| failure(&cause))?;
+        if self.staging.is_some() {
+            objects
+                .rename(&self.first_path, &self.target)
+                .await
+                .map_err(|cause| failure(&cause))?;
         }
         let staging = self.staging.take();
         offload(usize::MAX, move || Ok(staging.map(drop))).await?;

@@ -6,8 +6,9 @@ import subprocess
 import numpy as np
 
 from harness import sockets
+from harness.graphs import node
 from harness.programs import require
-from harness.replies import assert_problem, tensor_of
+from harness.replies import assert_computed, assert_problem, tensor_of
 from harness.server import wait_until
 from harness.store_format import etag_of
 from harness.stored import assert_holds, counting, put, start_put, try_put
@@ -147,3 +148,14 @@ def test_a_write_waits_for_the_space_of_failed_ones(launch, folder, tmp_path):
 def test_a_limit_on_file_size_counts_as_a_full_disk(launch, folder):
     assert_fills_up_and_recovers(folder.serve(launch, wrapper=file_size_limit()).client)
     assert folder.files() == ["other.safetensors", "t.safetensors"]
+
+
+def test_a_request_stores_more_outputs_than_it_may_open_files(launch, folder):
+    client = folder.serve(launch, wrapper=[require("prlimit"), "--nofile=64"]).client
+    names = [f"t{index}" for index in range(100)]
+    nodes = [node(name, "add", "x", index) for index, name in enumerate(names)]
+    fields = {"inputs": {"x": [1, 2]}, "nodes": nodes, "outputs": names}
+    assert_computed(client.send_fields("/graph", fields | {"store": {own: own for own in names}}))
+    for index, name in enumerate(names):
+        assert_holds(client, name, np.array([1, 2]) + index)
+    assert folder.files() == sorted(f"{name}.safetensors" for name in names)
