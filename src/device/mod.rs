@@ -3,6 +3,7 @@
 mod arena;
 pub mod cpu;
 pub mod cuda;
+mod lowering;
 mod overwrite;
 mod schedule;
 

@@ -1,17 +1,14 @@
-//! Plans as the pool runs them, and a cache of recent ones. Callers repeat a few shapes, and for a small
+//! A cache of recent plans. Callers repeat a few shapes, and for a small
 //! tensor, planning and preparing take longer than computing.
 
-use std::fmt::{self, Display};
 use std::hash::{BuildHasher, Hash, Hasher};
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::sync::Arc;
 
 use foldhash::fast::FixedState;
 use parking_lot::Mutex;
 
-use crate::device::{Device, Prepared};
-use crate::error::Result;
-use crate::program::{Output, Pieces, Plan, Program, count_steps};
+use super::{Reusable, Runnable};
+use crate::program::count_steps;
 
 /// They are outside the memory budget. With these limits, they take up to about 20 MB together.
 const SLOTS: usize = 256;
@@ -19,67 +16,6 @@ const MOST_STEPS: usize = 48;
 /// A larger program may have very many kernels, and takes far longer to run than to plan.
 const MOST_BUFFER_BYTES: usize = 256 << 20;
 const MOST_SIGNATURE_BYTES: usize = 8 << 10;
-
-pub enum Runnable {
-    Whole(Arc<Reusable>),
-    Pieces(Box<Pieces>),
-}
-
-impl From<Plan> for Runnable {
-    fn from(plan: Plan) -> Self {
-        match plan {
-            Plan::Whole(program) => Self::Whole(Reusable::new(program.into())),
-            Plan::Pieces(pieces) => Self::Pieces(pieces),
-        }
-    }
-}
-
-impl Runnable {
-    pub fn outputs(&self) -> &[Output] {
-        match self {
-            Self::Whole(whole) => &whole.program.outputs,
-            Self::Pieces(pieces) => &pieces.finish.program.outputs,
-        }
-    }
-}
-
-impl Display for Runnable {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Whole(whole) => whole.program.fmt(f),
-            Self::Pieces(pieces) => pieces.fmt(f),
-        }
-    }
-}
-
-/// A program, and what the CPU has made of it.
-pub struct Reusable {
-    pub program: Arc<Program>,
-    /// With how long it should take.
-    on_cpu: OnceLock<(Arc<dyn Prepared>, Duration)>,
-}
-
-impl Reusable {
-    pub(super) fn new(program: Arc<Program>) -> Arc<Self> {
-        Arc::new(Self { program, on_cpu: OnceLock::new() })
-    }
-
-    /// Once it has been prepared there.
-    pub(super) fn on_cpu(&self) -> Option<(Arc<dyn Prepared>, Duration)> {
-        self.on_cpu.get().cloned()
-    }
-
-    pub(super) fn prepare(&self, device: &dyn Device, is_cpu: bool) -> Result<Arc<dyn Prepared>> {
-        if let Some((known, _)) = self.on_cpu.get().filter(|_| is_cpu) {
-            return Ok(known.clone());
-        }
-        let prepared: Arc<dyn Prepared> = device.prepare(&self.program)?.into();
-        if is_cpu {
-            _ = self.on_cpu.set((prepared.clone(), device.estimate(&self.program, &[])));
-        }
-        Ok(prepared)
-    }
-}
 
 /// All that a plan depends on: the bytes that its description would have hashed.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -144,6 +80,7 @@ impl RecentPlans {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::program::{Plan, Program};
     use crate::program::{Loop, Map, Place, Step};
     use crate::tensor::DType;
 

@@ -19,7 +19,7 @@ pub enum Precision {
 /// `out[batch, row, column] = sum(lhs[batch, row, depth] * rhs[batch, depth, column])`.
 ///
 /// Operands are cast to [`Contract::accumulator`] as they are read, and sums to the output's dtype
-/// as they are written.
+/// as they are written. No stride is negative, and the output stays put along the depth.
 #[derive(Clone, Debug)]
 pub struct Contract {
     pub places: [Place; 3],
@@ -46,6 +46,16 @@ impl Contract {
         self.batch.around(&self.rows).around(&self.columns)
     }
 
+    /// Those of one batch. A step is lowered before its memory is admitted, so they may be past counting.
+    pub fn products(&self) -> usize {
+        (self.rows.count() * self.columns.count()).saturating_mul(self.depth.count())
+    }
+
+    /// Of the output, as the accumulator holds it.
+    pub fn sum_bytes(&self) -> usize {
+        self.outputs().count().saturating_mul(self.accumulator().size())
+    }
+
     /// The same product with the operands exchanged, so that rows become columns.
     pub fn transposed(&self) -> Self {
         let swap = |axes: &Axes<3>| axes.map(|[lhs, rhs, out]| [rhs, lhs, out]);
@@ -62,6 +72,11 @@ impl Contract {
     /// The same product, transposed if it has more rows than columns.
     pub fn with_fewer_rows(&self) -> Self {
         if self.rows.count() <= self.columns.count() { self.clone() } else { self.transposed() }
+    }
+
+    /// The same product, transposed if it has fewer rows than columns.
+    pub fn with_more_rows(&self) -> Self {
+        if self.rows.count() >= self.columns.count() { self.clone() } else { self.transposed() }
     }
 
     /// The same product into a dense `[batch, row, column]` array of `dtype` in `buffer`, and the

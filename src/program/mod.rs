@@ -48,6 +48,13 @@ pub struct Place {
     pub offset: isize,
 }
 
+impl Place {
+    /// Of complex numbers, the same memory as their real and imaginary parts.
+    pub fn as_parts(self) -> Self {
+        Self { dtype: self.dtype.real(), offset: 2 * self.offset, ..self }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum Step {
     Map(Map),

@@ -88,6 +88,11 @@ impl<const N: usize> Axes<N> {
         self.map(|strides| [strides[operand]])
     }
 
+    /// The nest as each operand sees it.
+    pub fn of_each(&self) -> [Axes<1>; N] {
+        std::array::from_fn(|operand| self.of(operand))
+    }
+
     /// This nest around another.
     pub fn around(&self, inner: &Self) -> Self {
         self.iter().chain(inner.iter()).copied().collect()

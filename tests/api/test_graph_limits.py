@@ -174,6 +174,18 @@ def test_a_vast_product_is_refused_before_it_is_cut_into_slabs(launch):
     assert_problem(server.client.send_fields("/graph", graph(*nodes, **inputs)), 413, "max-memory")
 
 
+@pytest.mark.parametrize("sizes", [(512, 2**49, 512), (8, 2**50, 4096), (4096, 2**48, 64)])
+def test_a_product_with_more_terms_than_can_be_counted_is_refused(client, sizes):
+    rows, depth, columns = sizes
+    nodes = [
+        node("a", "broadcast_to", "x", shape=[rows, depth]),
+        node("b", "broadcast_to", "x", shape=[depth, columns]),
+        node("y", "matmul", "a", "b"),
+    ]
+    reply = client.send_fields("/graph", graph(*nodes, x=np.ones(1, "float32")))
+    assert_problem(reply, 413, "max-memory")
+
+
 def test_a_broadcast_axis_adds_nothing_to_the_memory_of_a_reduction(launch):
     backend = Backend(launch("--gpu", "off", "--max-memory", "8MiB"))
     x = np.tile(np.array([1, 3], "int8").repeat(4), (1, 100, 500)).reshape(1, 100, 1_000, 4)

@@ -31,6 +31,12 @@ impl Cut {
     pub fn piece(self, index: usize) -> Range<usize> {
         index * self.step..self.total.min((index + 1) * self.step)
     }
+
+    /// As [`Cut::piece`], in a range that is many of `total`, each cut alike.
+    pub fn repeated_piece(self, index: usize) -> Range<usize> {
+        let (first, piece) = (index / self.count() * self.total, self.piece(index % self.count()));
+        first + piece.start..first + piece.end
+    }
 }
 
 /// `range` in consecutive pieces of `step`.

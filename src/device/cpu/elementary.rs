@@ -5,11 +5,8 @@
 
 use std::f64::consts::{self, FRAC_2_PI, LOG2_E, SQRT_2};
 
-use super::floats::{Floats, Real};
+use super::floats::{Real, Wide};
 use crate::tensor::C128;
-
-pub trait WideFloats: Floats<Number = f64> {}
-impl<W: Floats<Number = f64>> WideFloats for W {}
 
 /// Adding this leaves the nearest integer in the low bits.
 pub const ROUNDER: f64 = (3u64 << 51) as f64;
@@ -20,7 +17,7 @@ pub const LN_2: [f64; 2] = [0.693_147_180_369_123_8, 1.908_214_929_270_587_7e-10
 const HALF_PI: [f64; 3] =
     [1.570_796_326_734_125_6, 6.077_100_506_303_966e-11, 2.022_266_248_795_950_6e-21];
 
-pub const INVERSE_FACTORIALS: [f64; 20] = {
+const INVERSE_FACTORIALS: [f64; 20] = {
     let (mut table, mut factorial, mut i) = ([1.0; 20], 1.0, 1);
     while i < 20 {
         factorial *= i as f64;
@@ -31,20 +28,20 @@ pub const INVERSE_FACTORIALS: [f64; 20] = {
 };
 
 #[inline(always)]
-fn abs<W: WideFloats>(x: W) -> W {
+fn abs<W: Wide>(x: W) -> W {
     x.without(W::splat(-0.0))
 }
 
 /// Where a bit is set of the integer that [`ROUNDER`] has left in `rounded`.
 #[inline(always)]
-fn has_bit<W: WideFloats>(rounded: W, bit: u32) -> W {
+fn has_bit<W: Wide>(rounded: W, bit: u32) -> W {
     rounded.raise_exponent().and(W::splat(f64::from_bits(1 << (52 + bit)))).exceeds(W::splat(0.0))
 }
 
 /// The polynomial in `x` with an even number of `terms`. Its even and odd halves are summed apart,
 /// which halves the latency.
 #[inline(always)]
-fn series<W: WideFloats>(x: W, terms: usize, coefficient: impl Fn(usize) -> f64) -> W {
+fn series<W: Wide>(x: W, terms: usize, coefficient: impl Fn(usize) -> f64) -> W {
     let (square, mut at) = (x * x, terms - 2);
     let (mut even, mut odd) = (W::splat(coefficient(at)), W::splat(coefficient(at + 1)));
     while at > 0 {
@@ -57,7 +54,7 @@ fn series<W: WideFloats>(x: W, terms: usize, coefficient: impl Fn(usize) -> f64)
 
 /// `k + EXPONENT_ROUNDER` and `m`, such that `e^x = 2^k * (1 + m)` and `2^k` is the power nearest `e^aim`.
 #[inline(always)]
-fn split_exp<T: Real, W: WideFloats>(x: W, aim: W, terms: usize) -> (W, W) {
+fn split_exp<T: Real, W: Wide>(x: W, aim: W, terms: usize) -> (W, W) {
     let rounded = aim.times_plus(W::splat(LOG2_E), W::splat(EXPONENT_ROUNDER));
     let k = rounded - W::splat(EXPONENT_ROUNDER);
     let r = match T::IS_NARROW {
@@ -69,7 +66,7 @@ fn split_exp<T: Real, W: WideFloats>(x: W, aim: W, terms: usize) -> (W, W) {
 }
 
 #[inline(always)]
-pub fn exp<T: Real, W: WideFloats>(x: W) -> W {
+pub fn exp<T: Real, W: Wide>(x: W) -> W {
     let (limit, terms) = if T::IS_NARROW { (200.0, 6) } else { (760.0, 12) };
     let x = W::splat(limit).min(W::splat(-limit).max(x));
     let (rounded, m) = split_exp::<T, W>(x, x, terms);
@@ -84,7 +81,7 @@ pub fn exp<T: Real, W: WideFloats>(x: W) -> W {
 }
 
 #[inline(always)]
-pub fn tanh<T: Real, W: WideFloats>(x: W) -> W {
+pub fn tanh<T: Real, W: Wide>(x: W) -> W {
     let size = W::splat(20.0).min(abs(x));
     // A negative `m` would cancel in the growth.
     let terms = if T::IS_NARROW { 8 } else { 16 };
@@ -95,14 +92,14 @@ pub fn tanh<T: Real, W: WideFloats>(x: W) -> W {
 }
 
 #[inline(always)]
-pub fn sigmoid<T: Real, W: WideFloats>(x: W) -> W {
+pub fn sigmoid<T: Real, W: Wide>(x: W) -> W {
     let (small, one) = (exp::<T, W>(x.or(W::splat(-0.0))), W::splat(1.0));
     W::splat(0.0).exceeds(x).pick(small, one) / (one + small)
 }
 
 /// `k` and `f`, such that a positive normal `x` is `2^k * (1 + f)`, and `1 + f` is as near 1 as can be.
 #[inline(always)]
-fn split_log<W: WideFloats>(x: W) -> (W, W) {
+fn split_log<W: Wide>(x: W) -> (W, W) {
     let one = W::splat(1.0);
     let mantissa = x.without(W::splat(f64::NEG_INFINITY)).or(one);
     let is_high = mantissa.exceeds(W::splat(SQRT_2));
@@ -112,13 +109,13 @@ fn split_log<W: WideFloats>(x: W) -> (W, W) {
 
 /// `ln(1 + f) = 2 atanh(s)` with `s = f / (2 + f)`. This is that over `s`, less 2, from `s` squared.
 #[inline(always)]
-fn log_tail<W: WideFloats>(square: W, terms: usize) -> W {
+fn log_tail<W: Wide>(square: W, terms: usize) -> W {
     square * series(square, terms, |i| 2.0 / (2 * i + 3) as f64)
 }
 
 /// `finite` where `x` has a finite logarithm.
 #[inline(always)]
-fn log_or_limit<W: WideFloats>(x: W, finite: W) -> W {
+fn log_or_limit<W: Wide>(x: W, finite: W) -> W {
     let (zero, infinity) = (W::splat(0.0), W::splat(f64::INFINITY));
     let not_positive = x.equals(zero).pick(W::splat(f64::NEG_INFINITY), W::splat(f64::NAN));
     x.exceeds(zero).pick(x.equals(infinity).pick(infinity, finite), not_positive)
@@ -126,7 +123,7 @@ fn log_or_limit<W: WideFloats>(x: W, finite: W) -> W {
 
 /// Of a `float32`, to 29 bits with four `terms`, and five more for each further one.
 #[inline(always)]
-fn short_log<W: WideFloats>(x: W, terms: usize) -> W {
+fn short_log<W: Wide>(x: W, terms: usize) -> W {
     let (k, f) = split_log(x);
     let s = f / (W::splat(2.0) + f);
     let fraction = s * (log_tail(s * s, terms) + W::splat(2.0));
@@ -134,7 +131,7 @@ fn short_log<W: WideFloats>(x: W, terms: usize) -> W {
 }
 
 #[inline(always)]
-pub fn log<T: Real, W: WideFloats>(x: W) -> W {
+pub fn log<T: Real, W: Wide>(x: W) -> W {
     if T::IS_NARROW {
         return short_log(x, 4);
     }
@@ -144,7 +141,7 @@ pub fn log<T: Real, W: WideFloats>(x: W) -> W {
 
 /// `k`, and the logarithm of `x / 2^k` plus `k` times a small `share`, for any positive finite `x`.
 #[inline(always)]
-fn log_in_parts<W: WideFloats>(x: W, share: f64) -> (W, W) {
+fn log_in_parts<W: Wide>(x: W, share: f64) -> (W, W) {
     let is_subnormal = W::splat(f64::MIN_POSITIVE).exceeds(x);
     let (k, f) = split_log(is_subnormal.pick(x * W::splat((1u64 << 54) as f64), x));
     let k = k - W::splat(54.0).and(is_subnormal);
@@ -156,7 +153,7 @@ fn log_in_parts<W: WideFloats>(x: W, share: f64) -> (W, W) {
 /// `(a / b)^power` where that is at most 1, for positive finite numbers whose ratio may be out of range. It is
 /// never far below 2^-900. Its error grows with the power, but only as fast as a root takes it back.
 #[inline(always)]
-pub fn power_of_ratio<W: WideFloats>(a: W, b: W, power: f64) -> W {
+pub fn power_of_ratio<W: Wide>(a: W, b: W, power: f64) -> W {
     let ((a_twos, a_rest), (b_twos, b_rest)) = (log_in_parts(a, 0.0), log_in_parts(b, 0.0));
     // With so few bits, its product with the twos is exact.
     let high = f64::from_bits(power.to_bits() & !0 << 13);
@@ -172,7 +169,7 @@ pub fn power_of_ratio<W: WideFloats>(a: W, b: W, power: f64) -> W {
 }
 
 #[inline(always)]
-pub fn log1p<T: Real, W: WideFloats>(x: W) -> W {
+pub fn log1p<T: Real, W: Wide>(x: W) -> W {
     let one = W::splat(1.0);
     let sum = one + x;
     // What rounding took from the sum, to first order. For `float32` it shows only where the sum is near 1.
@@ -182,14 +179,14 @@ pub fn log1p<T: Real, W: WideFloats>(x: W) -> W {
 }
 
 #[inline(always)]
-pub fn log_add_exp<W: WideFloats>(a: W, b: W) -> W {
+pub fn log_add_exp<W: Wide>(a: W, b: W) -> W {
     let gap = (a - b).or(W::splat(-0.0)).without(a.equals(b));
     a.max(b) + log1p::<f64, W>(exp::<f64, W>(gap))
 }
 
 /// Of `float32` operands, for which `float64` has digits to spare. Some rare cases that have a value give NaN.
 #[inline(always)]
-pub fn narrow_power<W: WideFloats>(base: W, exponent: W) -> W {
+pub fn narrow_power<W: Wide>(base: W, exponent: W) -> W {
     let size = exp::<f32, W>(exponent * short_log(abs(base), 6));
     // Any larger `float32` is even.
     signed_power(size, base, abs(exponent).min(W::splat(f64::from(1 << 24))))
@@ -200,20 +197,20 @@ type Pair<W> = (W, W);
 
 /// Exact, if `large` is zero or has at least the exponent of `small`.
 #[inline(always)]
-fn exact_sum<W: WideFloats>(large: W, small: W) -> Pair<W> {
+fn exact_sum<W: Wide>(large: W, small: W) -> Pair<W> {
     (large + small, (large - (large + small)) + small)
 }
 
 /// Needs a fused multiply-add.
 #[inline(always)]
-fn long_product<W: WideFloats>((a, a_low): Pair<W>, (b, b_low): Pair<W>) -> Pair<W> {
+fn long_product<W: Wide>((a, a_low): Pair<W>, (b, b_low): Pair<W>) -> Pair<W> {
     let lost = a.times_plus(b, W::splat(0.0) - a * b);
     (a * b, a_low.times_plus(b, a.times_plus(b_low, lost)))
 }
 
 /// Of a positive normal number, to about 64 bits. Needs a fused multiply-add.
 #[inline(always)]
-fn long_log<W: WideFloats>(x: W) -> Pair<W> {
+fn long_log<W: Wide>(x: W) -> Pair<W> {
     const TWO_THIRDS: [f64; 2] = [2.0 / 3.0, f64::EPSILON / 6.0];
     let (k, f) = split_log(x);
     let (divisor, divisor_low) = exact_sum(W::splat(2.0), f);
@@ -232,7 +229,7 @@ fn long_log<W: WideFloats>(x: W) -> Pair<W> {
 
 /// As [`narrow_power`], of `float64` operands. Needs a fused multiply-add.
 #[inline(always)]
-pub fn power<W: WideFloats>(base: W, exponent: W) -> W {
+pub fn power<W: Wide>(base: W, exponent: W) -> W {
     let (zero, one, size) = (W::splat(0.0), W::splat(1.0), abs(base));
     let (x, x_low) = long_product(long_log(size), (exponent, zero));
     let rounded = x.times_plus(W::splat(LOG2_E), W::splat(EXPONENT_ROUNDER));
@@ -254,7 +251,7 @@ pub fn power<W: WideFloats>(base: W, exponent: W) -> W {
 
 /// From the power of the base's size. The exponent is below 2^51.
 #[inline(always)]
-fn signed_power<W: WideFloats>(size: W, base: W, exponent: W) -> W {
+fn signed_power<W: Wide>(size: W, base: W, exponent: W) -> W {
     let rounded = exponent + W::splat(ROUNDER);
     let is_whole = (rounded - W::splat(ROUNDER)).equals(exponent);
     let sign = base.and(W::splat(-0.0)).and(has_bit(rounded, 0).and(is_whole));
@@ -263,7 +260,7 @@ fn signed_power<W: WideFloats>(size: W, base: W, exponent: W) -> W {
 
 /// The sine of `x` plus so many right angles. NaN if `x` is too large to reduce exactly.
 #[inline(always)]
-pub fn sine<T: Real, W: WideFloats>(x: W, right_angles: f64) -> W {
+pub fn sine<T: Real, W: Wide>(x: W, right_angles: f64) -> W {
     let (zero, one) = (W::splat(0.0), W::splat(1.0));
     let rounded = x.times_plus(W::splat(FRAC_2_PI), W::splat(ROUNDER));
     let (back, quadrant) = (W::splat(ROUNDER) - rounded, rounded + W::splat(right_angles));

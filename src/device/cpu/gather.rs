@@ -9,7 +9,7 @@ use super::prefetch::{prefetch, prefetch_bytes};
 use super::scratch::Scratch;
 use super::simd::CACHE_LINE;
 use super::{Frame, Kernel, Launch, Tuning};
-use crate::device::schedule::Lowering;
+use crate::device::lowering::Lowering;
 use crate::program::Gather;
 use crate::tensor::{Axes, Axis};
 

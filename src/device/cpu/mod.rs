@@ -37,7 +37,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
-use super::schedule::Lowering;
+use super::lowering::Lowering;
 use super::{Device, Prepared, seconds};
 use crate::cancel::Cancel;
 use crate::error::Result;
@@ -229,7 +229,7 @@ struct Frame<'a> {
     cancel: &'a Cancel,
     /// The lowest refusal raised, or `usize::MAX`.
     refusal: AtomicUsize,
-    /// The latest result to have taken an operand's memory. No step has two such results.
+    /// The latest result to have taken an operand's memory. A kernel that asks runs straight after its own result has.
     heir: Option<BufferId>,
 }
 

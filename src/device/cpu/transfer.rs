@@ -1,5 +1,4 @@
-//! Moves elements between two grids, casting on the way. All packing, staging and permuting on the
-//! CPU goes through here.
+//! Moves elements between two grids, casting on the way.
 
 use std::mem::MaybeUninit;
 

@@ -1,4 +1,4 @@
-//! A register or two of floats, each of which belongs to a result of its own.
+//! A register or two of floats, with the same operations at every SIMD width.
 
 #[cfg(target_arch = "x86_64")]
 pub mod avx2;

@@ -3,7 +3,7 @@
 use super::super::contract::add_up;
 use super::super::reduce::piecewise;
 use super::super::{Launch, Tuning, lower_step};
-use crate::device::schedule::Lowering;
+use crate::device::lowering::Lowering;
 use crate::program::{BufferId, Contract, Reduce, Step};
 
 #[derive(Clone, Copy, Debug)]
@@ -16,9 +16,7 @@ impl Total<'_> {
     pub fn part_bytes(self) -> usize {
         match self {
             Self::Reduce(step) => piecewise::part_bytes(step),
-            Self::Contract(step) => {
-                step.outputs().count().saturating_mul(step.accumulator().size())
-            }
+            Self::Contract(step) => step.sum_bytes(),
         }
     }
 

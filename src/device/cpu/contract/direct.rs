@@ -133,7 +133,7 @@ impl Direct {
             leaves,
             dealt,
             cuts: [parts, Cut::every(outputs.count(), per_task)],
-            outputs: [LHS, RHS, OUT].map(|operand| outputs.of(operand)),
+            outputs: outputs.of_each(),
             repeats,
             depth: [LHS, RHS].map(|operand| depth.of(operand)),
         }

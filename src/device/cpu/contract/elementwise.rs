@@ -94,7 +94,7 @@ impl Elementwise {
             leaves: nest.leaves,
             operands: if is_constant(RHS) { [RHS, LHS] } else { [LHS, RHS] },
             cuts: [Cut::every(rows.count(), tile_rows * down.max(1)), across],
-            rows: [LHS, RHS, OUT].map(|own| rows.of(own)),
+            rows: rows.of_each(),
             columns,
             outermost,
             tile: [tile_rows, turns],

@@ -38,8 +38,7 @@ pub struct Gate {
 
 impl Gate {
     pub fn new(step: &Contract, tuning: Tuning) -> Option<Self> {
-        let is_turned = step.rows.count() < step.columns.count();
-        let step = &if is_turned { step.transposed() } else { step.clone() };
+        let step = &step.with_more_rows();
         let [rows, columns] = [&step.rows, &step.columns].map(|own| own.in_order_of(OUT));
         let (&[Axis { strides: [pitch], .. }], &[Axis { strides: [1], len: width }]) =
             (&rows.of(OUT)[..], &columns.of(OUT)[..])

@@ -81,7 +81,7 @@ pub fn direct_walk(step: &Contract) -> Option<Walk> {
     let batch_is_finest =
         step.batch.finest_stride(OUT) == 1 || step.batch.finest_stride(larger) == 1;
     // Setting a block up costs as much as gathering this many products.
-    let tiny = rows * columns * depth <= 48 && step.batch.count() >= MANY_BATCHES;
+    let tiny = step.products() <= 48 && step.batch.count() >= MANY_BATCHES;
     let nothing_to_reuse = rows * columns <= 3 || tiny || (batch_is_finest && (few || depth == 1));
     nothing_to_reuse.then_some(Walk::AcrossOutputs)
 }

@@ -6,14 +6,14 @@ use super::super::Simd;
 use super::super::grid::Grid;
 use super::super::scratch::Tile;
 use super::super::transfer::Transfer;
-use super::blocked::Block;
+use super::block::Block;
 use super::leaves::Leaves;
 use crate::program::{LHS, OUT, RHS};
 use crate::tensor::{C64, C128, DType, Element};
 
 /// Of a product with so many rows, columns and turns of the depth.
 pub fn repays_packing(sizes: [usize; 3]) -> bool {
-    sizes.iter().all(|&size| size >= 4) && sizes.iter().product::<usize>() >= 2048
+    sizes.iter().all(|&size| size >= 4) && sizes.into_iter().fold(1, usize::saturating_mul) >= 2048
 }
 
 fn is_small([rows, columns, _]: [usize; 3]) -> bool {
@@ -47,7 +47,7 @@ pub unsafe fn multiply(
 ) {
     let dtype = leaves.dtype;
     for batch in 0..block.batches[OUT].len {
-        let grid = |operand: usize| block.grids[operand].shifted(block.batches[operand].at(batch));
+        let grid = |operand: usize| block.grid(operand, batch);
         let [lhs, rhs] = [LHS, RHS].map(|operand| {
             let grid @ Grid { rows, columns, .. } = grid(operand);
             if grid.dtype == dtype && rows.is_strided() && columns.is_strided() {

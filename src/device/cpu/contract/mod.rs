@@ -1,28 +1,29 @@
 //! Runs a [`Contract`], reading operands and writing results in whatever order they lie.
 //!
-//! | Kind of shape | Driver |
+//! | Kind of shape, about in the order that they are tried | Driver |
 //! |---|---|
-//! | Large ones with short runs, crossed axes or interleaved batches, if an estimate says that those below would be slower | [`bricks`] |
-//! | Matrix products, skinny and small ones included | [`blocked`], with [`panels`], [`pairs`] or [`library`] |
-//! | Several rows times a large matrix, across memory | [`blocked`], with [`passing`] |
-//! | Several rows times a stack of matrices | [`blocked`], after [`stack`] has made batches of those |
-//! | A large tensor times a small matrix, into rows of the result | [`gate`] |
 //! | A real matrix times a complex one | Any, after [`parts`] has made the product real |
-//! | A matrix times its own transpose | [`blocked`], for the half that [`symmetry`] leaves |
-//! | Dot products and matrix-vector products along memory | [`direct`], a few outputs at a time |
-//! | A matrix or a few rows times a few vectors, along memory | [`queries`] |
-//! | A vector or a few times a matrix, across memory | [`row`] |
-//! | Sets of points, each times a small matrix or summed into one | [`points`] |
+//! | Several rows times a stack of matrices | [`blocked`], after [`stack`] has made batches of those |
 //! | Short rows, each times a factor of its own | [`scaling`] |
+//! | Sets of points, each times a small matrix or summed into one | [`points`] |
 //! | Many tiny products | [`tiny`] for the least with AVX-512, and otherwise [`small`] |
-//! | Those in other dtypes or orders, and others with a few cells beside one long axis | [`planes`] |
+//! | A matrix or a few rows times a few vectors, along memory | [`queries`] |
+//! | A large tensor times a small matrix, into rows of the result | [`gate`] |
+//! | Large ones with short runs, crossed axes or interleaved batches, if an estimate says that those below would be slower | [`bricks`] |
+//! | Tiny products in other dtypes or orders, and others with a few cells beside one long axis | [`planes`] |
 //! | Elementwise and outer products, and other sums across memory | [`runs`], after [`nest`] has arranged them |
 //! | Small or thin products with their batches innermost | [`runs`] |
-//! | Other products in awkward orders | Any of those, after [`relaid`] has copied a tensor in [`slabs`] |
+//! | Other products in awkward orders | Any, after [`relaid`] has copied a tensor in [`slabs`] |
 //! | Elementwise and outer products with no long run | [`elementwise`] |
-//! | Products with little reuse and dtypes that differ, or are narrow | Any of those, after [`widened`] has cast them in [`slabs`] |
-//! | Those that cannot be arranged | [`direct`], an output to a lane |
+//! | Products with little reuse and dtypes that differ, or are narrow | Any, after [`widened`] has cast them in [`slabs`] |
+//! | Matrix products, skinny and small ones included | [`blocked`], with [`panels`], [`pairs`] or [`library`] |
+//! | Several rows times a large matrix, across memory | [`blocked`], with [`passing`] |
+//! | A matrix times its own transpose | [`blocked`], for the half that [`symmetry`] leaves |
+//! | Dot products and matrix-vector products along memory | [`direct`], a few outputs at a time |
+//! | A vector or a few times a matrix, across memory | [`row`] |
+//! | Products with little reuse that cannot be arranged | [`direct`], an output to a lane |
 
+mod block;
 mod blocked;
 mod bricks;
 mod direct;
@@ -62,7 +63,7 @@ mod widened;
 use super::cast::same_bits;
 use super::cut::Cut;
 use super::{Launch, Tuning};
-use crate::device::schedule::Lowering;
+use crate::device::lowering::Lowering;
 use crate::program::{Contract, OUT};
 use blocked::Blocked;
 use bricks::Bricks;
@@ -78,8 +79,8 @@ use runs::Runs;
 use slabs::Slabs;
 pub use stages::add_up;
 use stages::{
-    lower_arranged, lower_in_parts, lower_in_slabs, lower_relaid, lower_runs, lower_widened,
-    room_for,
+    lower_arranged, lower_in_parts, lower_in_slabs, lower_in_slices, lower_relaid, lower_runs,
+    lower_widened,
 };
 
 /// The operands of a shorter sum are gathered as quickly as they are copied.
@@ -143,10 +144,7 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
         .or_else(|| outlying_axis(step, tuning.copy_bytes))
         .filter(|_| may_rewrite)
     {
-        let len = step.depth[axis].len;
-        let (partial, total) = step.in_slices(axis, room_for(len, step, lowering));
-        lower(&partial, tuning, lowering);
-        return add_up(&total, tuning, lowering);
+        return lower_in_slices(step, axis, tuning, lowering);
     }
     let oriented = RowProduct::oriented(step, tuning).filter(|own| {
         passing::oriented(own, tuning).is_none() || !passing::beats_rows(own, tuning)
@@ -204,6 +202,16 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     {
         return lower_in_slabs(step, slabs, tuning, lowering, lower_relaid(order));
     }
+    lower_as_it_lies(step, oriented, tuning, lowering);
+}
+
+/// `oriented` is the step as [`RowProduct`] takes it, if it does.
+fn lower_as_it_lies(
+    step: &Contract,
+    oriented: Option<Contract>,
+    tuning: Tuning,
+    lowering: &mut Lowering<Launch>,
+) {
     let passing = passing::oriented(step, tuning);
     let (step, driver) = match (&oriented, direct_walk(step), &passing) {
         (Some(step), ..) => (step, Driver::Row),
@@ -254,7 +262,7 @@ fn slabs_to_arrange(step: &Contract, tuning: Tuning) -> Option<Vec<Contract>> {
     if !has_run || direct_walk(step) != Some(Walk::AcrossOutputs) {
         return None;
     }
-    let bytes = step.outputs().count().saturating_mul(step.accumulator().size());
+    let bytes = step.sum_bytes();
     let slabs = Slabs::of(step, OUT, bytes, tuning.copy_bytes.min(SMALL_COPY_BYTES))?;
     let slabs = slabs.parts().is_none().then(|| slabs.cut(step)).filter(|all| all.len() > 1)?;
     Nest::of(&slabs[0], tuning.simd)?.arranged(tuning.copy_bytes).map(|_| slabs)

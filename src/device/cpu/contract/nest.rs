@@ -37,12 +37,12 @@ impl Nest {
         let has_reuse = step.rows.count().min(step.columns.count()) > 2 && !step.depth.is_empty();
         // Each lane then has a product of its own, which for small ones is quicker than parting them.
         let (rows, columns) = (step.rows.count(), step.columns.count());
-        let is_light = rows * columns * step.depth.count() <= MOST_IN_A_LANE
-            || rows * columns <= MOST_REUSE * (rows + columns);
+        let is_light =
+            step.products() <= MOST_IN_A_LANE || rows * columns <= MOST_REUSE * (rows + columns);
         let runs_along_batches = is_light
             && step.batch.iter().any(|axis| axis.strides == [1; 3] && axis.len >= AMPLE_RUN);
         let leaves = Leaves::reading(step, simd).filter(|_| !has_reuse || runs_along_batches)?;
-        let all = step.outputs().around(&step.depth.map(|[lhs, rhs, _]| [lhs, rhs, 0]));
+        let all = step.outputs().around(&step.depth);
         let lead = [RHS, LHS, OUT].into_iter().max_by_key(|&own| elements(&all, own))?;
         Some(Self { places: step.places, leaves, lead, axes: all.in_order_of(lead).to_vec() })
     }

@@ -12,7 +12,7 @@ use super::super::prefetch::prefetch;
 use super::super::scratch::Tile;
 use super::super::simd::{Level, Simd, for_level};
 use super::super::transfer::Transfer;
-use super::blocked::Block;
+use super::block::Block;
 use super::leaves::{Leaves, Panel, packed_panel, panel};
 use super::panels;
 use super::vector::Vector;
@@ -33,8 +33,7 @@ const STRIP: usize = PANELS.len() * Pairs::LANES;
 pub fn suits(step: &Contract, simd: Simd) -> bool {
     [LHS, RHS].iter().all(|&own| step.places[own].dtype == DType::BF16)
         && step.depth.count() >= LEAST_DEPTH
-        && (step.rows.count() * step.columns.count()).saturating_mul(step.depth.count())
-            >= LEAST_PRODUCTS
+        && step.products() >= LEAST_PRODUCTS
         && step.accumulator() == DType::F32
         && simd.level() == Level::Avx512
         && is_amd()

@@ -9,7 +9,7 @@ use super::super::grid::Grid;
 use super::super::scratch::Tile;
 use super::super::simd::CACHE_LINE;
 use super::super::transfer::Transfer;
-use super::blocked::{Block, FEW_ROWS};
+use super::block::{Block, FEW_ROWS};
 use super::leaves::{LOW_ROWS, Leaves, Panel, ROWS};
 use crate::program::{LHS, OUT, RHS};
 
@@ -124,7 +124,7 @@ pub unsafe fn multiply(
     let bypasses = block.bypasses && (!replays || keeps_alignment);
     let mut recorded = SmallVec::<[_; FEW_PANELS]>::new();
     for batch in 0..if replays { 1 } else { block.batches[OUT].len } {
-        let grid = |operand: usize| block.grids[operand].shifted(block.batches[operand].at(batch));
+        let grid = |operand: usize| block.grid(operand, batch);
         let (mut lhs, rhs, out) = (grid(LHS), grid(RHS), grid(OUT));
         if !lhs_in_place {
             // SAFETY: the tile holds the block's rows.

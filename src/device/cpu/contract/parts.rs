@@ -2,7 +2,7 @@
 //! has half of the arithmetic, and spares the real operand its cast.
 
 use super::relaid::LEAST_FLOPS;
-use crate::program::{Contract, LHS, OUT, Place, RHS};
+use crate::program::{Contract, LHS, OUT, RHS};
 use crate::tensor::{Axes, Axis};
 
 /// Of the real operand. With fewer, it is little to cast, and the complex kernels are as quick.
@@ -16,11 +16,10 @@ pub fn real_product(step: &Contract) -> Option<Contract> {
         && complex == result
         && step.cost().flops >= LEAST_FLOPS
         && step.rows.count() >= LEAST_ROWS;
-    let as_parts = |own: Place| Place { offset: 2 * own.offset, dtype: own.dtype.real(), ..own };
     let doubled = |axes: &Axes<3>| axes.map(|[lhs, rhs, out]| [lhs, 2 * rhs, 2 * out]);
     let parts = Axes::from_iter([Axis { len: 2, strides: [0, 1, 1] }]);
     suits.then(|| Contract {
-        places: [step.places[LHS], as_parts(step.places[RHS]), as_parts(step.places[OUT])],
+        places: [step.places[LHS], step.places[RHS].as_parts(), step.places[OUT].as_parts()],
         batch: doubled(&step.batch),
         rows: doubled(&step.rows),
         columns: doubled(&step.columns.in_order_of(OUT)).around(&parts),

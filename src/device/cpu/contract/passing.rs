@@ -10,7 +10,7 @@ use super::super::grid::Grid;
 use super::super::scratch::Tile;
 use super::super::simd::CACHE_LINE;
 use super::super::transfer::Transfer;
-use super::blocked::Block;
+use super::block::Block;
 use super::leaves::{FEW_VECTORS, LOW_ROWS, Leaves, Pace, Panel, ROWS};
 use super::panels::{ahead_for_packing, packed_pitch};
 use crate::program::{Contract, LHS, OUT, RHS};
@@ -99,8 +99,7 @@ pub unsafe fn multiply(
     let packed = Grid::dense(tiles[0].get(rows * pitch * size), dtype, rows, depth, pitch);
     let held = tiles[1].get(depth * width * size);
     for batch in 0..block.batches[OUT].len {
-        let [lhs, rhs, out] =
-            [LHS, RHS, OUT].map(|own| block.grids[own].shifted(block.batches[own].at(batch)));
+        let [lhs, rhs, out] = [LHS, RHS, OUT].map(|own| block.grid(own, batch));
         // SAFETY: the tile holds the block's rows.
         unsafe { transfer.copy(packed, lhs, ahead_for_packing(lhs)) };
         let rhs_pitch = rhs.bytes(rhs.rows.stride);

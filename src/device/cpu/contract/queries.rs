@@ -10,8 +10,8 @@ use super::super::{Frame, Kernel, Launch, Simd, Tuning};
 use super::leaves::{CrossedDots, DOTS, LONGEST_CHAIN, Leaves};
 use super::parts_for;
 use super::relaid::LEAST_FLOPS;
-use super::stages::{add_up, lower_in_parts, room_for};
-use crate::device::schedule::Lowering;
+use super::stages::{lower_in_parts, lower_in_slices};
+use crate::device::lowering::Lowering;
 use crate::program::{Contract, LHS, OUT, Place, RHS};
 use crate::tensor::{Axes, Axis};
 
@@ -45,9 +45,7 @@ struct Queries {
 /// Lowers `step` if it is such a product.
 pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) -> bool {
     if let Some(axis) = axis_of_runs(step, tuning) {
-        let (partial, total) = step.in_slices(axis, room_for(step.depth[axis].len, step, lowering));
-        super::lower(&partial, tuning, lowering);
-        add_up(&total, tuning, lowering);
+        lower_in_slices(step, axis, tuning, lowering);
         return true;
     }
     let Some((ref step, leaves)) = oriented(step, tuning) else { return false };
@@ -64,7 +62,7 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) -
         let kernel = Queries {
             places: step.places,
             leaves,
-            batch: [LHS, RHS, OUT].map(|own| step.batch.of(own)),
+            batch: step.batch.of_each(),
             rows: step.rows.inner(),
             vectors: step.columns.inner(),
             block,
@@ -95,8 +93,7 @@ fn axis_of_runs(step: &Contract, tuning: Tuning) -> Option<usize> {
 
 /// The step with its matrix on the left, and its leaves, if it is such a product.
 pub fn oriented(step: &Contract, tuning: Tuning) -> Option<(Contract, Leaves)> {
-    let step =
-        if step.rows.count() >= step.columns.count() { step.clone() } else { step.transposed() };
+    let step = step.with_more_rows();
     let ([_], [_], [Axis { strides: [1, 1, _], .. }]) =
         (&step.rows[..], &step.columns[..], &step.depth[..])
     else {

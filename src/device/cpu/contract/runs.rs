@@ -96,7 +96,7 @@ impl Runs {
             operands,
             strides,
             cuts: [parts, Cut::every(rows.count(), task_rows), columns],
-            rows: [LHS, RHS, OUT].map(|own| rows.of(own)),
+            rows: rows.of_each(),
             depth: [LHS, RHS].map(|own| depth.of(own)),
             tile_rows,
             block_depth,

@@ -31,7 +31,7 @@ impl Slabs {
         if pieces == 1 {
             return Some(Self::WHOLE);
         }
-        let result_bytes = step.outputs().count().saturating_mul(step.accumulator().size());
+        let result_bytes = step.sum_bytes();
         let mut cuts = Vec::new();
         for (group, axes) in groups(&mut step.clone()).into_iter().enumerate() {
             for (index, axis) in axes.iter().enumerate().filter(|own| own.1.strides[tensor] != 0) {

@@ -7,7 +7,7 @@ use super::relaid::Order;
 use super::runs::Runs;
 use super::slabs::Slabs;
 use super::{lower, widened};
-use crate::device::schedule::Lowering;
+use crate::device::lowering::Lowering;
 use crate::program::{BufferId, Contract, Cost, LHS, Map, OUT, RHS, Reduce};
 
 /// Copies the operands that have `moved` before the product, and the result after it.
@@ -47,6 +47,18 @@ pub fn lower_in_parts(
     }
     let (partial, total) = step.in_parts(parts.count(), room_for(parts.count(), step, lowering));
     push(&partial, lowering);
+    add_up(&total, tuning, lowering);
+}
+
+/// Sums one axis of the depth last.
+pub fn lower_in_slices(
+    step: &Contract,
+    axis: usize,
+    tuning: Tuning,
+    lowering: &mut Lowering<Launch>,
+) {
+    let (partial, total) = step.in_slices(axis, room_for(step.depth[axis].len, step, lowering));
+    lower(&partial, tuning, lowering);
     add_up(&total, tuning, lowering);
 }
 
@@ -114,8 +126,8 @@ fn for_side_step(cost: Cost, tuning: Tuning) -> Tuning {
     Tuning { threads: if cost.bytes > 5e5 { tuning.threads } else { 1 }, prefetch: false, ..tuning }
 }
 
-pub fn room_for(parts: usize, step: &Contract, lowering: &mut Lowering<Launch>) -> BufferId {
-    lowering.scratch(parts * step.outputs().count() * step.accumulator().size())
+fn room_for(parts: usize, step: &Contract, lowering: &mut Lowering<Launch>) -> BufferId {
+    lowering.scratch(step.sum_bytes().saturating_mul(parts))
 }
 
 pub fn add_up(total: &Reduce, tuning: Tuning, lowering: &mut Lowering<Launch>) {

@@ -9,7 +9,7 @@ use std::slice::from_raw_parts;
 use super::super::cut::Cut;
 use super::super::scratch::Scratch;
 use super::super::{Frame, Kernel, Launch, Tuning};
-use crate::device::schedule::Lowering;
+use crate::device::lowering::Lowering;
 use crate::program::{BufferId, Contract, LHS, Place, RHS};
 
 /// With a shorter side or depth, comparing and mirroring cost about what they save.

@@ -4,8 +4,9 @@ use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use super::super::Simd;
 use super::super::bundle::baseline;
-use super::super::elementary::{self, WideFloats};
+use super::super::elementary::{self};
 use super::super::floats::Real;
+use super::super::floats::Wide;
 #[cfg(target_arch = "x86_64")]
 use super::super::floats::{Several, x86::F64x4, x86::F64x8};
 use super::super::simd::by_level;
@@ -18,7 +19,7 @@ const WIDEST_BLOCK: usize = 32;
 /// The function is one of those in [`apply`].
 pub fn leaf<T: Real>(function: Function, simd: Simd) -> Leaf {
     let run: unsafe fn(Function, &mut [T], &[T], &[T]) = by_level! { simd,
-        unsafe fn run<T: Real, W: WideFloats>(function: Function, out: &mut [T], a: &[T], b: &[T]) {
+        unsafe fn run<T: Real, W: Wide>(function: Function, out: &mut [T], a: &[T], b: &[T]) {
             in_blocks::<T, W>(function, out, a, b)
         }
         [run::<T, baseline::F64x8>, run::<T, Several<F64x4, 4>>, run::<T, Several<F64x8, 4>>]
@@ -31,7 +32,7 @@ pub fn leaf<T: Real>(function: Function, simd: Simd) -> Leaf {
 }
 
 #[inline(always)]
-fn in_blocks<T: Real, W: WideFloats>(function: Function, out: &mut [T], a: &[T], b: &[T]) {
+fn in_blocks<T: Real, W: Wide>(function: Function, out: &mut [T], a: &[T], b: &[T]) {
     let mut spare = [[T::zeroed(); WIDEST_BLOCK]; 3];
     for ((out, a), b) in out.chunks_mut(W::LANES).zip(a.chunks(W::LANES)).zip(b.chunks(W::LANES)) {
         let (len, [spare_out, spare_a, spare_b]) = (out.len(), &mut spare);
@@ -55,7 +56,7 @@ fn in_blocks<T: Real, W: WideFloats>(function: Function, out: &mut [T], a: &[T],
 }
 
 #[inline(always)]
-fn widen<T: Real, W: WideFloats>(numbers: &[T]) -> W {
+fn widen<T: Real, W: Wide>(numbers: &[T]) -> W {
     let mut lanes = W::splat(0.0);
     for (lane, number) in lanes.numbers().iter_mut().zip(numbers) {
         *lane = number.cast();
@@ -64,7 +65,7 @@ fn widen<T: Real, W: WideFloats>(numbers: &[T]) -> W {
 }
 
 #[inline(always)]
-fn apply<T: Real, W: WideFloats>(function: Function, out: &mut [T], a: &[T], b: &[T]) {
+fn apply<T: Real, W: Wide>(function: Function, out: &mut [T], a: &[T], b: &[T]) {
     let x = widen::<T, W>(a);
     let mut result = match function {
         Function::Exp => elementary::exp::<T, W>(x),

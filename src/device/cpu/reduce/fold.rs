@@ -29,7 +29,7 @@ pub trait Fold: Copy + Send + Sync + 'static {
     const DROPS_SIGNS: bool = false;
     /// Whether it has a loop that reads a mask. Those that a wider fold can stand in for do not.
     const TAKES_MASK: bool = true;
-    /// Whether it has a loop that runs along memory. Without one, a long row is wrapped into a matrix.
+    /// Whether it has a loop that runs along memory. Without this or one by hand, a long row is wrapped into a matrix.
     const TAKES_RUNS: bool = !matches!(Self::Item::DTYPE, DType::C64 | DType::C128);
     /// Whether the first tier of [`Group::join_in_tiers`] may have eight elements, or only four.
     const JOINS_EIGHT: bool = true;

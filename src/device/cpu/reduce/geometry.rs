@@ -32,8 +32,9 @@ const ENOUGH_TASKS: usize = 64;
 const FEW_TASKS: usize = 16;
 /// It then reads at least this multiple of their bytes.
 const PART_PER_STATE: usize = 256;
-/// A fold with no larger a state outruns memory, which is where a tensor of this size comes from.
+/// A fold with no larger a state outruns memory.
 const LIGHT_STATE: usize = 16;
+/// A tensor of this size comes from there.
 const UNCACHED_BYTES: usize = 8 << 20;
 /// Most of a smaller tensor is still in the cache that the cores share.
 const SHARED_CACHE_BYTES: usize = 30 << 20;
@@ -204,15 +205,13 @@ impl Geometry {
 
     /// The outputs of a tile, as turns of `kept`.
     pub fn outputs(&self, tile: usize) -> std::ops::Range<usize> {
-        let band = tile / self.tiles.count() * self.tiles.total;
-        let within = self.tiles.piece(tile % self.tiles.count());
-        band + within.start..band + within.end
+        self.tiles.repeated_piece(tile)
     }
 }
 
-/// Whether the fold is quicker than its items can be read.
+/// On a CPU that reads one stream best, whether the fold is quicker than its items can be read.
 pub fn waits_for_memory(step: &Reduce, fold: &dyn LaneFold) -> bool {
-    fold.state_bytes() <= LIGHT_STATE && is_uncached(step, fold) && !is_in_shared_cache(step, fold)
+    fold.state_bytes() <= LIGHT_STATE && !is_in_shared_cache(step, fold)
 }
 
 /// On a CPU that reads one stream best, for dense rows of so many columns. Products and narrower items have too much

@@ -6,7 +6,7 @@ use super::fold::{Field, Fields};
 use super::folds::add_compensated;
 use crate::tensor::{DType, Element};
 
-/// Consecutive elements of one output. Taking many at once lets a fold pay for a division, a
+/// Some elements of one output. Taking many at once lets a fold pay for a division, a
 /// rescaling or a compensated addition once a group instead of once an element.
 ///
 /// A group is a few rows of a column or a run of a row, and has at most 4,096 elements. Those

@@ -2,7 +2,7 @@
 
 use super::super::Launch;
 use super::passes::MOST_HALFWAY_BYTES;
-use crate::device::schedule::Lowering;
+use crate::device::lowering::Lowering;
 use crate::program::{Fold, Method, Place, Prefix, Reduce};
 use crate::tensor::{Axes, Axis, DType};
 
@@ -13,7 +13,7 @@ const MANY_TERMS: usize = 16;
 pub fn sum(step: &Reduce) -> Option<Reduce> {
     let is_sum = matches!(step.method.fold, Fold::Sum | Fold::Mean);
     (is_plain(step) && is_sum && step.method.output.is_complex())
-        .then(|| of_parts(step, parts(step.output)))
+        .then(|| of_parts(step, step.output.as_parts()))
 }
 
 /// For a variance or a deviation: those of the parts, and then their sum or their norm.
@@ -45,8 +45,8 @@ pub fn running_sum(step: &Prefix) -> Option<Prefix> {
     let Method { fold, input, output, .. } = step.method;
     (fold == Fold::Sum && input.is_complex() && output.is_complex()).then(|| Prefix {
         method: Method::new(fold, input.real(), output.real()),
-        input: parts(step.input),
-        output: parts(step.output),
+        input: step.input.as_parts(),
+        output: step.output.as_parts(),
         kept: step.kept.map(doubled).around(&pair()),
         along: Axis { strides: doubled(step.along.strides), ..step.along },
     })
@@ -55,10 +55,6 @@ pub fn running_sum(step: &Prefix) -> Option<Prefix> {
 fn is_plain(step: &Reduce) -> bool {
     let Method { input, skip_nan, magnitude, .. } = step.method;
     input.is_complex() && !(skip_nan || magnitude || step.gives_states || step.mask.is_some())
-}
-
-fn parts(place: Place) -> Place {
-    Place { dtype: place.dtype.real(), offset: 2 * place.offset, ..place }
 }
 
 fn doubled<const N: usize>(strides: [isize; N]) -> [isize; N] {
@@ -76,7 +72,7 @@ fn of_parts(step: &Reduce, output: Place) -> Reduce {
     let kept = step.kept.map(|[input, output, _]| doubled([input, output])).around(&pair());
     Reduce {
         method: Method::new(step.method.fold, step.method.input.real(), output.dtype),
-        input: parts(step.input),
+        input: step.input.as_parts(),
         output,
         kept: kept.map(|[input, output]| [input, output, input]),
         reduced: step.reduced.map(doubled),

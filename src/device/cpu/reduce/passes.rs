@@ -3,7 +3,7 @@
 use super::super::{Launch, Tuning};
 use super::lanes::LaneFold;
 use super::pieces::FirstPass;
-use crate::device::schedule::Lowering;
+use crate::device::lowering::Lowering;
 use crate::program::{Fold, Map, Method, Place, Reduce};
 use crate::tensor::{Axes, DType};
 

@@ -1,14 +1,7 @@
 //! Short runs of a reduced axis that are kept at first, so that the rows outside them can be folded where they lie.
 
-use std::iter::repeat_n;
-use std::ops::Range;
-
-use super::super::grid::{Grid, Line};
-use super::super::scratch::Scratch;
-use super::super::transfer::Transfer;
-use super::Reduction;
 use super::geometry::{LONG_ROW, WIDE};
-use super::lanes::{LaneFold, States};
+use super::lanes::LaneFold;
 use crate::program::Reduce;
 use crate::tensor::{Axes, Axis};
 
@@ -112,75 +105,5 @@ impl FirstPass {
         };
         let reduced = if is_ordered { step.reduced.outer() } else { reduced.outer() };
         Some(Self { kept, reduced, pieces })
-    }
-}
-
-impl Reduction {
-    /// Turns the positions of a tile's `lanes` among the rows into those among all the reduced axes.
-    ///
-    /// # Safety
-    /// The row is valid.
-    pub(super) unsafe fn place_pieces(&self, states: States, lanes: Range<usize>) {
-        let Pieces { count, gap, .. } =
-            *if self.pieces.count > 1 { &self.pieces } else { &self.tile_pieces };
-        if count == 1 || !self.step.method.fold.gives_position() {
-            return;
-        }
-        let pieces = (0..count)
-            .flat_map(|piece| repeat_n(piece, gap))
-            .cycle()
-            .skip(lanes.start % (count * gap));
-        macro_rules! place {
-            ($position:ty) => {{
-                // SAFETY: a position is the second field of a state.
-                let positions = unsafe { states.field::<$position>(1, 0, lanes.len()) };
-                for (position, piece) in positions.iter_mut().zip(pieces) {
-                    // It stays -1 where nothing has counted.
-                    *position = (*position * count as $position + piece as $position).max(-1);
-                }
-            }};
-        }
-        if self.fold.field_sizes()[1] == size_of::<i32>() { place!(i32) } else { place!(i64) }
-    }
-
-    /// Merges the pieces among a tile's `lanes`. Gives the row of states that then has the outputs.
-    ///
-    /// # Safety
-    /// Both rows are valid and distinct.
-    pub(super) unsafe fn merge_pieces(
-        &self,
-        states: States,
-        others: States,
-        lanes: usize,
-        scratch: &mut Scratch,
-    ) -> States {
-        let Pieces { mut count, gap, ref firsts } = self.tile_pieces;
-        if count == 1 {
-            return states;
-        }
-        let outputs = lanes / count;
-        let (rows, columns) = (
-            Line::strided(count, gap as isize),
-            Line::new(firsts, 0..outputs, &mut scratch.tables[0]),
-        );
-        let mut transfer = Transfer { simd: self.tuning.simd, spare: &mut scratch.spare };
-        // SAFETY: no more lanes are named than the tile has.
-        unsafe {
-            for (field, dtype) in self.fold.fields().into_iter().flatten().enumerate() {
-                let by_piece = Grid::dense(others.plane(field), dtype, count, outputs, outputs);
-                transfer.copy(
-                    by_piece,
-                    Grid { base: states.plane(field), dtype, rows, columns },
-                    0,
-                );
-            }
-            while count > 1 {
-                let later = count / 2;
-                count -= later;
-                states.copy_from(others, &*self.fold, count * outputs..(count + later) * outputs);
-                self.fold.merge(others, states, later * outputs);
-            }
-        }
-        others
     }
 }

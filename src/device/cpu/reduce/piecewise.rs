@@ -7,12 +7,12 @@ use super::super::grid::{Grid, Line};
 use super::super::scratch::Scratch;
 use super::super::transfer::Transfer;
 use super::super::{Frame, Kernel, Launch, Simd, Tuning};
+use super::folding;
 use super::folds::{self, Needs};
 use super::lanes::{LANES, LaneFold, STATES_BYTES, States};
-use super::lower_fold;
 use super::states::Planes;
 use super::widening::RowSums;
-use crate::device::schedule::Lowering;
+use crate::device::lowering::Lowering;
 use crate::program::{BufferId, Place, Reduce};
 use crate::tensor::{Axes, DType};
 
@@ -34,7 +34,7 @@ pub fn part(whole: &Reduce, buffer: BufferId) -> Reduce {
 /// `step` is a [`part`] with only some of the terms.
 pub fn lower_part(step: &Reduce, whole: &Reduce, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     let row_sums = RowSums::of(&Reduce { gives_states: false, ..step.clone() }, tuning.simd);
-    lower_fold(step, fold_of(whole, tuning.simd), row_sums, tuning, lowering);
+    folding::lower(step, fold_of(whole, tuning.simd), row_sums, tuning, lowering);
 }
 
 /// The states of so many `parts` follow each other in `states`.

@@ -7,7 +7,7 @@ use super::super::scratch::Scratch;
 use super::super::{Frame, Kernel, Launch, Tuning, map};
 use super::folds::ByteVariance;
 use super::{lower, piecewise};
-use crate::device::schedule::Lowering;
+use crate::device::lowering::Lowering;
 use crate::program::{Fold, Map, Method, Place, Reduce};
 use crate::tensor::{DType, Scalar};
 

@@ -16,7 +16,7 @@ use super::prefetch::STREAM_AHEAD;
 use super::scratch::Scratch;
 use super::transfer::Transfer;
 use super::{Frame, Kernel, Launch, Tuning};
-use crate::device::schedule::Lowering;
+use crate::device::lowering::Lowering;
 use crate::program::{BufferId, TopK};
 use bands::Bands;
 use best::Best;

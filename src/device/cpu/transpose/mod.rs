@@ -59,7 +59,6 @@ pub unsafe fn transpose(simd: Simd, to: Grid, from: Grid, ahead: isize) {
             kernel(channels::transpose(rest, size, ahead), ahead)
         });
     }
-    let _ = simd;
     let (height, width) =
         (to.rows.run().min(from.rows.run()), to.columns.run().min(from.columns.run()));
     let is_mostly_blocks = width >= 4 * baseline::LANES || width.is_multiple_of(baseline::LANES);

@@ -17,8 +17,8 @@ use std::ops::Range;
 use super::super::{Launch, Tuning};
 use super::leaves::Leaves;
 use super::passing;
-use super::stages::{add_up, room_for};
-use crate::device::schedule::Lowering;
+use super::stages::lower_in_parts;
+use crate::device::lowering::Lowering;
 use crate::program::{Contract, LHS, OUT, RHS};
 use crate::tensor::Axis;
 use kernel::Bricklayer;
@@ -60,21 +60,18 @@ impl Bricks {
 
     pub fn lower(self, tuning: Tuning, lowering: &mut Lowering<Launch>) {
         let Self { step, mut shape, leaves } = self;
-        let parts = shape.tasks().0.count();
-        let in_parts = (parts > 1).then(|| step.in_parts(parts, room_for(parts, &step, lowering)));
-        let places = in_parts.as_ref().map_or(step.places, |(partial, _)| partial.places);
-        if in_parts.is_some() {
-            shape.stored[OUT] = places[OUT].dtype;
-            let mut stride = 1;
-            for axis in shape.axes.iter_mut().rev().filter(|axis| axis.strides[OUT] != 0) {
-                (axis.strides[OUT], stride) = (stride, stride * axis.len as isize);
+        let parts = shape.tasks().0;
+        lower_in_parts(&step, parts, tuning, lowering, |&Contract { places, .. }, lowering| {
+            if parts.count() > 1 {
+                shape.stored[OUT] = places[OUT].dtype;
+                let mut stride = 1;
+                for axis in shape.axes.iter_mut().rev().filter(|axis| axis.strides[OUT] != 0) {
+                    (axis.strides[OUT], stride) = (stride, stride * axis.len as isize);
+                }
             }
-        }
-        let kernel = Bricklayer::new(places, shape, leaves, tuning.simd);
-        lowering.push(Launch::new(kernel, tuning), &places, None);
-        if let Some((_, total)) = in_parts {
-            add_up(&total, tuning, lowering);
-        }
+            let kernel = Bricklayer::new(places, shape, leaves, tuning.simd);
+            lowering.push(Launch::new(kernel, tuning), &places, None);
+        });
     }
 }
 
@@ -102,8 +99,7 @@ fn is_plain(step: &Contract) -> bool {
 
 /// In the order of partial results, and then the depth. None unless two tensors or all move forward along each.
 fn axes_of(step: &Contract) -> Option<Vec<Axis<3>>> {
-    let depth = step.depth.map(|[lhs, rhs, _]| [lhs, rhs, 0]);
-    let axes = [&step.batch[..], &step.rows, &step.columns, &depth].concat();
+    let axes = [&step.batch[..], &step.rows, &step.columns, &step.depth].concat();
     let suits = |Axis { strides, .. }: &Axis<3>| {
         strides.iter().all(|&own| own >= 0) && strides.iter().filter(|&&own| own > 0).count() >= 2
     };

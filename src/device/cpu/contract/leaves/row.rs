@@ -7,7 +7,7 @@ use super::super::vector::{Item, Vector};
 
 /// With more vectors than this, each part of the matrix is used often enough to be worth a copy.
 pub const FEW_VECTORS: usize = 4;
-/// The most vectors of a [`Row`]. With more, packing the matrix pays.
+/// The most vectors of a [`Row`]. With more, panels are quicker.
 pub const MOST_VECTORS: usize = 20;
 /// The most depth of one with several.
 pub const DEEPEST_ROWS: usize = 16;

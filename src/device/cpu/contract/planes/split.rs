@@ -55,7 +55,7 @@ impl Split {
         };
         let (outer, mut inner): (Vec<_>, Vec<_>) =
             step.outputs().iter().filter(|&&own| own != long).partition(|own| is_outer(own));
-        inner.extend(step.depth.map(|[lhs, rhs, _]| [lhs, rhs, 0]).iter());
+        inner.extend(step.depth.iter());
         Self { long, outer, inner }
     }
 

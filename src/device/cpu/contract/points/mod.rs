@@ -13,7 +13,7 @@ use super::super::transfer::Transfer;
 use super::super::{Frame, Kernel, Launch, Simd, Tuning};
 use super::parts_for;
 use super::stages::lower_in_parts;
-use crate::device::schedule::Lowering;
+use crate::device::lowering::Lowering;
 use crate::program::{Contract, LHS, OUT, Place, RHS};
 use crate::tensor::Axes;
 use leaves::{CHAIN, Lanes, Leaf, Sets, leaf_for};
@@ -80,7 +80,7 @@ impl Points {
             places: step.places,
             leaf: leaf.expect("the dtype has leaves"),
             lanes: set.lanes(size),
-            sets: [LHS, RHS, OUT].map(|own| set.outer.of(own)),
+            sets: set.outer.of_each(),
             staged: (set.staged, set.stage()),
             cuts: [Cut::every(set.outer.count(), task / points.step), points],
             simd: tuning.simd,

@@ -125,7 +125,7 @@ fn summed(step: &Contract) -> Option<Parted> {
 /// Each way in which the points could lie along an axis of the result.
 fn mapped(step: &Contract, lanes: usize) -> impl Iterator<Item = Parted> {
     let outputs = step.outputs().in_order_of(OUT);
-    let turns = step.depth.map(|[lhs, rhs, _]| [lhs, rhs, 0]);
+    let turns = step.depth.clone();
     let parted = move |at: usize| {
         let [outer, cells] =
             [&outputs[..at], &outputs[at + 1..]].map(|own| Axes::from_iter(own.iter().copied()));

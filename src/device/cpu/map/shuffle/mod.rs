@@ -11,7 +11,7 @@ use super::super::prefetch::prefetch;
 use super::super::scratch::Scratch;
 use super::super::simd::for_level;
 use super::super::{Frame, Kernel, Launch, Tuning};
-use crate::device::schedule::Lowering;
+use crate::device::lowering::Lowering;
 use crate::program::{BufferId, Map, Place};
 use crate::tensor::Axes;
 use pattern::{Pattern, REGISTER, Window};

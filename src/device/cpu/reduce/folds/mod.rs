@@ -195,7 +195,7 @@ pub fn choose(method: &Method, needs: Needs, simd: Simd) -> Box<dyn LaneFold> {
     }
 }
 
-/// For so many `terms` that all count, a fold that reads them as they lie, where the usual one needs a cast.
+/// For so many `terms` that all count, a fold that spares them the usual one's cast, or needs only a narrower one.
 fn shortcut(method: &Method, terms: usize, simd: Simd) -> Option<Box<dyn LaneFold>> {
     let Method { fold, input, skip_nan, magnitude, .. } = *method;
     if magnitude || input.is_complex() || terms > u32::MAX as usize {

@@ -68,9 +68,7 @@ impl Tiling {
     }
 
     pub fn lanes_of(&self, tile: usize) -> Range<usize> {
-        let first = tile / self.tiles.count() * self.tiles.total;
-        let piece = self.tiles.piece(tile % self.tiles.count());
-        first + piece.start..first + piece.end
+        self.tiles.repeated_piece(tile)
     }
 
     /// A slab's elements of the axis and of the woven lanes, on one side.

@@ -12,7 +12,7 @@ use super::super::scratch::Scratch;
 use super::super::transfer::Transfer;
 use super::super::{Frame, Kernel, Launch, Simd, Tuning, sparse};
 use super::folds;
-use crate::device::schedule::Lowering;
+use crate::device::lowering::Lowering;
 use crate::format::sparse::{BATCH, Batch, Coordinates};
 use crate::program::{BufferId, Place, Scatter};
 use crate::tensor::TensorType;

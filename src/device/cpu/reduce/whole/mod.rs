@@ -1,6 +1,7 @@
 //! Reductions with few terms to each result. A bundle of results at a time is worked out whole, in registers,
 //! where resetting, storing and finishing their states would take longer than reading the terms.
 
+mod dense;
 mod formulas;
 #[cfg(target_arch = "x86_64")]
 mod integers;
@@ -9,21 +10,16 @@ mod walk;
 #[cfg(target_arch = "x86_64")]
 mod words;
 
-use super::super::bundle::{self, BLOCK, Bundle, MOST_LANES, for_bundles};
-use super::super::bypass::Bypass;
-use super::super::cut::{Cut, pieces_of};
-use super::super::grid::Grid;
-use super::super::prefetch::FAR;
-use super::super::scratch::Scratch;
+use super::super::bundle::{Bundle, MOST_LANES, for_bundles};
 use super::super::simd::Simd;
-use super::super::transfer::Transfer;
-use super::super::{Frame, Kernel, Launch, Tuning};
+use super::super::{Launch, Tuning};
 use super::folds::Tally;
 use crate::program::{Fold, Method, Place, Reduce};
 use crate::tensor::{Axis, DType};
+use dense::Dense;
 use formulas::{ArgExtreme, Extreme, Formula, LogSumExp, NonZero, Product, Squares, Sum, Variance};
 use joined::Joined;
-use walk::{Ahead, Slabs};
+use walk::Slabs;
 
 /// The items of a tile stay in the first-level cache if they have to be cast.
 const TILE_BYTES: usize = 16 << 10;
@@ -60,14 +56,6 @@ impl Work {
     }
 }
 
-struct Whole {
-    work: Work,
-    terms: usize,
-    /// The input is dense, of shape `[slabs, terms, width]`. These cut the slabs and the width into tiles.
-    cuts: [Cut; 2],
-    tiles_per_task: Cut,
-}
-
 /// For one reduced axis of a dense input, if a formula beats the folds.
 pub fn of_slabs(step: &Reduce, mut tuning: Tuning) -> Option<Launch> {
     let (method, shape @ [_, terms, width]) =
@@ -75,7 +63,7 @@ pub fn of_slabs(step: &Reduce, mut tuning: Tuning) -> Option<Launch> {
     #[cfg(target_arch = "x86_64")]
     if let Some(leaf) = integers::leaf_for(method, [terms, width], tuning.simd) {
         return Some(Launch::new(
-            Whole::new(Work::new(step, method.input, leaf, tuning), shape),
+            Dense::new(Work::new(step, method.input, leaf, tuning), shape),
             tuning,
         ));
     }
@@ -90,7 +78,7 @@ pub fn of_slabs(step: &Reduce, mut tuning: Tuning) -> Option<Launch> {
         // Further lanes would be empty, and would still have to be widened.
         tuning.simd = tuning.simd.at_most(32);
     }
-    Some(Launch::new(Whole::new(Work::by_formula(step, item, width == 1, tuning)?, shape), tuning))
+    Some(Launch::new(Dense::new(Work::by_formula(step, item, width == 1, tuning)?, shape), tuning))
 }
 
 /// For any other layout, if a formula beats a fold that `gathers` its items, or one that does not.
@@ -104,27 +92,6 @@ fn suits(step: &Reduce) -> bool {
     // A formula rounds as the dtype that it stores does, which for the sum in a state is not the method's.
     let is_final = !step.gives_states && step.output.dtype == step.method.output;
     step.mask.is_none() && is_final && step.kept.count() >= 2 * MOST_LANES
-}
-
-impl Whole {
-    fn new(work: Work, [slabs, terms, width]: [usize; 3]) -> Self {
-        let item = work.item;
-        let mut columns = (TILE_BYTES / (terms * item.size())).max(1).next_multiple_of(MOST_LANES);
-        if terms * width * item.size() <= SMALL_SLAB {
-            columns = columns.max(width);
-        }
-        let cuts = match width {
-            1 => [Cut::every(slabs, columns), Cut::every(1, 1)],
-            _ => [Cut::every(slabs, columns / width), Cut::evenly(width, columns, MOST_LANES)],
-        };
-        let tile_bytes = cuts[0].step * terms * cuts[1].step * item.size();
-        Self {
-            work,
-            terms,
-            cuts,
-            tiles_per_task: Cut::every(cuts[0].count() * cuts[1].count(), TASK_BYTES / tile_bytes),
-        }
-    }
 }
 
 /// `[slabs, terms, width]`, if the input is dense in that shape and the output in `[slabs, width]`.
@@ -236,91 +203,4 @@ fn leaves<F: Formula>(simd: Simd, is_rows: bool) -> [Leaf; 2] {
         };
     }
     if is_rows { leaves!(true) } else { leaves!(false) }
-}
-
-impl Kernel for Whole {
-    fn tasks(&self) -> usize {
-        self.tiles_per_task.count()
-    }
-
-    unsafe fn run(&self, task: usize, frame: &Frame, scratch: &mut Scratch) {
-        let Self { work, terms, cuts: [all_slabs, all_columns], .. } = *self;
-        let Work { method, input, output, tuning, leaf, item, result: dtype } = work;
-        let (whole_width, size) = (all_columns.total, input.dtype.size());
-        let lanes = bundle::lanes(tuning.simd, item);
-        let mut transfer = Transfer { simd: tuning.simd, spare: &mut scratch.spare };
-        let tiles = self.tiles_per_task.piece(task);
-        let [last_slabs, last_columns] = pieces_of(self.cuts, tiles.end - 1);
-        let task_end = (last_slabs.end - 1) * whole_width + last_columns.end;
-        let bypasses = tuning.bypasses(all_slabs.total * whole_width, output.dtype);
-        let bypass = Bypass::new(tuning.simd, bypasses);
-        for tile in tiles {
-            let [slabs, columns] = pieces_of(self.cuts, tile);
-            let (rows, width, count) =
-                (slabs.len() * terms, columns.len(), slabs.len() * columns.len());
-            let first = slabs.start * terms * whole_width + columns.start;
-            let shape = if width == whole_width { [1, rows * width] } else { [rows, width] };
-            let grid = |base, dtype, pitch| Grid::dense(base, dtype, shape[0], shape[1], pitch);
-            let source =
-                grid(frame.address(input), input.dtype, whole_width).shifted(first as isize);
-            let first_result = slabs.start * whole_width + columns.start;
-            let target = Grid::dense(frame.address(output), output.dtype, 1, count, count)
-                .shifted(first_result as isize);
-
-            // The leaves take whole bundles and blocks, and so run past the end of a ragged tile.
-            let (extra_items, extra_results) = match whole_width {
-                // Those for integers read a register from any item, but store only what is wanted.
-                _ if !item.is_inexact() => (MOST_LANES, 0),
-                1 => {
-                    let extra = count.next_multiple_of(lanes) - count;
-                    (extra * terms + terms.next_multiple_of(BLOCK) - terms, extra)
-                }
-                _ => (width.next_multiple_of(lanes) - width, width.next_multiple_of(lanes) - width),
-            };
-            let end = first + (rows - 1) * whole_width + width + extra_items;
-            let mut items = source;
-            if input.dtype != item || end > all_slabs.total * terms * whole_width {
-                let stage = scratch.tiles[0].get((rows * width + extra_items) * item.size());
-                items = grid(stage, item, width);
-                // SAFETY: the tile lies in the input, and the stage holds it.
-                unsafe { transfer.copy(items, source, 0) };
-            }
-            let mut results = target;
-            // Extra results may land where this task has yet to write.
-            if bypasses || output.dtype != dtype || first_result + count + extra_results > task_end
-            {
-                let stage = scratch.tiles[1].get((count + extra_results) * dtype.size());
-                results = Grid::dense(stage, dtype, 1, count, count);
-            }
-            let is_stream = width == whole_width;
-            // A whole tile is cast before the leaf asks for any more.
-            let least = if input.dtype == item { 0 } else { width * size };
-            let distance =
-                if is_stream { FAR as usize } else { ROW_AHEAD.min(2 * width * size).max(least) };
-            let ahead = tuning.prefetch.then(|| Ahead {
-                base: source.at(0, 0).wrapping_add(distance),
-                step: whole_width * size,
-                item_size: size,
-                is_stream,
-            });
-            let step = items.bytes(items.rows.stride) as usize;
-            let tile = Slabs {
-                items: items.at(0, 0),
-                slabs: slabs.len(),
-                terms,
-                width,
-                step,
-                ahead,
-                results: results.at(0, 0),
-                dtype,
-            };
-            // SAFETY: there is room for the extra items and results, and only this task has these outputs.
-            unsafe {
-                leaf(&method, &tile);
-                if results.at(0, 0) != target.at(0, 0) {
-                    bypass.copy(target, results, &mut scratch.tiles[2], &mut transfer);
-                }
-            }
-        }
-    }
 }

@@ -46,7 +46,7 @@ pub struct RowSums {
 
 impl RowSums {
     /// If it can stand in for the step's fold. The sum is not compensated, so it does not serve for
-    /// partial states, unless of `float16`, of which `float64` adds 8,192 exactly.
+    /// partial states, unless of `float16`, whose error is then no more than if the input were whole.
     pub fn of(step: &Reduce, simd: Simd) -> Option<Self> {
         let method = step.method;
         let is_short = step.reduced.in_order_of(0).inner().len < GATHERED_ROW;
@@ -270,7 +270,6 @@ unsafe fn four<L: Lanes, T: Element, const TERMS: u8>(
             }
             L::add_halves(&mut lanes, starts);
             at += HALF_STEPS * STEP;
-            counts = [at; ROWS];
         }
         while at + line <= len {
             for row in 0..ROWS {

@@ -1,4 +1,4 @@
-//! Loops that are written in registers, for the folds whose arithmetic would otherwise fall behind memory.
+//! Loops of their own, nearly all written in registers, for the folds whose arithmetic would otherwise fall behind memory.
 
 mod along;
 pub mod complex;

@@ -8,15 +8,15 @@ mod magnitudes;
 use std::ops::Range;
 use std::slice;
 
-use super::super::Frame;
-use super::super::grid::{Grid, Line};
-use super::super::prefetch::FAR;
-use super::super::scratch::{Scratch, Tile};
-use super::super::simd::{Simd, multiversion};
-use super::super::transfer::Transfer;
+use super::super::super::Frame;
+use super::super::super::grid::{Grid, Line};
+use super::super::super::prefetch::FAR;
+use super::super::super::scratch::{Scratch, Tile};
+use super::super::super::simd::{Simd, multiversion};
+use super::super::super::transfer::Transfer;
+use super::super::block::{Ahead, Rows};
+use super::super::lanes::States;
 use super::Reduction;
-use super::block::{Ahead, Rows};
-use super::lanes::States;
 use crate::tensor::{C64, C128, DType, Element};
 use magnitudes::take_magnitudes;
 
@@ -31,7 +31,7 @@ const SPREAD_AHEAD: isize = 512;
 /// Absorbs `positions` of the reduced axes for each of `outputs`.
 ///
 /// # Safety
-/// As [`Kernel::run`](super::Kernel::run), and `outputs` is a tile of the geometry.
+/// As [`Kernel::run`](super::super::Kernel::run), and `outputs` is a tile of the geometry.
 pub unsafe fn absorb_tile(
     reduction: &Reduction,
     states: States,

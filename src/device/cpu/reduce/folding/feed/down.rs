@@ -2,17 +2,17 @@
 
 use std::ops::Range;
 
-use super::super::super::Frame;
-use super::super::super::cast::same_bits;
-use super::super::super::cut::chunks;
-use super::super::super::grid::{Grid, Line};
-use super::super::super::prefetch::{FAR, STREAM_AHEAD, takes_streams};
-use super::super::super::scratch::Scratch;
-use super::super::super::simd::Level;
+use super::super::super::super::Frame;
+use super::super::super::super::cast::same_bits;
+use super::super::super::super::cut::chunks;
+use super::super::super::super::grid::{Grid, Line};
+use super::super::super::super::prefetch::{FAR, STREAM_AHEAD, takes_streams};
+use super::super::super::super::scratch::Scratch;
+use super::super::super::super::simd::Level;
+use super::super::super::block::{Block, Pace, Rows};
+use super::super::super::geometry::{Geometry, stage_items, waits_for_memory};
+use super::super::super::lanes::{GROUP, States};
 use super::super::Reduction;
-use super::super::block::{Block, Pace, Rows};
-use super::super::geometry::{Geometry, stage_items, waits_for_memory};
-use super::super::lanes::{GROUP, States};
 use super::{SPREAD_AHEAD, STRETCH, Stages, is_stream};
 use crate::tensor::{Axes, DType};
 

@@ -2,9 +2,9 @@
 
 use std::slice::from_raw_parts_mut;
 
-use super::super::super::elementary::complex_abs;
-use super::super::super::floats::Real;
-use super::super::super::simd::{Simd, multiversion};
+use super::super::super::super::elementary::complex_abs;
+use super::super::super::super::floats::Real;
+use super::super::super::super::simd::{Simd, multiversion};
 use crate::tensor::{C64, C128, DType, Element};
 
 /// Complex magnitudes are made aside so many at a time, since they overwrite their items.

@@ -2,17 +2,17 @@
 
 use std::ops::Range;
 
-use super::super::super::Frame;
-use super::super::super::cast::same_bits;
-use super::super::super::cut::{Cut, chunks};
-use super::super::super::grid::{Grid, Line};
-use super::super::super::prefetch::{FAR, STREAM_AHEAD};
-use super::super::super::scratch::Scratch;
+use super::super::super::super::Frame;
+use super::super::super::super::cast::same_bits;
+use super::super::super::super::cut::{Cut, chunks};
+use super::super::super::super::grid::{Grid, Line};
+use super::super::super::super::prefetch::{FAR, STREAM_AHEAD};
+use super::super::super::super::scratch::Scratch;
+use super::super::super::block::{Block, Pace};
+use super::super::super::geometry::stage_items;
+use super::super::super::lanes::States;
+use super::super::super::strands::STRANDS;
 use super::super::Reduction;
-use super::super::block::{Block, Pace};
-use super::super::geometry::stage_items;
-use super::super::lanes::States;
-use super::super::strands::STRANDS;
 use super::{SPREAD_AHEAD, STRETCH, Stages, is_stream};
 use crate::tensor::{Axis, DType};
 

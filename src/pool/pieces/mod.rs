@@ -3,6 +3,8 @@
 //! Whatever has to happen in order is a baton that one piece passes to the next that needs it: each
 //! input's reader, and the running total. So the order of merging never depends on timing.
 
+mod memory;
+
 use std::collections::HashMap;
 use std::iter::repeat_n;
 use std::sync::Arc;
@@ -14,8 +16,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::sync::oneshot::{self, Receiver, Sender};
 
 use super::{
-    DeviceChoice, Finished, Funding, Input, Pool, Reusable, Station, Stopwatch, Submission, Timing,
-    loading, placement, preparing_effort,
+    DeviceChoice, Finished, Funding, Input, Pool, Reusable, Stopwatch, Submission, Timing, loading,
 };
 use crate::cancel::Cancel;
 use crate::device::cpu::Totals;
@@ -116,7 +117,7 @@ impl Pool {
         timing.compute += watch.lap();
         let mut needed = loading::bytes(&inputs, account, bytes.saturating_add(reply_bytes))?;
         // An upload has to earn its memory, or stalled ones would take it from those that are arriving.
-        for (input, stream) in &mut streams {
+        for (input, stream) in streams.iter_mut().filter(|(_, stream)| stream.is_upload()) {
             let mut reads = plan.pieces.iter().flat_map(|piece| &piece.reads);
             if let Some(first) = reads.find(|read| read.input == *input) {
                 let paid = stream.start(first.ty.bytes()).await;
@@ -174,56 +175,6 @@ impl Pool {
                 .join(", ");
         }
         Ok(Finished { timing, ..finished })
-    }
-
-    /// How many pieces to run at once, and the most memory that the job then takes.
-    async fn measure(
-        &self,
-        plan: Box<Pieces>,
-        device: DeviceChoice,
-        account: &Account,
-        cancel: &Cancel,
-    ) -> Result<(Box<Pieces>, usize, usize)> {
-        let (stations, room, cancel) = (self.stations.clone(), account.headroom(), cancel.clone());
-        let effort_of = |piece: &Piece| preparing_effort(&piece.program);
-        let preparing: usize =
-            plan.pieces.chunk_by(share_program).map(|alike| effort_of(&alike[0])).sum();
-        let effort: usize = plan.pieces.iter().map(effort_of).sum();
-        // Counting a piece's memory takes a small part of what preparing it does.
-        offload(preparing + effort / 64, move || {
-            let host_bytes = |piece: &Piece, device: DeviceChoice| {
-                cancel.check()?;
-                // No device takes more host memory than the CPU does.
-                let choice = if device.needs_gpu() { device } else { DeviceChoice::Cpu };
-                let keys = vec![None; piece.program.inputs.len()];
-                let prepare =
-                    |own: &Arc<Station>| own.device().prepare(&piece.program).map(Arc::from);
-                Ok(placement::choose(&stations, &piece.program, &keys, (choice, None), prepare)?
-                    .prepared
-                    .host_bytes())
-            };
-            let mut own = Vec::new();
-            for alike in plan.pieces.chunk_by(share_program) {
-                own.resize(own.len() + alike.len(), host_bytes(&alike[0], device)?);
-            }
-            // The last is about what the plan itself takes.
-            let fixed = [
-                host_bytes(&plan.finish, DeviceChoice::Cpu)?,
-                plan.total.as_ref().map_or(0, |total| total.bytes()),
-                effort / 2,
-            ];
-            let total = |at_once| {
-                fixed.into_iter().fold(peak_bytes(&plan, &own, at_once), usize::saturating_add)
-            };
-            // One to read, one to merge, and one or two for each device. Other requests are left room.
-            let at_once = (2..=1 + 2 * stations.len())
-                .rev()
-                .find(|&at_once| total(at_once) <= room / 4 * 3)
-                .unwrap_or(1);
-            let bytes = total(at_once);
-            Ok((plan, at_once, bytes))
-        })
-        .await
     }
 
     /// Only the last piece, which has no uses for them, gives its outputs back.
@@ -333,31 +284,6 @@ fn slots_of(piece: &Piece) -> impl Iterator<Item = (Slot, usize)> {
             },
         );
     piece.reads.iter().map(|read| (read.slot, read.ty.bytes())).chain(kept)
-}
-
-/// `own` has what each piece's program takes, its outputs included. A piece starts only when the one
-/// `at_once` before it has ended.
-fn peak_bytes(plan: &Pieces, own: &[usize], at_once: usize) -> usize {
-    let all = || plan.pieces.iter().chain([&plan.finish]).enumerate();
-    let last_fed: HashMap<_, _> = all()
-        .flat_map(|(index, piece)| piece.feeds.iter().map(move |&feed| (feed, index)))
-        .collect();
-    let mut changes = vec![0i128; own.len() + 1 + at_once];
-    let mut hold = |bytes: usize, first: usize, last: usize| {
-        changes[first] += bytes as i128;
-        changes[last + at_once] -= bytes as i128;
-    };
-    for (index, piece) in plan.pieces.iter().enumerate() {
-        hold(own[index], index, index);
-        slots_of(piece).for_each(|(slot, bytes)| {
-            hold(bytes, index, *last_fed.get(&Feed::Slot(slot)).unwrap_or(&index))
-        });
-    }
-    let levels = changes.iter().scan(0, |level, change| {
-        *level += change;
-        Some(*level)
-    });
-    levels.max().unwrap_or(0).try_into().unwrap_or(usize::MAX)
 }
 
 fn wire(pieces: Vec<Piece>, streams: Streams, totals: &mut Option<Relay<Totals>>) -> Vec<Wired> {

@@ -1,24 +1,24 @@
 //! Matrix products, cut into tiles of the result and blocks of the depth.
 
-use std::ops::Range;
+mod tile;
 
-use super::super::bypass::{Bypass, LEAST_RUN_BYTES};
+use super::super::bypass::LEAST_RUN_BYTES;
 use super::super::cast::same_bits;
-use super::super::cut::{Cut, chunks, pieces_of};
-use super::super::grid::{Grid, Line};
-use super::super::scratch::{Scratch, Tile};
+use super::super::cut::Cut;
+use super::super::scratch::Tile;
 use super::super::transfer::Transfer;
-use super::super::{Frame, Kernel, Launch, Tuning};
+use super::super::{Launch, Tuning};
+use super::block::{Block, FEW_ROWS};
 use super::leaves::{Leaves, ROWS};
-use super::symmetry::{Comparison, upper_parts};
+#[cfg(target_arch = "x86_64")]
+use super::pairs;
+use super::symmetry::Comparison;
 use super::weave::{woven, woven_in_runs};
 use super::{library, panels, parts_for, passing};
-use crate::device::schedule::Lowering;
+use crate::device::lowering::Lowering;
 use crate::program::{Contract, LHS, OUT, Place, RHS};
 use crate::tensor::{Axes, Axis};
 
-/// With no more rows than this, packing the right operand costs more than it saves.
-pub const FEW_ROWS: usize = 4 * ROWS;
 /// Of a depth over which narrow or ragged panels cost more than copying the result.
 const DEEP_BYTES: usize = 512;
 /// Of the right operand in one tile of a shallower product.
@@ -26,20 +26,6 @@ const SHALLOW_BLOCK_BYTES: usize = 128 << 10;
 /// Between rows of the result.
 const FAR_BYTES: usize = 1024;
 const TASK_PRODUCTS: usize = 1 << 20;
-
-/// One block of a product: `out = lhs * rhs`, or `out += lhs * rhs`, for each of several batches.
-pub struct Block<'a> {
-    /// `out` has the accumulator's dtype or one that the leaves narrow to, and columns in contiguous runs.
-    pub grids: [Grid<'a>; 3],
-    /// How far each batch shifts each grid.
-    pub batches: [Line<'a>; 3],
-    pub accumulate: bool,
-    pub has_whole_depth: bool,
-    /// Whether the right operand is in strips, as it would be packed.
-    pub rhs_is_packed: bool,
-    /// Whether whole lines of `out` may go round the caches.
-    pub bypasses: bool,
-}
 
 pub struct Blocked {
     places: [Place; 3],
@@ -83,20 +69,20 @@ impl Blocked {
 
     /// For a step that [`passing`] has oriented. A tile has all the rows.
     pub fn passing(step: &Contract, parts: Cut, tuning: Tuning) -> Self {
-        let leaves = Leaves::for_staging(step, tuning.simd);
+        let leaves = Leaves::reading(step, tuning.simd).expect("the step was oriented");
         let (batch, rows) = (step.batch.in_order_of(OUT), step.rows.count());
         let columns = passing::tiles(step, parts, &leaves, tuning.threads);
-        let batches = Cut::every(batch.count(), TASK_PRODUCTS / (rows * columns.step * parts.step));
+        let batches = Cut::every(batch.count(), TASK_PRODUCTS / (rows * columns.step) / parts.step);
         Self {
             places: step.places,
             tuning,
             leaves,
             use_library: false,
             multiply: passing::multiply,
-            batch: views(&batch),
-            rows: views(&step.rows.in_order_of(LHS)),
-            columns: views(&step.columns),
-            depth: views(&step.depth),
+            batch: batch.of_each(),
+            rows: step.rows.in_order_of(LHS).of_each(),
+            columns: step.columns.of_each(),
+            depth: step.depth.of_each(),
             cuts: [parts, batches, Cut::every(rows, rows), columns],
             block_depth: passing::block_depth(rows, parts),
             in_place: same_bits(leaves.dtype, step.places[OUT].dtype)
@@ -214,8 +200,8 @@ impl Blocked {
                 break;
             }
         }
-        let products = row_cut.step.max(ROWS) * column_cut.step.max(leaves.lanes) * k.max(16);
-        let batch_cut = Cut::every(batch.count(), TASK_PRODUCTS / products);
+        let area = row_cut.step.max(ROWS) * column_cut.step.max(leaves.lanes);
+        let batch_cut = Cut::every(batch.count(), TASK_PRODUCTS / area / k.max(16));
 
         // A narrow panel stores a line to each of its rows in turn. If those are far apart, and long
         // enough to be prefetched, that is quicker through the caches.
@@ -231,13 +217,13 @@ impl Blocked {
             multiply: match use_library {
                 true => library::multiply,
                 #[cfg(target_arch = "x86_64")]
-                false if super::pairs::suits(step, tuning.simd) => super::pairs::multiply,
+                false if pairs::suits(step, tuning.simd) => pairs::multiply,
                 false => panels::multiply,
             },
-            batch: views(&batch),
-            rows: views(&rows),
-            columns: views(&columns),
-            depth: views(&depth),
+            batch: batch.of_each(),
+            rows: rows.of_each(),
+            columns: columns.of_each(),
+            depth: depth.of_each(),
             cuts: [parts, batch_cut, row_cut, column_cut],
             block_depth,
             in_place,
@@ -249,10 +235,6 @@ impl Blocked {
             comparison: None,
         }
     }
-}
-
-fn views(axes: &Axes<3>) -> [Axes<1>; 3] {
-    [LHS, RHS, OUT].map(|operand| axes.of(operand))
 }
 
 /// Vectors run along the columns. This weighs, in cycles, whether they had better run along the rows.
@@ -276,117 +258,4 @@ fn wants_transposing(step: &Contract, leaves: &Leaves) -> bool {
         multiplying + packing + storing + m as f64 * k * turning
     };
     cycles(&step.columns, &step.rows, LHS) < cycles(&step.rows, &step.columns, RHS)
-}
-
-impl Kernel for Blocked {
-    fn tasks(&self) -> usize {
-        self.cuts.iter().map(|cut| cut.count()).product()
-    }
-
-    unsafe fn run(&self, task: usize, frame: &Frame, scratch: &mut Scratch) {
-        let [depth, batches, rows, columns] = pieces_of(self.cuts, task);
-        // SAFETY: the comparison came first. No other task has this tile, nor a part in its mirror image.
-        unsafe {
-            if !self.comparison.is_some_and(|own| own.found_equal(frame)) {
-                return self.run_tile([depth, batches, rows, columns], 0, frame, scratch);
-            }
-            for ([rows, columns], above) in upper_parts(rows, columns) {
-                let tile = [depth.clone(), batches.clone(), rows, columns];
-                self.run_tile(tile, above, frame, scratch);
-            }
-        }
-    }
-}
-
-impl Blocked {
-    /// Its first `mirrored` rows are also written as columns.
-    unsafe fn run_tile(
-        &self,
-        [depth, batches, rows, columns]: [Range<usize>; 4],
-        mirrored: usize,
-        frame: &Frame,
-        scratch: &mut Scratch,
-    ) {
-        let Scratch { tiles: [sums, packed @ ..], tables, spare } = scratch;
-        let [t0, t1, t2, t3, t4, t5, t6, t7, t8] = tables;
-        let mut transfer = Transfer { simd: self.tuning.simd, spare };
-        let grid = |operand: usize, rows, columns| Grid {
-            base: frame.address(self.places[operand]),
-            dtype: self.places[operand].dtype,
-            rows,
-            columns,
-        };
-        let lhs_rows = Line::new(&self.rows[LHS], rows.clone(), t0);
-        let rhs_columns = Line::new(&self.columns[RHS], columns.clone(), t1);
-        let part = depth.start / self.cuts[0].step
-            * self.cuts[1].total
-            * self.cuts[2].total
-            * self.cuts[3].total;
-        let out = grid(
-            OUT,
-            Line::new(&self.rows[OUT], rows.clone(), t2),
-            Line::new(&self.columns[OUT], columns.clone(), t3),
-        );
-        let out = out.shifted(part as isize);
-        let mut shifts = [(LHS, t4), (RHS, t5), (OUT, t6)]
-            .map(|(operand, table)| Line::new(&self.batch[operand], batches.clone(), table));
-        let out_shifts = shifts[OUT];
-
-        let (dtype, area) = (self.leaves.dtype, rows.len() * columns.len());
-        let in_place = self.in_place
-            && (!self.use_library || (out.rows.is_strided() && out.columns.is_strided()));
-        let mut target = out;
-        if !in_place {
-            target = Grid::dense(
-                sums.get(batches.len() * area * dtype.size()),
-                dtype,
-                rows.len(),
-                columns.len(),
-                columns.len(),
-            );
-            shifts[OUT] = Line::strided(batches.len(), area as isize);
-        }
-        let bypass = Bypass::new(self.tuning.simd, self.bypasses && mirrored == 0);
-        for block in chunks(depth.clone(), self.block_depth) {
-            if frame.cancel.is_set() {
-                return;
-            }
-            let lhs = Grid {
-                rows: lhs_rows,
-                columns: Line::new(&self.depth[LHS], block.clone(), t7),
-                base: frame.address(self.places[LHS]),
-                dtype: self.places[LHS].dtype,
-            };
-            let rhs = Grid {
-                rows: Line::new(&self.depth[RHS], block.clone(), t8),
-                columns: rhs_columns,
-                base: frame.address(self.places[RHS]),
-                dtype: self.places[RHS].dtype,
-            };
-            let block = Block {
-                grids: [lhs, rhs, target],
-                batches: shifts,
-                accumulate: block.start > depth.start,
-                has_whole_depth: block.len() == depth.len(),
-                rhs_is_packed: false,
-                bypasses: bypass.is_on(),
-            };
-            // SAFETY: the grids lie in their buffers, and only this task has this tile of the output.
-            unsafe { (self.multiply)(&block, &self.leaves, packed, &mut transfer) };
-        }
-        let mut copy_to = |out: Grid| {
-            for batch in 0..batches.len() {
-                let sums = target.with_rows(0..out.rows.len).shifted(shifts[OUT].at(batch));
-                // SAFETY: as above.
-                unsafe { transfer.copy(out.shifted(out_shifts.at(batch)), sums, 0) };
-            }
-        };
-        if !in_place {
-            copy_to(out);
-        }
-        if mirrored > 0 {
-            let rows = Line::new(&self.columns[OUT], rows.start..rows.start + mirrored, t7);
-            copy_to(Grid { rows, columns: Line::new(&self.rows[OUT], columns, t8), ..out });
-        }
-    }
 }
