@@ -80,8 +80,8 @@ impl RecentPlans {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::program::{Plan, Program};
     use crate::program::{Loop, Map, Place, Step};
+    use crate::program::{Plan, Program};
     use crate::tensor::DType;
 
     #[test]

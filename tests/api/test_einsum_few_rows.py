@@ -59,3 +59,24 @@ def test_the_number_of_threads_changes_no_bit(shared):
     backends = [Backend(shared("--gpu", "off", "--threads", count)) for count in (1, 5)]
     backends[1].check(expect_einsum, [case])
     assert_identical(*(own.compute(**case) for own in backends))
+
+
+@ON_EACH_WIDTH
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "complex64"])
+@pytest.mark.parametrize("rows", [1, 2])
+def test_one_or_two_rows_times_matrices_of_short_rows(backend, dtype, rows):
+    rng = seeded("short rows", dtype, rows)
+
+    def case(width):
+        subscripts = pick(rng, ["bij,bjk->bik", "bji,bjk->ibk", "bihj,bjhk->bihk", "ij,jk->ik"])
+        sizes = {"b": 5, "h": 3, "i": rows, "j": pick(rng, [8, 67, 401]), "k": width}
+        return contraction(rng, subscripts, sizes, dtype)
+
+    backend.check(expect_einsum, map(case, range(7, 67)))
+
+
+@ON_EACH_WIDTH
+@pytest.mark.parametrize(("i", "j", "k"), [(7, 3, 160_001), (16, 2, 66_000), (17_001, 3, 64)])
+def test_a_shallow_product_with_a_large_result(backend, i, j, k):
+    case = contraction(seeded(i, j, k), "ij,jk->ik", {"i": i, "j": j, "k": k}, "float64")
+    backend.check(expect_einsum, [case])

@@ -19,7 +19,7 @@ def test_bfloat16_products_of_odd_and_even_depths(backend, subscripts):
     def product(depth):
         sizes = {
             "b": 2,
-            "i": pick(rng, [5, 23, 48, 59] if backend.emulated else [5, 23, 48, 59, 131]),
+            "i": pick(rng, [5, 23, 48, 59] if backend.emulated else [5, 23, 59, 64, 65, 71, 131]),
             "j": depth,
             "k": pick(rng, [7, 16, 17, 33, 48, 64, 65, 80, 97, 139]),
         }
@@ -30,9 +30,10 @@ def test_bfloat16_products_of_odd_and_even_depths(backend, subscripts):
 
 
 @pytest.mark.parametrize("powers", [(-130, 100), (100, -130), (-63, -64), (-57, -57), (-56, -56)])
-def test_bfloat16_products_lose_no_subnormal(backend, powers):
+@pytest.mark.parametrize("rows", [50, 70])
+def test_bfloat16_products_lose_no_subnormal(backend, powers, rows):
     """A factor is one, or else what is left when two products cancel."""
-    lhs, rhs = np.zeros((50, 52)), np.zeros((52, 54))
+    lhs, rhs = np.zeros((rows, 52)), np.zeros((52, rows + 4))
     is_factor = min(powers) < -126
     lhs[49, 50:] = (1, 0) if is_factor else (1 + 2**-7, -1 - 2**-6)
     rhs[50:, 53] = (1, 0) if is_factor else (1 + 2**-7, 1)
@@ -89,7 +90,7 @@ def test_a_long_sum_of_half_floats_across_memory_rounds_once(server, subscripts,
     ["nc,c->n", "nc,c->nc", "nc,dc->dn", "nc,nd->ndc", "ncd,ndc->nc", "nk,n->nk", "nk,n->k"],
 )
 def test_products_that_are_cast_in_slabs(shared, subscripts):
-    """A small budget makes several, of which the last is short. They may be parts of the sum."""
+    """The last of several is short. They may be parts of the sum."""
     rng = seeded("cast in slabs", subscripts)
     sizes = {"n": 3_001 if "k" in subscripts else 50_021, "c": 3, "d": 2, "k": 67}
     pairs = [("uint8", "float32"), ("float64", "float32"), ("float32", "complex64")]

@@ -74,6 +74,13 @@ def test_contractions(assert_repeatable, subscripts, sizes, dtype):
     assert_repeatable(contraction(seeded(subscripts), subscripts, sizes, dtype))
 
 
+@pytest.mark.parametrize(("subscripts", "sizes"), CONTRACTIONS, ids=str)
+def test_contractions_that_cast_an_operand(assert_repeatable, subscripts, sizes):
+    case = contraction(seeded(subscripts), subscripts, sizes, "float64")
+    case["operands"][0] = case["operands"][0].astype("float32")
+    assert_repeatable(case)
+
+
 def test_a_bfloat16_product_of_which_one_tile_has_a_subnormal(assert_repeatable):
     """That tile may take another kernel, and tiles follow the number of threads."""
     rng = seeded("one subnormal")

@@ -22,6 +22,7 @@ mod prefetch;
 mod reduce;
 mod scratch;
 mod simd;
+mod slab;
 mod spans;
 mod sparse;
 #[cfg(target_arch = "x86_64")]
@@ -110,6 +111,7 @@ impl Cpu {
             copy_bytes: self.copy_bytes,
             bypass_bytes: self.bypass_bytes,
             rewrites: 0,
+            repeats: 1.0,
         }
     }
 }
@@ -170,10 +172,7 @@ impl Device for Cpu {
         let chains = chain::worth_making(program)?;
         let schedule = chain::schedule(program, &chains, |unit, lowering| match unit {
             Unit::Chain(own) => chain::lower(own, self.tuning(own.steps), lowering),
-            Unit::Step(step) => {
-                lower_step(step, self.tuning(std::slice::from_ref(step)), lowering);
-                Ok(())
-            }
+            Unit::Step(step) => lower_step(step, self.tuning(std::slice::from_ref(step)), lowering),
         })?;
         Ok(Box::new(CpuProgram { team: self.team.clone(), schedule }))
     }
@@ -191,6 +190,8 @@ struct Tuning {
     bypass_bytes: usize,
     /// How often the step has been exchanged for quicker ones on its way here.
     rewrites: usize,
+    /// How many slabs its kernels serve.
+    repeats: f64,
 }
 
 impl Tuning {

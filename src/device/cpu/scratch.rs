@@ -32,8 +32,8 @@ pub fn with(work: impl FnOnce(&mut Scratch)) {
     SCRATCH.with_borrow_mut(work);
 }
 
-/// Room for a kernel that lends all of its [`Scratch`] to others. It lasts until the thread's next call.
-pub fn beside(bytes: usize) -> *mut u8 {
+/// Room for a kernel that lends all of its [`Scratch`] to others.
+pub fn beside(bytes: usize, work: impl FnOnce(*mut u8)) {
     thread_local!(static ROOM: RefCell<Tile> = RefCell::default());
-    ROOM.with_borrow_mut(|room| room.get(bytes))
+    ROOM.with_borrow_mut(|room| work(room.get(bytes)));
 }

@@ -4,15 +4,13 @@ mod find;
 mod rows;
 mod total;
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use super::cut::Cut;
-use super::scratch::{self, Scratch};
+use super::scratch::Scratch;
+use super::slab::SlabProgram;
 use super::{Frame, Kernel, Launch, Tuning, lower_step};
 use crate::device::lowering::Lowering;
 use crate::device::schedule::Schedule;
 use crate::error::Result;
-use crate::memory::ALIGNMENT;
 use crate::program::{BufferId, Place, Program, Step};
 use crate::tensor::DType;
 use find::{Chain, Slab};
@@ -32,15 +30,12 @@ pub enum Unit<'a> {
 /// memory has no say, since it depends on the threads, and chains change the last bits.
 pub fn worth_making(program: &Program) -> Result<Vec<Chain<'_>>> {
     let peak_with = |chains| {
-        let outline = schedule(program, chains, |unit, lowering| {
-            match unit {
-                Unit::Step(step) => lowering.push((), &step.places(), None),
-                Unit::Chain(chain) => {
-                    let (places, _) = places_with_parts(chain, lowering);
-                    lowering.push((), &places, None)
-                }
+        let outline = schedule(program, chains, |unit, lowering| match unit {
+            Unit::Step(step) => lowering.push((), &step.places(), None),
+            Unit::Chain(chain) => {
+                let (places, _) = places_with_parts(chain, lowering);
+                lowering.push((), &places, None)
             }
-            Ok(())
         });
         outline.map(|own| own.peak_bytes)
     };
@@ -53,22 +48,25 @@ pub fn worth_making(program: &Program) -> Result<Vec<Chain<'_>>> {
 pub fn schedule<K>(
     program: &Program,
     chains: &[Chain],
-    mut lower: impl FnMut(Unit, &mut Lowering<K>) -> Result<()>,
+    mut lower: impl FnMut(Unit, &mut Lowering<K>),
 ) -> Result<Schedule<K>> {
     let mut chains = chains.iter().peekable();
-    Schedule::new(program, |step, lowering| match chains.next_if(|chain| chain.ends_with(step)) {
-        Some(chain) => lower(Unit::Chain(chain), lowering),
-        None if chains.peek().is_some_and(|chain| chain.has(step)) => Ok(()),
-        None => lower(Unit::Step(step), lowering),
+    Schedule::new(program, |step, lowering| {
+        match chains.next_if(|chain| chain.ends_with(step)) {
+            Some(chain) => lower(Unit::Chain(chain), lowering),
+            None if chains.peek().is_some_and(|chain| chain.has(step)) => {}
+            None => lower(Unit::Step(step), lowering),
+        }
+        Ok(())
     })
 }
 
-pub fn lower(chain: &Chain, tuning: Tuning, lowering: &mut Lowering<Launch>) -> Result<()> {
+pub fn lower(chain: &Chain, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     let rows = Cut::every(chain.rows, chain.slab_rows);
     let (places, part_buffers) = places_with_parts(chain, lowering);
     let slab_of =
         |piece| Stages::new(chain.slab(rows.piece(piece).len(), &part_buffers), tuning, lowering);
-    let kernel = Chained { rows, slabs: [slab_of(0)?, slab_of(rows.count() - 1)?] };
+    let kernel = Chained { rows, slabs: [slab_of(0), slab_of(rows.count() - 1)] };
     lowering.push(Launch::new(kernel, tuning), &places, None);
     if let Some(overwrite) = chain.overwrite() {
         lowering.allow(overwrite);
@@ -76,7 +74,6 @@ pub fn lower(chain: &Chain, tuning: Tuning, lowering: &mut Lowering<Launch>) -> 
     for (total, buffer) in chain.totals().zip(part_buffers) {
         total.lower_join(rows.count(), buffer, tuning, lowering);
     }
-    Ok(())
 }
 
 /// Makes a buffer for the parts of each total. Gives all that the chain touches, and those buffers.
@@ -90,10 +87,8 @@ fn places_with_parts<K>(chain: &Chain, lowering: &mut Lowering<K>) -> (Vec<Place
 
 /// A slab's kernels, and where their buffers are.
 struct Stages {
-    schedule: Schedule<Launch>,
+    program: SlabProgram,
     windows: Vec<(BufferId, usize)>,
-    /// Of each later buffer in the thread's memory, and then of the end.
-    offsets: Vec<usize>,
 }
 
 impl Stages {
@@ -101,9 +96,9 @@ impl Stages {
         Slab { program, windows, totals }: Slab,
         whole: Tuning,
         outer: &Lowering<Launch>,
-    ) -> Result<Self> {
+    ) -> Self {
         let mut totals = totals.into_iter();
-        let schedule = Schedule::new(&program, |step, lowering| {
+        let program = SlabProgram::new(&program, windows.len(), |step, lowering| {
             let places = step.places();
             let (written, read) = places.split_last().expect("every step writes");
             let uses = program
@@ -125,16 +120,8 @@ impl Stages {
                 Some(total) => total.lower_part(step, tuning, lowering),
                 None => lower_step(step, tuning, lowering),
             }
-            Ok(())
-        })?;
-        let mut offsets = vec![0];
-        for size in &schedule.sizes[windows.len()..] {
-            // The padding keeps buffers out of each other's cache sets.
-            offsets.push(
-                offsets[offsets.len() - 1] + size.next_multiple_of(ALIGNMENT) + 5 * ALIGNMENT,
-            );
-        }
-        Ok(Self { schedule, windows, offsets })
+        });
+        Self { program, windows }
     }
 }
 
@@ -150,23 +137,11 @@ impl Kernel for Chained {
     }
 
     unsafe fn run(&self, task: usize, frame: &Frame, scratch: &mut Scratch) {
-        let Stages { schedule, windows, offsets } =
-            &self.slabs[usize::from(task + 1 == self.tasks())];
-        let room = scratch::beside(offsets[offsets.len() - 1]);
+        let Stages { program, windows } = &self.slabs[usize::from(task + 1 == self.tasks())];
         let moved =
             windows.iter().map(|&(home, bytes)| frame.addresses[home].wrapping_add(task * bytes));
-        let addresses =
-            moved.chain(offsets.iter().map(|&offset| room.wrapping_add(offset))).collect();
         let heir = windows.iter().position(|&(home, _)| Some(home) == frame.heir);
-        let slab = Frame { heir, ..Frame::new(addresses, frame.cancel) };
-        for launch in schedule.kernels() {
-            for task in (0..launch.tasks).take_while(|_| !frame.cancel.is_set()) {
-                // SAFETY: the frame has the slab's buffers, and no other task has these rows of those that it writes.
-                unsafe { launch.kernel.run(task, &slab, scratch) };
-            }
-        }
-        if let refusal @ ..usize::MAX = slab.refusal.into_inner() {
-            frame.refusal.fetch_min(refusal, Relaxed);
-        }
+        // SAFETY: no other task has these rows of the buffers that are written.
+        unsafe { program.run(moved, heir, frame, scratch) };
     }
 }

@@ -9,6 +9,7 @@ use super::super::scratch::{Scratch, Tile};
 use super::super::simd::CACHE_LINE;
 use super::super::transfer::Transfer;
 use super::super::{Frame, Kernel, Tuning};
+use super::kinds::mostly_writes;
 use super::leaves::{Leaves, Listed};
 use crate::program::{Contract, LHS, OUT, Place, RHS};
 use crate::tensor::{Axes, Axis};
@@ -59,10 +60,14 @@ impl Gate {
         // Each of the batches that share a line would fetch it again.
         let interleaves = step.batch.finest_stride(LHS) == 1
             && step.batch.count().min(CACHE_LINE / dtype.size()) >= 8;
+        let suits_panels = tuning.simd.bytes() == CACHE_LINE
+            && row_bytes.is_multiple_of(CACHE_LINE)
+            && rows.len() + depth.len() + step.batch.len() == 2
+            && mostly_writes(step, 4);
         let suits = [LHS, OUT].iter().all(|&own| step.places[own].dtype == dtype)
             && tuning.simd.bytes() > 16
             && (2..=most_depth).contains(&depth.count())
-            && !(crosses || interleaves || repays_packing(step, &rows))
+            && !(crosses || interleaves || suits_panels || repays_packing(step, &rows))
             && width <= MOST_COLUMNS
             && rows.count() >= TILE_ROWS;
         if !suits {

@@ -1,7 +1,9 @@
 //! Tells kinds of product apart by their shapes and strides.
 
+use super::super::{Simd, Tuning, WORTH_BYPASSING};
 use super::direct::Walk;
-use super::relaid::LEAST_FLOPS;
+use super::relaid::repays_copies;
+use crate::memory::is_amd;
 use crate::program::{Contract, LHS, OUT, RHS};
 use crate::tensor::{Axes, Axis};
 
@@ -29,7 +31,7 @@ pub fn crossing_axis(step: &Contract) -> Option<usize> {
 
 /// Of dots, or a matrix times a few vectors, whose sum is in short runs, as in `bca,ba->c`, the summed axis that
 /// lies outside the matrix's rows or batches. Summing that one last lets the matrix be read in order.
-pub fn outlying_axis(step: &Contract, copy_bytes: usize) -> Option<usize> {
+pub fn outlying_axis(step: &Contract, tuning: Tuning) -> Option<usize> {
     let [matrix, _] = by_size(step);
     let [rows, vectors] =
         if matrix == LHS { [&step.rows, &step.columns] } else { [&step.columns, &step.rows] };
@@ -43,15 +45,14 @@ pub fn outlying_axis(step: &Contract, copy_bytes: usize) -> Option<usize> {
     let are_few = run_bytes / 16 >= sums.saturating_mul(step.accumulator().size())
         && step.batch.around(rows).iter().all(|axis| axis.strides[matrix] != 0);
     let partial_sums = step.outputs().count().saturating_mul(step.depth[other].len);
-    let fit = partial_sums <= copy_bytes / step.accumulator().size();
+    let fit = partial_sums <= tuning.copy_bytes / step.accumulator().size();
     let lies_outside = |axes: &Axes<3>, own: usize| {
         step.depth[other].strides[own].unsigned_abs() > axes.finest_stride(own)
     };
     let pays = match lies_outside(rows, matrix) {
         true => fit || vectors.is_empty(),
         false => {
-            let is_large = step.cost().flops >= LEAST_FLOPS;
-            fit && is_large
+            fit && repays_copies(step, tuning)
                 && (lies_outside(&step.batch, matrix)
                     || rows.is_empty() && lies_outside(&step.batch, LHS + RHS - matrix))
         }
@@ -108,4 +109,31 @@ pub fn interleaved(step: &Contract) -> Option<(usize, usize)> {
 /// Whether `operand` lies along outputs too few to transpose, and is gathered an element at a time.
 pub fn has_tiny_runs(step: &Contract, operand: usize) -> bool {
     step.outputs().iter().any(|axis| axis.strides[operand] == 1 && axis.len < 4)
+}
+
+/// Whether one or two vectors meet matrices whose rows are so short that a panel, which keeps their sums in
+/// registers, beats adding row after row.
+pub fn has_short_rows(step: &Contract, simd: Simd) -> bool {
+    let (step, dtype) = (step.with_fewer_rows(), step.accumulator());
+    let ([columns], [depth]) = (&step.columns[..], &step.depth[..]) else { return false };
+    let (most_registers, least_depth) = match (step.rows.count(), simd.bytes()) {
+        (1, 64) if !step.batch.is_empty() => (2, 64),
+        (2, 64) => (4, 8),
+        (2, 32) if !dtype.is_complex() => (4, 8),
+        _ => return false,
+    };
+    columns.strides[RHS..] == [1, 1]
+        && (MOST_INTERLEAVED + 1..=most_registers * simd.bytes() / dtype.size())
+            .contains(&columns.len)
+        && depth.len >= least_depth
+        && step.places.iter().all(|own| own.dtype == dtype)
+}
+
+/// Whether the result is so large, and so many `times` the larger operand, that only a panel keeps up with writing
+/// it. The gain has been measured only on AMD's cores, where panels store round the caches.
+pub fn mostly_writes(step: &Contract, times: usize) -> bool {
+    is_amd()
+        && step.places[OUT].dtype == step.accumulator()
+        && step.sum_bytes() >= WORTH_BYPASSING
+        && step.rows.count().min(step.columns.count()) / times > step.depth.count()
 }

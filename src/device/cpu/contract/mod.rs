@@ -15,12 +15,12 @@
 //! | Small or thin products with their batches innermost | [`runs`] |
 //! | Other products in awkward orders | Any, after [`relaid`] has copied a tensor in [`slabs`] |
 //! | Elementwise and outer products with no long run | [`elementwise`] |
-//! | Products with little reuse and dtypes that differ, or are narrow | Any, after [`widened`] has cast them in [`slabs`] |
+//! | Thin products whose dtypes differ, or are narrow | Any, on slabs that [`widened`] has cast |
 //! | Matrix products, skinny and small ones included | [`blocked`], with [`panels`], [`pairs`] or [`library`] |
 //! | Several rows times a large matrix, across memory | [`blocked`], with [`passing`] |
 //! | A matrix times its own transpose | [`blocked`], for the half that [`symmetry`] leaves |
 //! | Dot products and matrix-vector products along memory | [`direct`], a few outputs at a time |
-//! | A vector or a few times a matrix, across memory | [`row`] |
+//! | A vector or a few times a matrix, across memory | [`row`], or [`blocked`] for short rows or a large result |
 //! | Products with little reuse that cannot be arranged | [`direct`], an output to a lane |
 
 mod block;
@@ -70,7 +70,7 @@ use bricks::Bricks;
 use direct::{Direct, Walk};
 use elementwise::Elementwise;
 use gate::Gate;
-use kinds::{by_size, crossing_axis, direct_walk, outlying_axis};
+use kinds::{by_size, crossing_axis, direct_walk, has_short_rows, outlying_axis};
 use nest::{Nest, SHORTEST_RUN, SMALL_COPY_BYTES};
 use planes::Planes;
 use relaid::Order;
@@ -102,12 +102,15 @@ enum Driver {
 }
 
 pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
-    let step = &parts::real_product(step).unwrap_or_else(|| with_signed_places(step));
+    let step = &parts::real_product(step, tuning).unwrap_or_else(|| with_signed_places(step));
     let batched = stack::as_batches(step, tuning);
     let step = batched.as_ref().unwrap_or(step);
     let may_rewrite = tuning.rewrites < MOST_REWRITES;
     let (nest, tuning) =
         (Nest::of(step, tuning.simd), Tuning { rewrites: tuning.rewrites + 1, ..tuning });
+    if may_rewrite && widened::casts_little(step, tuning) {
+        return lower_widened(step, tuning, lowering);
+    }
     #[cfg(target_arch = "x86_64")]
     if let Some(nest) = &nest
         && let Some(kernel) = scaling::Scaling::new(nest, tuning)
@@ -140,9 +143,8 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
     if let Some(kernel) = gate {
         return lowering.push(Launch::new(kernel, tuning), &step.places, None);
     }
-    if let Some(axis) = crossing_axis(step)
-        .or_else(|| outlying_axis(step, tuning.copy_bytes))
-        .filter(|_| may_rewrite)
+    if let Some(axis) =
+        crossing_axis(step).or_else(|| outlying_axis(step, tuning)).filter(|_| may_rewrite)
     {
         return lower_in_slices(step, axis, tuning, lowering);
     }
@@ -153,6 +155,9 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
         && let Some(kernel) = Planes::new(step, tuning)
     {
         return lowering.push(Launch::new(kernel, tuning), &step.places, None);
+    }
+    if oriented.is_none() && has_short_rows(step, tuning.simd) {
+        return lower_as_it_lies(step, None, tuning, lowering);
     }
     let may_relay = may_rewrite && oriented.is_none() && lowering.kernels() < MANY_KERNELS;
     if let Some(mut nest) = nest.filter(|_| oriented.is_none()) {
@@ -182,8 +187,8 @@ pub fn lower(step: &Contract, tuning: Tuning, lowering: &mut Lowering<Launch>) {
             return lowering.allow(nest.overwrite());
         }
     }
-    if may_relay && let Some(slabs) = widened::slabs(step, tuning) {
-        return lower_in_slabs(step, slabs, tuning, lowering, lower_widened);
+    if may_relay && widened::would_gather(step) && widened::lower(step, tuning, lowering) {
+        return;
     }
     if may_relay
         && let Some((order, slabs)) = Order::of_crossed_vectors(step, tuning)
@@ -219,6 +224,12 @@ fn lower_as_it_lies(
         (.., Some(step)) => (step, Driver::Passing),
         _ => (step, Driver::Blocked),
     };
+    if matches!(driver, Driver::Direct(_) | Driver::Blocked)
+        && widened::is_thin(step, tuning)
+        && widened::lower(step, tuning, lowering)
+    {
+        return;
+    }
     let parts = match driver {
         Driver::Row => RowProduct::parts(step),
         Driver::Direct(walk) => Direct::parts(step, walk),

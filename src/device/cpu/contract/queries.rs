@@ -9,7 +9,7 @@ use super::super::transfer::Transfer;
 use super::super::{Frame, Kernel, Launch, Simd, Tuning};
 use super::leaves::{CrossedDots, DOTS, LONGEST_CHAIN, Leaves};
 use super::parts_for;
-use super::relaid::LEAST_FLOPS;
+use super::relaid::repays_copies;
 use super::stages::{lower_in_parts, lower_in_slices};
 use crate::device::lowering::Lowering;
 use crate::program::{Contract, LHS, OUT, Place, RHS};
@@ -81,7 +81,7 @@ fn axis_of_runs(step: &Contract, tuning: Tuning) -> Option<usize> {
     let sums = step.outputs().count().saturating_mul(step.depth[axis].len);
     let bytes = sums.saturating_mul(step.accumulator().size());
     let are_few = bytes <= tuning.copy_bytes && 4.0 * bytes as f64 <= step.cost().bytes;
-    if !are_few || step.cost().flops < LEAST_FLOPS {
+    if !are_few || !repays_copies(step, tuning) {
         return None;
     }
     let (sliced, _) = oriented(&step.in_slices(axis, 0).0, tuning)?;

@@ -10,9 +10,13 @@ use crate::program::{BufferId, Contract, LHS, Map, OUT, Place, RHS};
 use crate::tensor::{Axes, Axis};
 
 /// A smaller product would gain less than the copies take to start.
-pub const LEAST_FLOPS: f64 = 1e5;
+const LEAST_FLOPS: f64 = 1e5;
 /// A copy that is read only once has to be still in cache by then.
 pub const CACHED_COPY_BYTES: usize = 4 << 20;
+
+pub fn repays_copies(step: &Contract, tuning: Tuning) -> bool {
+    step.cost().flops * tuning.repeats >= LEAST_FLOPS
+}
 
 /// A dense order for one tensor, which has three groups of axes.
 #[derive(Clone, Copy)]
@@ -34,7 +38,7 @@ impl Order {
     /// are small.
     pub fn wanted(step: &Contract, tuning: Tuning) -> Option<(Self, Slabs)> {
         let is_matrix = !step.rows.is_empty() && !step.columns.is_empty() && !step.depth.is_empty();
-        if !is_matrix || step.cost().flops < LEAST_FLOPS {
+        if !is_matrix || !repays_copies(step, tuning) {
             return None;
         }
         let in_slabs = |order: Self| order.in_slabs(step, tuning.copy_bytes);
@@ -118,7 +122,7 @@ impl Order {
         };
         let (strides, vectors) = (shared.in_order_of(larger).inner().strides, rows.min(columns));
         let crosses = strides[larger] != 0 && strides[tensor].unsigned_abs() > vectors;
-        if !crosses || vectors > 2 || step.depth.is_empty() || step.cost().flops < LEAST_FLOPS {
+        if !crosses || vectors > 2 || step.depth.is_empty() || !repays_copies(step, tuning) {
             return None;
         }
         if (has_tiny_runs(step, larger) && interleaved(step).is_none())
@@ -142,7 +146,7 @@ impl Order {
         let suits = other.is_empty()
             && (2..=longest).contains(&step.depth.count())
             && strides[OUT] != 1
-            && step.cost().flops >= LEAST_FLOPS;
+            && repays_copies(step, tuning);
         let innermost = if runs_along_batch { Group::Batch } else { Group::Free };
         let order = Self { tensor: OUT, innermost };
         suits.then(|| order.in_slabs(step, tuning.copy_bytes.min(CACHED_COPY_BYTES)))?

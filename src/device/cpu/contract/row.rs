@@ -10,6 +10,7 @@ use super::super::prefetch::{FAR, STREAM_AHEAD};
 use super::super::scratch::Scratch;
 use super::super::simd::CACHE_LINE;
 use super::super::{Frame, Kernel, Simd, Tuning};
+use super::kinds::mostly_writes;
 use super::leaves::{DEEPEST_ROWS, FEW_VECTORS, Leaves, MOST_VECTORS, Row};
 use super::parts_for;
 use crate::program::{Contract, LHS, OUT, Place, RHS};
@@ -53,6 +54,7 @@ impl RowProduct {
         let least = if is_cached(&step) { leaves.lanes.min(8) } else { 8 * leaves.lanes };
         let suits = columns.strides[RHS..] == [1, 1]
             && columns.len >= least
+            && !mostly_writes(&step, 1)
             && (step.batch.is_empty() || (is_cached(&step) && columns.len >= 2 * leaves.lanes));
         suits.then_some(step)
     }

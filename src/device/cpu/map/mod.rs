@@ -293,16 +293,13 @@ impl MapKernel {
                     Action::Load(input) => {
                         let (input, own) = (&self.inputs[*input], self.inputs[*input].place.dtype);
                         let may_stay = (!is_last || bypass.is_on()) && same_bits(own, dtype);
+                        let ahead = if self.tuning.prefetch { STREAM_AHEAD } else { 0 };
                         let mut contiguous = |start| match may_stay {
                             true => {
                                 home = start;
-                                prefetch_span(
-                                    start,
-                                    count * dtype.size(),
-                                    if self.tuning.prefetch { STREAM_AHEAD } else { 0 },
-                                );
+                                prefetch_span(start, count * dtype.size(), ahead);
                             }
-                            false => cast(simd, (home, dtype), (start, own), count, 0),
+                            false => cast(simd, (home, dtype), (start, own), count, ahead),
                         };
                         match input.flat(frame, tile) {
                             Some((start, 1)) => contiguous(start),

@@ -1,39 +1,63 @@
-//! Products with little reuse whose dtypes no kernel reads as they are. Casting each slab beforehand is quicker
-//! than gathering its elements.
+//! Products whose dtypes no kernel reads as they are, and that would use each element too little to hide its
+//! packing. Their tensors are cast first, and the drivers of the accumulator's dtype multiply them.
+
+mod kernel;
+mod pieces;
 
 use super::super::Tuning;
 use super::direct::Walk;
-use super::kinds::{LONG_DOT, direct_walk};
-use super::relaid::{CACHED_COPY_BYTES, LEAST_FLOPS};
-use super::slabs::{Slabs, groups};
+use super::kinds::{LONG_DOT, direct_walk, interleaved};
+use super::leaves::Leaves;
+use super::relaid::{CACHED_COPY_BYTES, repays_copies};
+use super::slabs::groups;
 use crate::program::{BufferId, Contract, LHS, Map, OUT, Place, RHS};
-use crate::tensor::{Axes, Axis, DType};
+use crate::tensor::{Axes, Axis};
+pub use kernel::lower;
 
-/// With more rows and columns than this, a blocked product casts as it packs at little cost.
+/// With more rows and columns than this, a shallow product casts as it packs at little cost.
 const FEW: usize = 4;
 /// Up to so many, it does only if its tiles' rows follow a side of at least [`LONG_SIDE`].
 const SEVERAL: usize = 16;
 const LONG_SIDE: usize = 256;
+/// With so many rows and columns, packing pays at any depth.
+const MANY: usize = 64;
+/// A dot of so many terms is cast as quickly by its own driver.
+const AMPLE_DOT: usize = 512;
+/// Of a product's bytes, in the tensors that are cast whole.
+const SMALL_SHARE: f64 = 0.125;
 
-/// Slabs in which each of the [`tensors`] is small, if the product is of that kind.
-pub fn slabs(step: &Contract, tuning: Tuning) -> Option<Slabs> {
-    let largest = tensors(step).max_by_key(|&own| bytes(step, own))?;
-    let suits = match direct_walk(step) {
+/// Whether those that need it are so small that they are best cast whole.
+pub fn casts_little(step: &Contract, tuning: Tuning) -> bool {
+    let bytes = tensors(step).map(|own| bytes(step, own)).fold(0, usize::saturating_add);
+    let most = tuning.copy_bytes.min(CACHED_COPY_BYTES);
+    (1..=most).contains(&bytes)
+        && bytes as f64 <= SMALL_SHARE * step.cost().bytes
+        && repays_copies(step, tuning)
+}
+
+/// Whether it has short sums, whose elements would be gathered in any order.
+pub fn would_gather(step: &Contract) -> bool {
+    match direct_walk(step) {
         Some(walk) => walk == Walk::AcrossOutputs,
         None => casts_short_runs(step) && step.depth.count() < LONG_DOT,
-    };
-    // Only real floats have kernels for many short sums. Any others would be gathered after the cast.
-    let has_kernel = step.batch.is_empty()
-        || direct_walk(step).is_none()
-        || step.depth.is_empty()
-        || matches!(step.accumulator(), DType::F32 | DType::F64);
-    if !suits || !has_kernel || step.cost().flops < LEAST_FLOPS {
-        return None;
     }
-    let most = tuning.copy_bytes.min(CACHED_COPY_BYTES);
-    let slabs = Slabs::of(step, largest, bytes(step, largest), most)?;
-    let first = &slabs.cut(step)[0];
-    tensors(step).all(|own| bytes(first, own) <= most).then_some(slabs)
+}
+
+/// Whether, as it lies, it would be staged or packed a short row at a time.
+pub fn is_thin(step: &Contract, tuning: Tuning) -> bool {
+    match direct_walk(step) {
+        Some(Walk::AcrossOutputs) => false,
+        Some(Walk::AlongDepth) => {
+            let is_short = step.depth.count() < AMPLE_DOT;
+            match Leaves::reading(step, tuning.simd) {
+                Some(leaves) => {
+                    interleaved(step).is_some() && (is_short || leaves.item.size() == 1)
+                }
+                None => is_short || step.rows.count().max(step.columns.count()) > 1,
+            }
+        }
+        None => step.rows.count().min(step.columns.count()) < MANY,
+    }
 }
 
 fn casts_short_runs(step: &Contract) -> bool {
