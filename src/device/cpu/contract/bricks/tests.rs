@@ -164,6 +164,7 @@ fn only_awkward_orders_go_in_bricks() {
             copy_bytes: 16 << 20,
             bypass_bytes: usize::MAX,
             rewrites: 0,
+            repeats: 1.0,
         };
         for (terms, dtype, lens, is_awkward) in cases {
             let is_chosen = Bricks::new(&product(terms, dtype, lens), tuning).is_some();
