@@ -5,6 +5,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from harness.devices import ON_EACH_WIDTH
 from harness.replies import result_of
 from harness.tensors import assert_identical
 from oracle.reduce import expect_reduce
@@ -175,3 +176,13 @@ def test_equal_long_rows_have_equal_results(client, op):
     result = result_of(client.reduce(op, np.tile(row, (129, 1)), axis=1, device="cpu"))
     assert_identical(result, np.full(129, result[0]))
     assert np.isfinite(result[0])
+
+
+@ON_EACH_WIDTH
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("op", ["sum", "mean", "nansum", "nanmean"])
+def test_rows_of_half_floats_into_float32(backend, dtype, op):
+    rng = seeded("halves into float32", dtype, op)
+    shapes = [(70, 9), (70, 33), (67, 131), (5, 4_111), (1, 70_001)]
+    cases = (reduction(rng, op, dtype, shape, 1, "float32") for shape in shapes)
+    backend.check(expect_reduce, cases)

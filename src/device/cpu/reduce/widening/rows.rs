@@ -50,7 +50,11 @@ impl RowSums {
     pub fn of(step: &Reduce, simd: Simd) -> Option<Self> {
         let method = step.method;
         let is_short = step.reduced.in_order_of(0).inner().len < GATHERED_ROW;
-        if method.input != method.output || method.magnitude || is_short && has_few_in_line(step) {
+        let widens_halves = method.input.is_half()
+            && method.output == DType::F32
+            && matches!(method.fold, Fold::Sum | Fold::Mean);
+        let has_room = method.input == method.output || widens_halves;
+        if !has_room || method.magnitude || is_short && has_few_in_line(step) {
             return None;
         }
         match method.input {
