@@ -76,7 +76,7 @@ def test_one_or_two_rows_times_matrices_of_short_rows(backend, dtype, rows):
 
 
 @ON_EACH_WIDTH
-@pytest.mark.parametrize(("i", "j", "k"), [(7, 3, 160_001), (16, 2, 66_000), (17_001, 3, 64)])
+@pytest.mark.parametrize(("i", "j", "k"), [(7, 3, 160_001), (20, 4, 66_000), (17_001, 3, 64)])
 def test_a_shallow_product_with_a_large_result(backend, i, j, k):
     case = contraction(seeded(i, j, k), "ij,jk->ik", {"i": i, "j": j, "k": k}, "float64")
     backend.check(expect_einsum, [case])

@@ -81,8 +81,8 @@ def test_a_sum_over_many_slabs_rounds_once(server, dtype):
     assert_identical(result, np.full((5, 4), 2**-7, dtype))
 
 
-def test_partial_sums_keep_within_a_small_budget(launch):
-    backend = Backend(launch("--gpu", "off", "--max-memory", "8MiB"))
-    sizes = {"j": 20_011, "i": 60, "k": 61}
+def test_a_budget_that_leaves_no_room_for_partial_sums(launch):
+    backend = Backend(launch("--gpu", "off", "--max-memory", "16MiB"))
+    sizes = {"j": 907, "i": 8, "k": 4_111}
     case = product(seeded("small budget"), "ji,jk->ik", sizes, ["bfloat16"] * 2)
     backend.check(expect_einsum, [case])

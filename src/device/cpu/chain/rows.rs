@@ -125,7 +125,7 @@ fn sides_of_product(step: &Contract, is_total: bool) -> Option<(usize, Vec<Side>
     let inner: Vec<_> =
         groups.iter().flat_map(|axes| axes.iter().copied()).filter(|&axis| axis != outer).collect();
     let sides = sides(&outer, &inner, 0..3);
-    // A product that casts is quick only in larger slabs, which it cuts for itself. An operand that every row meets
+    // A product that casts may run slabs of its own, and those cannot be nested. An operand that every row meets
     // is packed again for each slab.
     let is_dear = |(place, &(stride, [low, high])): (Place, &Side)| {
         !same_bits(place.dtype, step.accumulator())

@@ -129,8 +129,8 @@ pub fn has_short_rows(step: &Contract, simd: Simd) -> bool {
         && step.places.iter().all(|own| own.dtype == dtype)
 }
 
-/// Whether the result is so large, and so many `times` the larger operand, that only a panel keeps up with writing
-/// it. The gain has been measured only on AMD's cores, where panels store round the caches.
+/// Whether the result is so large, and so many `times` the larger operand, that it is best written once,
+/// by panels or planes. The gain has been measured only on AMD's cores.
 pub fn mostly_writes(step: &Contract, times: usize) -> bool {
     is_amd()
         && step.places[OUT].dtype == step.accumulator()

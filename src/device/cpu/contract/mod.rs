@@ -20,7 +20,7 @@
 //! | Several rows times a large matrix, across memory | [`blocked`], with [`passing`] |
 //! | A matrix times its own transpose | [`blocked`], for the half that [`symmetry`] leaves |
 //! | Dot products and matrix-vector products along memory | [`direct`], a few outputs at a time |
-//! | A vector or a few times a matrix, across memory | [`row`], or [`blocked`] for short rows or a large result |
+//! | A vector or a few times a matrix, across memory | [`row`], unless its rows are short or the result is large |
 //! | Products with little reuse that cannot be arranged | [`direct`], an output to a lane |
 
 mod block;

@@ -294,12 +294,14 @@ impl MapKernel {
                         let (input, own) = (&self.inputs[*input], self.inputs[*input].place.dtype);
                         let may_stay = (!is_last || bypass.is_on()) && same_bits(own, dtype);
                         let ahead = if self.tuning.prefetch { STREAM_AHEAD } else { 0 };
+                        // A cast gains from it only if its result stays in cache, as a slab's does.
+                        let cast_ahead = if self.tuning.repeats > 1.0 { ahead } else { 0 };
                         let mut contiguous = |start| match may_stay {
                             true => {
                                 home = start;
                                 prefetch_span(start, count * dtype.size(), ahead);
                             }
-                            false => cast(simd, (home, dtype), (start, own), count, ahead),
+                            false => cast(simd, (home, dtype), (start, own), count, cast_ahead),
                         };
                         match input.flat(frame, tile) {
                             Some((start, 1)) => contiguous(start),

@@ -11,7 +11,7 @@ use super::leaves::Leaves;
 use super::relaid::{CACHED_COPY_BYTES, repays_copies};
 use super::slabs::groups;
 use crate::program::{BufferId, Contract, LHS, Map, OUT, Place, RHS};
-use crate::tensor::{Axes, Axis};
+use crate::tensor::{Axes, Axis, DType};
 pub use kernel::lower;
 
 /// With more rows and columns than this, a shallow product casts as it packs at little cost.
@@ -19,8 +19,9 @@ const FEW: usize = 4;
 /// Up to so many, it does only if its tiles' rows follow a side of at least [`LONG_SIDE`].
 const SEVERAL: usize = 16;
 const LONG_SIDE: usize = 256;
-/// With so many rows and columns, packing pays at any depth.
-const MANY: usize = 64;
+/// With more rows and columns, a product of any depth packs as quickly. `bfloat16` may be packed without a cast.
+const THIN: usize = 16;
+const THIN_BFLOAT: usize = 8;
 /// A dot of so many terms is cast as quickly by its own driver.
 const AMPLE_DOT: usize = 512;
 /// Of a product's bytes, in the tensors that are cast whole.
@@ -56,7 +57,11 @@ pub fn is_thin(step: &Contract, tuning: Tuning) -> bool {
                 None => is_short || step.rows.count().max(step.columns.count()) > 1,
             }
         }
-        None => step.rows.count().min(step.columns.count()) < MANY,
+        None => {
+            let is_bfloat = [LHS, RHS].iter().all(|&own| step.places[own].dtype == DType::BF16);
+            step.rows.count().min(step.columns.count())
+                <= if is_bfloat { THIN_BFLOAT } else { THIN }
+        }
     }
 }
 

@@ -6,6 +6,8 @@ use crate::tensor::{Axes, Axis};
 
 /// The most of all three tensors, as the accumulator.
 pub const SLAB_BYTES: usize = 384 << 10;
+/// The search takes time by about the fourth power of their number.
+const MOST_AXES: usize = 10;
 /// Axes whose last piece may be shorter. Each doubles the programs that are lowered.
 const MOST_RAGGED: usize = 3;
 /// What starting a run of a cast costs, in elements.
@@ -52,6 +54,9 @@ impl Pieces {
             let whole =
                 |&Axis { len, strides }| Piece { group, strides, cut: Cut::every(len, len) };
             pieces.0.extend(axes.iter().map(whole));
+        }
+        if pieces.0.len() > MOST_AXES {
+            return None;
         }
         let (room, most_cost) = (SLAB_BYTES / step.accumulator().size(), MOST_COST * pieces.cost());
         let is_allowed = |own: &Self| {
